@@ -1,0 +1,116 @@
+"""Shuffled mini-batches from a store, within a memory budget.
+
+Rows are shuffled once when a store is written. An epoch permutes the row groups, reads a window of them at a time
+and shuffles inside the window. Rows that fit the budget are read once and shuffled as a whole.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .store import Encoder, FeatureStore
+
+T = TypeVar("T")
+Batch = tuple[np.ndarray, dict[str, Any]]
+WINDOW_BYTES = 256 << 20
+
+
+def prefetch(items: Iterable[T]) -> Iterator[T]:
+    """Yield `items` while another thread makes the next one."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, source, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, source, None)
+            yield item
+
+
+def _even_bounds(total: int, parts: int) -> np.ndarray:
+    return np.arange(parts + 1) * total // max(parts, 1)
+
+
+def _shares(rows: np.ndarray, split_rows: Sequence[int], world: int) -> list[list[np.ndarray]]:
+    """Each rank's rows: a slice of every split, the remainders dealt round so that totals differ by one at most."""
+    shares: list[list[np.ndarray]] = [[] for _ in range(world)]
+    dealt = 0
+    for section in np.split(rows, np.searchsorted(rows, np.cumsum(split_rows[:-1]))):
+        for offset, piece in enumerate(np.array_split(section, world)):
+            shares[(dealt + offset) % world].append(piece)
+        dealt += len(section)
+    return shares
+
+
+class BatchStream:
+    """The batches of one rank. Every rank has the same number, of near-equal size, and each row is in one.
+
+    `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
+    can be indexed by rows: a sparse matrix, or a tensor on a GPU.
+    """
+
+    def __init__(
+        self,
+        store: FeatureStore,
+        sets: Sequence[str],
+        rows: np.ndarray,
+        *,
+        batch_size: int,
+        memory: int,
+        seed: Sequence[int] | None,
+        rank: int = 0,
+        world: int = 1,
+        encode: Encoder = np.asarray,
+        hold: Callable[[str, np.ndarray], Any] = lambda name, values: values,
+    ) -> None:
+        self.store, self.sets, self.seed, self.rank, self.encode, self.hold = store, sets, seed, rank, encode, hold
+        self.rows = rows if world == 1 else np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
+        fewest, most = len(rows) // world, -(-len(rows) // world)
+        self.steps = min(-(-most // batch_size), max(fewest, 1))
+        tables = [store.feature_table(name) for name in sets]
+        row_bytes = max(1, sum(t.width * encode(np.zeros((1, 1), t.dtype)).itemsize for t in tables))
+        self.fits = most * row_bytes <= memory
+        # Three windows are alive at once: the one in use, the one being read, and one that a batch still views.
+        self.window_steps = max(1, min(memory // 3, WINDOW_BYTES) // (row_bytes * batch_size))
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def _read(self, rows: np.ndarray) -> dict[str, Any]:
+        return {name: self.hold(name, self.store.read(name, rows, self.encode)) for name in self.sets}
+
+    @cached_property
+    def _held(self) -> dict[str, Any]:
+        return self._read(self.rows)
+
+    def _generator(self, *key: int) -> np.random.Generator | None:
+        return None if self.seed is None else np.random.default_rng([*self.seed, self.rank, *key])
+
+    def epoch(self, epoch: int, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
+        """(store rows, values of each set) for each batch of one `DataLoader` worker's share of an epoch."""
+        first, last = _even_bounds(self.steps, workers)[worker : worker + 2]
+        bounds = _even_bounds(len(self.rows), self.steps)[first : last + 1]
+        if self.fits and workers == 1:
+            generator = self._generator(epoch)
+            order = np.arange(len(self.rows)) if generator is None else generator.permutation(len(self.rows))
+            for start, stop in pairwise(bounds):
+                places = order[start:stop]
+                yield self.rows[places], {name: values[places] for name, values in self._held.items()}
+            return
+        for rows, cuts, held in prefetch(self._windows(epoch, bounds)):
+            for start, stop in pairwise(cuts):
+                yield rows[start:stop], {name: values[start:stop] for name, values in held.items()}
+
+    def _windows(self, epoch: int, bounds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+        sequence = self.rows
+        if (generator := self._generator(epoch)) is not None:
+            groups = np.split(self.rows, self.store.group_bounds(self.rows)[1:-1])
+            sequence = np.concatenate([groups[index] for index in generator.permutation(len(groups))])
+        for first in range(0, len(bounds) - 1, self.window_steps):
+            cuts = bounds[first : first + self.window_steps + 1]
+            rows = sequence[cuts[0] : cuts[-1]]
+            if (generator := self._generator(epoch, 1 + cuts[0])) is not None:
+                rows = generator.permutation(rows)
+            yield rows, cuts - cuts[0], self._read(rows)

@@ -1,0 +1,86 @@
+"""A store as a torch `IterableDataset`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import IterableDataset, get_worker_info
+
+from .batches import BatchStream
+from .errors import InputError
+from .store import FeatureStore
+
+MAX_WORKERS = 256
+
+
+class StoreDataset(IterableDataset):
+    """Batches with the keys `row`, `label` and one for each set, shared out among DDP ranks and loader workers."""
+
+    def __init__(
+        self,
+        store: FeatureStore,
+        sets: list[str],
+        rows: np.ndarray,
+        batch_size: int,
+        shuffle: bool,
+        seed: int,
+        memory: int,
+    ) -> None:
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        self.store, self.sets, self.rows, self.labels = store, sets, rows, store.labels
+        self.batch_size, self.memory, self.seed = batch_size, memory, [seed] if shuffle else None
+        self.num_classes, self.setting = store.num_classes, store.setting
+        # Loader workers hold copies of this object, so passes are counted in shared memory, one count for each worker
+        # of each loader size.
+        self._passes = torch.zeros((MAX_WORKERS + 1) * MAX_WORKERS // 2, dtype=torch.int32).share_memory_()
+        self._place = (0, 1)
+        self._streams: dict[tuple[int, int, int], BatchStream] = {}
+        self._stream(1)
+
+    def _locate(self) -> tuple[int, int]:
+        # A spawned worker has no process group, and keeps the place that was pickled with it.
+        if distributed.is_available() and distributed.is_initialized():
+            self._place = (distributed.get_rank(), distributed.get_world_size())
+        return self._place
+
+    def _stream(self, workers: int) -> BatchStream:
+        rank, world = self._locate()
+        if (key := (rank, world, workers)) not in self._streams:
+            self._streams[key] = BatchStream(
+                self.store,
+                self.sets,
+                self.rows,
+                batch_size=self.batch_size,
+                memory=self.memory // workers,
+                seed=self.seed,
+                rank=rank,
+                world=world,
+            )
+        return self._streams[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._locate()
+        return {**self.__dict__, "_streams": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._passes.share_memory_()
+
+    def __len__(self) -> int:
+        """The batches of one epoch on this rank."""
+        return len(self._stream(1))
+
+    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
+        info = get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        slot = workers * (workers - 1) // 2 + worker
+        epoch = int(self._passes[slot])
+        self._passes[slot] += 1
+        return (self._tensors(rows, values) for rows, values in self._stream(workers).epoch(epoch, worker, workers))
+
+    def _tensors(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+        arrays = {"row": rows.astype(np.int64), "label": self.labels.dense(rows), **values}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}

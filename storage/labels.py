@@ -1,0 +1,66 @@
+"""Splits and labels, as sources give them and as the store keeps them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+# A store's rows come in this order, so the nodes that training may see are always the first rows.
+TRAIN, NO_SPLIT, VALID, TEST = range(4)
+SPLIT_NAMES = ("train", None, "valid", "test")
+
+
+def lists_of(counts: np.ndarray, values: np.ndarray, missing: np.ndarray | None = None) -> pa.ListArray:
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, values, mask=None if missing is None else pa.array(missing))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each node's position in `classes`, or a list of positions for multi-label data; null where unknown."""
+
+    values: pa.Array
+    classes: list[Any]
+
+    @classmethod
+    def none(cls, nodes: int) -> Labels:
+        return cls(pa.nulls(nodes, pa.int32()), [])
+
+    @property
+    def multilabel(self) -> bool:
+        return pa.types.is_list(self.values.type)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return self.values.is_valid().to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        return self.values.fill_null(-1).to_numpy()
+
+    def take(self, rows: np.ndarray) -> Labels:
+        return Labels(self.values.take(rows), self.classes)
+
+    def pairs(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every label of `rows`, as (place in `rows`, class)."""
+        if self.multilabel:
+            lists = self.values.take(rows)
+            return lists.value_parent_indices().to_numpy(), lists.flatten().to_numpy()
+        places = np.flatnonzero(self.known[rows])
+        return places, self._positions[rows[places]]
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        return np.bincount(self.pairs(rows)[1], minlength=len(self.classes))
+
+    def dense(self, rows: np.ndarray) -> np.ndarray:
+        """int64 classes of shape (n,), or float32 zeros and ones of shape (n, classes); -1 where unknown."""
+        if not self.multilabel:
+            return self._positions[rows].astype(np.int64)
+        matrix = np.zeros((len(rows), len(self.classes)), np.float32)
+        matrix[self.pairs(rows)] = 1
+        matrix[~self.known[rows]] = -1
+        return matrix

@@ -1,0 +1,83 @@
+"""The store's one index. Readers trust it, never a listing of the folder."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .checksums import fingerprint
+from .errors import StoreError
+from .location import Location
+
+FORMAT = "infomlp-store"
+VERSION = 1
+FILE_NAME = "manifest.json"
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shard:
+    file: str
+    rows: int
+    bytes: int
+    checksum: str
+    # Feature sets only: the checksum of each row group's values, so that a partial read is checked too.
+    groups: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """One folder of shards. `kind` is features, labels, edges or entropy."""
+
+    kind: str
+    shards: list[Shard]
+    width: int = 0
+    dtype: str = ""
+    # Features: how they were made. Labels: the classes and the metric. Edges: what cleaning dropped.
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    fingerprint: str
+    source: str
+    config: Json
+    setting: str
+    nodes: int
+    edges: int
+    features: int
+    k: int
+    sweep: Json
+    transforms: list[Json]
+    split_rows: list[int]
+    shard_rows: list[int]
+    group_rows: int
+    tables: dict[str, Table]
+
+    def to_bytes(self) -> bytes:
+        body = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        return json.dumps({**body, "checksum": fingerprint(body)}, indent=1).encode()
+
+    @classmethod
+    def read(cls, root: Location) -> Manifest:
+        file = root / FILE_NAME
+        if not file.is_file():
+            raise StoreError(f"{root} is not a finished store: it has no {FILE_NAME}. Run `infomlp preprocess` first.")
+        try:
+            body = json.loads(file.read())
+            intact = body.pop("checksum") == fingerprint(body) and body.pop("format") == FORMAT
+        except (ValueError, KeyError, TypeError, AttributeError):
+            intact = False
+        if not intact:
+            raise StoreError(f"{file} is damaged or is not a store's. Run `infomlp preprocess` with --overwrite.")
+        if (version := body.pop("version")) > VERSION:
+            raise StoreError(f"{root} has format version {version}; this release reads {VERSION}. Upgrade infomlp.")
+        tables = {
+            name: Table(**{**table, "shards": [Shard(**shard) for shard in table["shards"]]})
+            for name, table in body.pop("tables").items()
+        }
+        return cls(**body, tables=tables)
+
+    def shards(self) -> list[Shard]:
+        return [shard for table in self.tables.values() for shard in table.shards]

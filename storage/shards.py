@@ -1,0 +1,93 @@
+"""Sizing, writing and checked reading of Parquet shards."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .checksums import checksum, file_checksum
+from .errors import StoreError
+from .location import Location
+from .manifest import Shard
+
+GROUP_BYTES = 4 << 20
+GROUPS_PER_SHARD = 8
+SHARD_NAME = re.compile(r"[^/]+/part-\d{5,}-[0-9a-f]{16}\.parquet")
+
+
+def plan_shards(split_rows: Sequence[int], width: int) -> tuple[list[int], int]:
+    """The rows of each shard, and of a row group. No shard spans two splits.
+
+    Groups are sized in bytes, which keeps them far below Parquet's 2^31 values in a list column.
+    """
+    group_rows = int(np.clip(GROUP_BYTES // (4 * width), 16, 32_768))
+    full = group_rows * GROUPS_PER_SHARD
+    return [min(full, rows - start) for rows in split_rows for start in range(0, rows, full)], group_rows
+
+
+def shard_name(table: str, index: int, fingerprint: str) -> str:
+    return f"{table}/part-{index:05d}-{fingerprint}.parquet"
+
+
+def vectors(values: np.ndarray) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+
+
+def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: Any) -> Shard:
+    with (root / file).create(durable=True) as stream:
+        pq.write_table(table, stream, write_page_checksum=True, **{"use_dictionary": False, **parquet})
+        size = stream.tell()
+    return Shard(file=file, rows=len(table), bytes=size, checksum=file_checksum(root / file) or "", groups=[*groups])
+
+
+def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int) -> Shard:
+    mostly_zero = np.count_nonzero(values[:64]) < values[:64].size / 4
+    return write_table(
+        root,
+        file,
+        pa.table({"node_id": ids, file.partition("/")[0]: vectors(values)}),
+        groups=[checksum(values[start : start + group_rows]) for start in range(0, len(values), group_rows)],
+        row_group_size=group_rows,
+        write_batch_size=1 << 16,
+        compression="zstd" if mostly_zero else "none",
+        write_statistics=["node_id"],
+    )
+
+
+def is_intact(root: Location, shard: Shard) -> bool:
+    return file_checksum(root / shard.file) == shard.checksum
+
+
+@contextmanager
+def _reading(root: Location, shard: Shard) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, IndexError, pa.ArrowException) as error:
+        raise StoreError(
+            f"{root / shard.file} is missing or damaged ({str(error).splitlines()[0][:80]}). "
+            "Run the command that made it again to repair it."
+        ) from error
+
+
+def read_table(root: Location, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+    with _reading(root, shard), (root / shard.file).open() as file:
+        data = file.read_buffer()
+        if checksum(data) != shard.checksum:
+            raise ValueError("its checksum differs")
+        return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+
+
+def read_group(root: Location, shard: Shard, group: int, width: int) -> np.ndarray:
+    """The values of one row group of a feature set, read-only."""
+    with _reading(root, shard), (root / shard.file).open() as file:
+        if file.size() != shard.bytes:
+            raise ValueError("its size differs")
+        column = pq.ParquetFile(file, pre_buffer=False).reader.read_row_group(group, [1], use_threads=False)[0]
+        values = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).flatten().to_numpy()
+        if checksum(values) != shard.groups[group]:
+            raise ValueError("its checksum differs")
+        return values.reshape(-1, width)

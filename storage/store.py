@@ -1,0 +1,244 @@
+"""Reading a feature store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import shards
+from .errors import InputError
+from .labels import NO_SPLIT, SPLIT_NAMES, Labels
+from .location import Location, PathLike
+from .manifest import Json, Manifest, Table
+
+if TYPE_CHECKING:
+    from .dataset import StoreDataset
+
+Encoder = Callable[[np.ndarray], np.ndarray]
+Names = str | Sequence[str]
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+class FeatureStore:
+    """A finished store. `labels` names a set of labels and splits from `add`; the default is the store's own.
+
+    A `split` is "train", "valid", "test", "visible" (the nodes that training may see) or None for all nodes.
+    """
+
+    def __init__(self, path: PathLike | Location, labels: str | None = None) -> None:
+        self.root = Location.of(path)
+        self.manifest = Manifest.read(self.root)
+        self.label_set = labels or "nodes"
+        self._table(self.label_set, "labels")
+
+    def __len__(self) -> int:
+        return self.manifest.nodes
+
+    def __repr__(self) -> str:
+        return f"FeatureStore({str(self.root)!r}, nodes={len(self)}, sets={list(self.sets)})"
+
+    def _table(self, name: str, kind: str) -> Table:
+        tables = {key: table for key, table in self.manifest.tables.items() if table.kind == kind}
+        if name not in tables:
+            raise InputError(f"{self.root} has no {kind} named {name!r}, only {', '.join(tables)}. See `infomlp add`.")
+        return tables[name]
+
+    @property
+    def sets(self) -> dict[str, int]:
+        """The width of each feature set."""
+        return {name: table.width for name, table in self.manifest.tables.items() if table.kind == "features"}
+
+    @property
+    def setting(self) -> str:
+        return self.manifest.setting
+
+    @property
+    def label_details(self) -> Json:
+        return self.manifest.tables[self.label_set].details
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.label_details["classes"]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    def feature_table(self, name: str) -> Table:
+        return self._table(name, "features")
+
+    def column(self, name: str, table: str = "nodes") -> pa.Array:
+        """One column of a table that is no feature set."""
+        found = self.manifest.tables[table].shards
+        return pa.concat_arrays([part for s in found for part in shards.read_table(self.root, s, [name])[0].chunks])
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        return self.column("node_id")
+
+    @cached_property
+    def labels(self) -> Labels:
+        values = self.column("label", self.label_set)
+        return Labels(values.cast(pa.list_(pa.int32())) if pa.types.is_list(values.type) else values, self.classes)
+
+    @cached_property
+    def split_codes(self) -> np.ndarray:
+        if self.label_set == "nodes":
+            return np.repeat(np.arange(4, dtype=np.int8), self.manifest.split_rows)
+        import pyarrow.compute as pc
+
+        return pc.index_in(self.column("split", self.label_set), pa.array(SPLIT_NAMES)).to_numpy().astype(np.int8)
+
+    def rows(self, split: str | None = None) -> np.ndarray:
+        """The positions of a split's nodes, ascending."""
+        if split is None or (split == "visible" and self.setting == "transductive"):
+            return np.arange(len(self), dtype=np.int32)
+        if split == "visible":
+            return np.flatnonzero(self.split_codes <= NO_SPLIT).astype(np.int32)
+        if split not in SPLIT_NAMES:
+            raise InputError(f"There is no split {split!r}. Use train, valid, test or visible.")
+        return np.flatnonzero(self.split_codes == SPLIT_NAMES.index(split)).astype(np.int32)
+
+    def labelled_rows(self, split: str | None) -> np.ndarray:
+        rows = self.rows(split)
+        return rows[self.labels.known[rows]]
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """For each row group: its first row, its shard, and its place in that shard."""
+        step, starts = self.manifest.group_rows, np.cumsum([0, *self.manifest.shard_rows])
+        return np.array(
+            [
+                (first, shard, place)
+                for shard in range(len(starts) - 1)
+                for place, first in enumerate(range(starts[shard], starts[shard + 1], step))
+            ],
+            np.int32,
+        )
+
+    def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray:
+        """Row group g holds `ascending_rows[bounds[g]:bounds[g + 1]]`."""
+        return np.append(np.searchsorted(ascending_rows, self._groups[:, 0]), len(ascending_rows))
+
+    def read(self, name: str, rows: np.ndarray, encode: Encoder = np.asarray) -> np.ndarray:
+        """Rows of one feature set, in the order given. Only their row groups are read, each passed through `encode`."""
+        table = self.feature_table(name)
+        result = np.empty((len(rows), table.width), encode(np.zeros((1, 1), table.dtype)).dtype)
+        places = np.argsort(rows)
+        ascending = rows[places]
+        bounds = self.group_bounds(ascending)
+
+        def fill(group: int) -> None:
+            first, shard, place = self._groups[group]
+            values = shards.read_group(self.root, table.shards[shard], place, table.width)
+            span = slice(bounds[group], bounds[group + 1])
+            wanted = ascending[span] - first
+            whole = np.array_equal(wanted, np.arange(len(values)))
+            result[places[span]] = encode(values if whole else values[wanted])
+
+        with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+            list(pool.map(fill, np.flatnonzero(np.diff(bounds))))
+        return result
+
+    def _arrays(self, sets: Names, rows: np.ndarray) -> dict[str, np.ndarray]:
+        features = {name: self.read(name, rows) for name in _listed(sets)}
+        ids = self.ids.take(rows).to_numpy(zero_copy_only=False)
+        return {"node_id": ids, "row": rows.astype(np.int64), "label": self.labels.dense(rows), **features}
+
+    def _node_columns(self, rows: np.ndarray) -> pa.Table:
+        split = pa.array(SPLIT_NAMES).take(self.split_codes[rows])
+        return pa.table({"node_id": self.ids.take(rows), "split": split, "label": self.labels.values.take(rows)})
+
+    def _with_features(self, nodes: pa.Table, sets: Names, rows: np.ndarray) -> pa.Table:
+        for name in _listed(sets):
+            nodes = nodes.append_column(name, shards.vectors(self.read(name, rows)))
+        return nodes
+
+    def to_numpy(self, sets: Names = "x", split: str | None = None) -> dict[str, np.ndarray]:
+        """`node_id`, `row`, `label` (-1 where unknown) and one matrix for each set."""
+        return self._arrays(sets, self.rows(split))
+
+    def to_arrow(self, sets: Names = "x", split: str | None = None) -> pa.Table:
+        """`node_id`, `split`, `label` and one fixed-size list column for each set."""
+        rows = self.rows(split)
+        return self._with_features(self._node_columns(rows), sets, rows)
+
+    def to_ray(self, sets: Names = "x", split: str | None = None) -> Any:
+        """A Ray `Dataset` with the columns of `to_arrow`. Workers read the shards, one block each."""
+        import ray.data
+
+        for name in _listed(sets):
+            self.feature_table(name)
+        rows = self.rows(split)
+        bounds = np.searchsorted(rows, np.cumsum(self.manifest.shard_rows))
+        blocks = [self._node_columns(part).append_column("row", [part]) for part in np.split(rows, bounds) if len(part)]
+        root = self.root
+
+        def with_features(nodes: pa.Table) -> pa.Table:
+            return FeatureStore(root)._with_features(nodes.drop_columns("row"), sets, nodes["row"].to_numpy())
+
+        return ray.data.from_arrow(blocks).map_batches(with_features, batch_size=None, batch_format="pyarrow")
+
+    def lookup(self, node_ids: Iterable[Any], sets: Names = "x") -> dict[str, np.ndarray]:
+        """Like `to_numpy`, for the given ids in the given order."""
+        import pyarrow.compute as pc
+
+        wanted = pa.array(node_ids if isinstance(node_ids, np.ndarray) else list(node_ids))
+        try:
+            wanted = wanted.cast(self.ids.type)
+        except pa.ArrowException:
+            raise InputError(f"{self.root} has ids of type {self.ids.type}; give ids of that type.") from None
+        # Hash the few ids that are wanted, not the many in the store.
+        candidates = np.flatnonzero(pc.is_in(self.ids, wanted).to_numpy(zero_copy_only=False))
+        found = pc.index_in(wanted, self.ids.take(candidates))
+        if found.null_count:
+            raise InputError(f"{self.root} has no node with the id {wanted.filter(found.is_null())[0].as_py()!r}.")
+        return self._arrays(sets, candidates[found.to_numpy()])
+
+    def dataset(
+        self,
+        sets: Names = "x",
+        split: str | None = "train",
+        *,
+        batch_size: int = 1024,
+        shuffle: bool = True,
+        seed: int = 0,
+        memory: int = 1 << 30,
+    ) -> StoreDataset:
+        """A torch `IterableDataset` of whole batches, for `DataLoader(dataset, batch_size=None)`."""
+        from .dataset import StoreDataset
+
+        return StoreDataset(self, _listed(sets), self.rows(split), batch_size, shuffle, seed, memory)
+
+    def verify(self) -> list[str]:
+        """The shards that are missing or damaged."""
+        listed = self.manifest.shards()
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            intact = pool.map(lambda shard: shards.is_intact(self.root, shard), listed)
+            return [shard.file for shard, good in zip(listed, intact) if not good]
+
+    def summary(self) -> Json:
+        manifest = self.manifest
+        return {
+            "store": str(self.root),
+            "source": manifest.source,
+            "setting": manifest.setting,
+            "nodes": manifest.nodes,
+            "edges": manifest.edges,
+            "features": manifest.features,
+            "classes": self.num_classes,
+            "splits": {name or "none": rows for name, rows in zip(SPLIT_NAMES, manifest.split_rows)},
+            "k": manifest.k,
+            **manifest.sweep,
+            "sets": self.sets,
+            "label_sets": [name for name, table in manifest.tables.items() if table.kind == "labels"],
+            "bytes": sum(shard.bytes for shard in manifest.shards()),
+        }
