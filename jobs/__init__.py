@@ -1,0 +1,1 @@
+"""Entry points: each parses its options, makes one library call and reports."""

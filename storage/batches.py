@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .checksums import checksum
 from .store import Encoder, FeatureStore
 
 T = TypeVar("T")
@@ -48,7 +49,8 @@ class BatchStream:
     """The batches of one rank. Every rank has the same number, of near-equal size, and each row is in one.
 
     `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
-    can be indexed by rows: a sparse matrix, or a tensor on a GPU.
+    can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can share what
+    they hold through one `cache`.
     """
 
     def __init__(
@@ -64,9 +66,11 @@ class BatchStream:
         world: int = 1,
         encode: Encoder = np.asarray,
         hold: Callable[[str, np.ndarray], Any] = lambda name, values: values,
+        cache: dict[Any, Any] | None = None,
     ) -> None:
         self.store, self.sets, self.seed, self.rank, self.encode, self.hold = store, sets, seed, rank, encode, hold
         self.rows = rows if world == 1 else np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
+        self._cache = {} if cache is None else cache
         fewest, most = len(rows) // world, -(-len(rows) // world)
         self.steps = min(-(-most // batch_size), max(fewest, 1))
         tables = [store.feature_table(name) for name in sets]
@@ -83,7 +87,11 @@ class BatchStream:
 
     @cached_property
     def _held(self) -> dict[str, Any]:
-        return self._read(self.rows)
+        keys = {name: (name, checksum(self.rows)) for name in self.sets}
+        for name, key in keys.items():
+            if key not in self._cache:
+                self._cache[key] = self.hold(name, self.store.read(name, self.rows, self.encode))
+        return {name: self._cache[key] for name, key in keys.items()}
 
     def _generator(self, *key: int) -> np.random.Generator | None:
         return None if self.seed is None else np.random.default_rng([*self.seed, self.rank, *key])

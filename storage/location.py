@@ -15,6 +15,7 @@ from pyarrow import fs
 
 from .errors import InputError
 
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PathLike = str | os.PathLike[str]
 
 
@@ -103,6 +104,11 @@ class Location:
 
     def open(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
+
+    def decompressed(self) -> pa.NativeFile:
+        """The content of a plain file, or of one that is compressed as its name says."""
+        codec = CODECS.get(os.path.splitext(self.name)[1].lower())
+        return self.filesystem.open_input_stream(self.path, compression=codec)
 
     def read(self) -> bytes:
         with self.open() as file:

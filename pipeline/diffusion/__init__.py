@@ -1,0 +1,1 @@
+"""Diffusing column panels through K hops."""

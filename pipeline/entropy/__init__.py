@@ -1,0 +1,1 @@
+"""The K sweep: an entropy and a validation score for each depth."""

@@ -1,0 +1,1 @@
+"""The cleaned graph, and the sparse operator that diffusion applies."""

@@ -1,0 +1,1 @@
+"""Saved models, which predict with NumPy alone, and their scores."""

@@ -1,0 +1,95 @@
+"""The compiled loops over a panel: contiguous float32 rows, `len(lanes)` wide."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .lanes import CACHE_LINE, add, convert, dot, load, prefetch, scale, store, zero
+
+# A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.
+BLOCK = 256
+AHEAD = 16
+
+
+def new_panel(rows: int, width: int) -> np.ndarray:
+    """Rows start on cache lines."""
+    raw = np.empty(rows * width + CACHE_LINE // 4, np.float32)
+    start = -raw.ctypes.data % CACHE_LINE // 4
+    return raw[start : start + rows * width].reshape(rows, width)
+
+
+def lanes_of(panel: np.ndarray) -> tuple[bool, ...]:
+    return (True,) * panel.shape[1]
+
+
+@njit(nogil=True, cache=True)
+def _gather(source: np.ndarray, indices: np.ndarray, weights: Any, start: int, stop: int, lanes: Any) -> Any:
+    result, last = zero(lanes), np.uint64(len(indices) - 1)
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        prefetch(source, indices[min(entry + np.uint64(AHEAD), last)], lanes)
+        row = load(source, indices[entry], lanes)
+        result = add(result, row if weights is None else scale(row, weights[entry]))
+    return result
+
+
+@njit(nogil=True, cache=True)
+def hop(
+    first: int,
+    last: int,
+    base: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: Any,
+    loop: float,
+    before: np.ndarray,
+    after: np.ndarray,
+    damping: float,
+    gain: float,
+    source: np.ndarray,
+    target: np.ndarray,
+    total: np.ndarray,
+    lanes: Any,
+) -> None:
+    """For rows `first` to `last`: H = damping after (A + loop I) source; target = before H; total += gain H.
+
+    Keeping each hop scaled by `before` spares the inner loop a value for each edge.
+    """
+    for row in range(first, last):
+        start, stop = indptr[row] - base, indptr[row + 1] - base
+        result = add(
+            _gather(source, indices, weights, start, min(start + BLOCK, stop), lanes),
+            scale(load(source, row, lanes), loop),
+        )
+        if stop - start > BLOCK:
+            wide = convert(result)
+            for block in range(start + BLOCK, stop, BLOCK):
+                wide = add(wide, convert(_gather(source, indices, weights, block, min(block + BLOCK, stop), lanes)))
+            result = convert(wide)
+        result = scale(result, after[row] * damping)
+        store(target, row, scale(result, before[row]))
+        if gain != 0:
+            store(total, row, add(load(total, row, lanes), scale(result, gain)))
+
+
+@njit(nogil=True, cache=True)
+def add_dots(
+    left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray, sums: np.ndarray, lanes: Any
+) -> None:
+    """sums[i] += left[left_rows[i]] . right[right_rows[i]], with the products in float64."""
+    last = len(sums) - 1
+    for pair in range(len(sums)):
+        prefetch(left, left_rows[min(pair + AHEAD, last)], lanes)
+        prefetch(right, right_rows[min(pair + AHEAD, last)], lanes)
+        sums[pair] += dot(convert(load(left, left_rows[pair], lanes)), convert(load(right, right_rows[pair], lanes)))
+
+
+@njit(nogil=True, cache=True)
+def group_sums(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The sum of `panel[rows]` in each of `count` groups."""
+    sums = np.zeros((count, panel.shape[1]))
+    for member in range(len(rows)):
+        total, values = sums[groups[member]], panel[rows[member]]
+        for column in range(len(values)):
+            total[column] += values[column]
+    return sums.astype(np.float32)

@@ -1,0 +1,38 @@
+"""The weights g_0..g_K of each kind of feature set."""
+
+from dataclasses import dataclass
+
+from ..options import Weights
+
+
+@dataclass(frozen=True)
+class Output:
+    """A feature set that a pass saves on its way: at `depth`, that hop, or the running total times `factor`."""
+
+    name: str
+    depth: int
+    factor: float = 1.0
+    is_hop: bool = False
+
+
+def aug_gains(weights: Weights, depth: int) -> list[float]:
+    """Gains whose running total, times `aug_output`'s factor, is X_aug(K) for every K up to `depth`."""
+    if weights.pagerank is not None:
+        return [(1 - weights.pagerank) ** k for k in range(depth + 1)]
+    return [0.0, *(weights.hop_weights[:depth] or [1.0] * depth)]
+
+
+def aug_output(weights: Weights, depth: int) -> Output:
+    """Given weights are used as they are. The others are scaled to add up to 1."""
+    factor = 1.0 if weights.hop_weights or depth == 0 else 1 / sum(aug_gains(weights, depth))
+    return Output(f"aug_{depth}", depth, factor)
+
+
+def hop_outputs(depth: int) -> dict[str, Output]:
+    return {f"hop_{k}": Output(f"hop_{k}", k, is_hop=True) for k in range(1, depth + 1)}
+
+
+def gpca_gains(alpha: float, steps: int) -> list[float]:
+    """`steps` rounds of H <- a S H + (1 - a) X from H = X, with a = alpha / (1 + alpha), written as a sum of hops."""
+    a = alpha / (1 + alpha)
+    return [*((1 - a) * a**k for k in range(steps)), a**steps]

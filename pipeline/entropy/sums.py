@@ -1,0 +1,77 @@
+"""What the sweep keeps of each depth: dot products of sampled rows, which add up over column panels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...storage.manifest import Json
+from ..diffusion import kernels
+from ..runner import in_parallel
+from ..steps import ArrayFile
+from .probe import Probe
+
+PIECE = 50_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`pairs` are store rows, of shape (2, 2M). With `keep_rows`, the rows themselves are kept for a learned distance."""
+
+    pairs: np.ndarray
+    probe: Probe | None
+    keep_rows: bool = False
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """The rows whose squared norms are needed, ascending."""
+        rows = np.sort(np.concatenate([self.pairs.ravel(), self.probe.scored if self.probe else self.pairs[0]]))
+        return rows[np.diff(rows, prepend=-1) != 0]
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """`pairs`, as positions in `nodes`."""
+        return np.searchsorted(self.nodes, self.pairs).astype(np.int32)
+
+    @property
+    def sizes(self) -> list[int]:
+        """A depth's sums are: pairs' dots, nodes' squares, the probe's dots, and its classes' squares."""
+        probe = (self.probe.truth.size, self.probe.classes) if self.probe else (0, 0)
+        return [self.pairs.shape[1], len(self.nodes), *probe]
+
+    def new_sums(self, place_of: np.ndarray, depths: int, threads: int) -> "Sums":
+        return Sums(self, place_of, depths, threads)
+
+
+class Sums:
+    """One task's float64 accumulator."""
+
+    def __init__(self, sample: Sample, place_of: np.ndarray, depths: int, threads: int) -> None:
+        self.sample, self.threads = sample, threads
+        self.values = np.zeros((depths, sum(sample.sizes)))
+        self.kept: list[list[np.ndarray]] = [[] for _ in range(depths)]
+        self.nodes = place_of[sample.nodes]
+        self.left, self.right = (np.concatenate([place_of[ends], self.nodes]) for ends in sample.pairs)
+        if probe := sample.probe:
+            self.members, self.classes = place_of[probe.members], np.arange(probe.classes, dtype=np.int32)
+            self.scored = np.repeat(place_of[probe.scored], probe.classes)
+            self.against = np.tile(self.classes, len(probe.scored))
+
+    def fold(self, depth: int, panel: np.ndarray) -> None:
+        sums, lanes, count = self.values[depth], kernels.lanes_of(panel), len(self.left)
+
+        def add(start: int, stop: int) -> None:
+            kernels.add_dots(panel, self.left[start:stop], panel, self.right[start:stop], sums[start:stop], lanes)
+
+        in_parallel(add, [*range(0, count, PIECE), count], self.threads)
+        if probe := self.sample.probe:
+            means = kernels.group_sums(panel, self.members, probe.member_classes, probe.classes)
+            kernels.add_dots(panel, self.scored, means, self.against, sums[count : -probe.classes], lanes)
+            kernels.add_dots(means, self.classes, means, self.classes, sums[-probe.classes :], lanes)
+        if self.sample.keep_rows:
+            self.kept[depth].append(panel[self.nodes])
+
+    def save(self, file: ArrayFile) -> Json:
+        file.append(self.values)
+        rows = [file.append(np.hstack(panels)) for panels in self.kept if panels]
+        return {"rows": rows, "columns": sum(panel.shape[1] for panel in self.kept[0])}

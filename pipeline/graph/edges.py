@@ -1,0 +1,75 @@
+"""The cleaned graph, read back from `edges/` one shard at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from ...storage import shards
+from ...storage.batches import prefetch
+from ...storage.location import Location
+from ...storage.manifest import Shard
+from ..sources.source import EdgeChunk
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edges:
+    """Distinct edges in store rows, sorted by source and target. An undirected one has source < target.
+
+    Each shard is paired with the folder that holds it: the store, or the job's work folder before the commit.
+    """
+
+    files: list[tuple[Location, Shard]]
+    nodes: int
+    directed: bool
+    weighted: bool
+
+    @property
+    def count(self) -> int:
+        return sum(shard.rows for _, shard in self.files)
+
+    def _read(self, limit: int, without: np.ndarray | None) -> Iterator[EdgeChunk]:
+        for root, shard in self.files:
+            columns = [column.to_numpy() for column in shards.read_table(root, shard).columns]
+            if limit < self.nodes or without is not None:
+                kept = np.maximum(columns[0], columns[1]) < limit
+                if without is not None:
+                    kept[positions_of(without, keys_of(columns[0], columns[1]))[1]] = False
+                columns = [column[kept] for column in columns]
+            for column in columns:
+                column.flags.writeable = False  # one Numba signature, however the chunk was made
+            yield columns[0], columns[1], columns[2] if self.weighted else None
+
+    def chunks(self, limit: int | None = None, without: np.ndarray | None = None) -> Iterator[EdgeChunk]:
+        """The edges among the first `limit` rows, less those whose keys are in the sorted array `without`."""
+        return prefetch(self._read(self.nodes if limit is None else limit, without))
+
+
+def keys_of(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return sources.astype(np.int64) << 32 | targets
+
+
+def positions_of(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the keys that two sorted arrays share lie in each."""
+    if not len(keys):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    near = np.arange(*np.searchsorted(wanted, [keys[0], keys[-1] + 1]))
+    places = np.searchsorted(keys, wanted[near])
+    shared = keys[places] == wanted[near]
+    return near[shared], places[shared]
+
+
+@njit(nogil=True, cache=True)
+def tally(totals: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> None:
+    for edge in range(len(rows)):
+        totals[rows[edge]] += 1 if weights is None else weights[edge]
+
+
+def degrees(edges: Edges) -> np.ndarray:
+    """The edges at each node, in either direction."""
+    totals = np.zeros(edges.nodes, np.int32)
+    for sources, targets, _ in edges.chunks():
+        tally(totals, sources, None)
+        tally(totals, targets, None)
+    return totals

@@ -1,0 +1,51 @@
+"""A node order that keeps neighbours close in memory. It changes where rows lie, never the order of a sum."""
+
+import numpy as np
+from numba import njit
+
+from ..hashing import mix
+
+NEIGHBOURS = 16
+ROUNDS = 6
+
+
+@njit(nogil=True, cache=True)
+def sample_neighbours(sample: np.ndarray, seen: np.ndarray, rows: np.ndarray, others: np.ndarray) -> None:
+    """Keep a uniform sample of each row's neighbours, by reservoir, and count them in `seen`."""
+    for edge in range(len(rows)):
+        row, slot = rows[edge], seen[rows[edge]]
+        seen[row] = slot + 1
+        if slot >= NEIGHBOURS:
+            draw = mix(np.uint64(row) << np.uint64(32) | np.uint64(slot)) >> np.uint64(32)
+            slot = np.int32(draw * np.uint64(slot + 1) >> np.uint64(32))
+        if slot < NEIGHBOURS:
+            sample[row, slot] = others[edge]
+
+
+@njit(nogil=True, cache=True)
+def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray) -> None:
+    """One round of label propagation: each node takes the commonest label in its sample."""
+    found = np.empty(NEIGHBOURS, np.int32)
+    for row in range(len(labels)):
+        count = min(seen[row], NEIGHBOURS)
+        for slot in range(NEIGHBOURS):
+            found[slot] = labels[sample[row, slot]] if slot < count else -1
+        best = 0
+        for slot in range(count):
+            votes = np.int32(0)
+            for other in range(NEIGHBOURS):
+                votes += np.int32(found[other] == found[slot])
+            # Ties go to the neighbour with the most edges, which speeds agreement.
+            best = max(best, np.int64(votes) << 56 | np.int64(min(seen[found[slot]], 0xFFFFFF)) << 32 | found[slot])
+        if count:
+            labels[row] = best & 0xFFFFFFFF
+
+
+def community_order(sample: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The store row to put at each place."""
+    labels = np.arange(len(seen), dtype=np.int32)
+    for _ in range(ROUNDS):
+        _propagate(sample, seen, labels)
+    keys = labels.astype(np.int64) << 32 | np.arange(len(seen))
+    keys.sort()
+    return keys.astype(np.int32)

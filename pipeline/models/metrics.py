@@ -1,0 +1,173 @@
+"""Scores of predictions against labels, and the thresholds that turn probabilities into decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...storage.labels import Labels
+from ...storage.manifest import Json
+
+RANKING = ("roc-auc", "average-precision")
+IMBALANCED = 0.35
+
+
+def default_metric(counts: np.ndarray, multilabel: bool) -> str:
+    """From the training labels' counts: accuracy says little when one of two classes is rare."""
+    if multilabel:
+        return "micro-f1"
+    return "roc-auc" if len(counts) == 2 and counts.min() < IMBALANCED * counts.sum() else "accuracy"
+
+
+@dataclass(frozen=True)
+class Decider:
+    """How probabilities become classes. With two classes, `positive` is the rarer, and the threshold is on it."""
+
+    multilabel: bool
+    positive: int | None = None
+    thresholds: tuple[float, ...] = (0.5,)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.multilabel:
+            return probabilities > np.array(self.thresholds)
+        if self.positive is None:
+            return probabilities.argmax(axis=1)
+        return np.where(probabilities[:, self.positive] > self.thresholds[0], self.positive, 1 - self.positive)
+
+
+class ClassMap:
+    """From the data's classes to a model's. Classes that the model never saw come after its own, and count as missed."""
+
+    def __init__(self, known: Sequence[Any], found: Sequence[Any]) -> None:
+        places = {str(name): place for place, name in enumerate(known)}
+        self.names = [*known, *(name for name in found if str(name) not in places)]
+        places = {str(name): place for place, name in enumerate(self.names)}
+        self._places = np.array([places[str(name)] for name in found], np.int64)
+
+    def truth(self, labels: Labels, rows: np.ndarray) -> np.ndarray:
+        """Classes, or -1 for no label; for multi-label data, a boolean matrix."""
+        at, classes = labels.pairs(rows)
+        if labels.multilabel:
+            matrix = np.zeros((len(rows), len(self.names)), bool)
+            matrix[at, self._places[classes]] = True
+            return matrix
+        result = np.full(len(rows), -1, np.int64)
+        result[at] = self._places[classes]
+        return result
+
+
+def _sweep(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each distinct score, descending: it, and the true and false positives at or above it."""
+    order = np.argsort(-scores)
+    last = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
+    hits = np.cumsum(truth[order])[last]
+    return scores[order][last].astype(np.float64), hits, last + 1 - hits
+
+
+def _ranking(metric: str, truth: np.ndarray, scores: np.ndarray) -> float:
+    _, hits, misses = _sweep(truth, scores)
+    if metric == "roc-auc":
+        return float(np.trapezoid(np.append(0, hits), np.append(0, misses)) / hits[-1] / misses[-1])
+    return float((np.diff(hits, prepend=0) * hits / (hits + misses)).sum() / hits[-1])
+
+
+def _best_threshold(truth: np.ndarray, scores: np.ndarray, goal: str) -> float:
+    if truth.all() or not truth.any():
+        return 0.5
+    values, hits, misses = _sweep(truth, scores)
+    hits, misses = np.append(0, hits), np.append(0, misses)
+    missed, rejected = hits[-1] - hits, misses[-1] - misses
+    quality = hits + rejected if goal == "accuracy" else 2 * hits / (2 * hits + misses + missed)
+    if goal == "both-f1":
+        quality = quality + 2 * rejected / (2 * rejected + misses + missed)
+    cuts = (np.append(1, values) + np.append(values, 0)) / 2
+    best = cuts[quality == quality.max()]
+    return float(best[np.abs(best - 0.5).argmin()])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Labelled rows and a model's answers. `scores` are probabilities, or just the best class where that is enough."""
+
+    truth: np.ndarray
+    scores: np.ndarray
+    classes: int
+
+    @classmethod
+    def of(cls, truth: np.ndarray, probabilities: np.ndarray, classes: int, decider: Decider, metric: str) -> "Outcome":
+        needs_all = decider.multilabel or decider.positive is not None or metric in RANKING
+        return cls(truth, probabilities if needs_all else probabilities.argmax(axis=1), classes)
+
+    @classmethod
+    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        truth, scores = np.concatenate([p.truth for p in parts]), np.concatenate([p.scores for p in parts])
+        return cls(truth, scores, parts[0].classes)
+
+    def subset(self, chosen: np.ndarray) -> "Outcome":
+        return Outcome(self.truth[chosen], self.scores[chosen], self.classes)
+
+    def _is(self, column: int) -> np.ndarray:
+        return self.truth[:, column] if self.truth.ndim == 2 else self.truth == column
+
+    def fit_thresholds(self, decider: Decider, metric: str) -> Decider:
+        if decider.positive is not None:
+            goal = "accuracy" if metric in ("accuracy", "micro-f1") else "both-f1"
+            found = [_best_threshold(self._is(decider.positive), self.scores[:, decider.positive], goal)]
+        elif not decider.multilabel:
+            return decider
+        elif metric in ("accuracy", "micro-f1"):
+            found = [_best_threshold(self.truth[:, : self.scores.shape[1]].ravel(), self.scores.ravel(), "f1")]
+        else:
+            found = [_best_threshold(self._is(c), self.scores[:, c], "f1") for c in range(self.scores.shape[1])]
+        return Decider(decider.multilabel, decider.positive, tuple(found))
+
+    def _counts(self, decider: Decider) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Each class's hits, labels and predictions; and the share of rows that are wholly right."""
+        decided = self.scores if self.scores.ndim == 1 else decider.decide(self.scores)
+        if decider.multilabel:
+            decided = np.pad(decided, ((0, 0), (0, self.classes - decided.shape[1])))
+            exact = (decided == self.truth).all(axis=1).mean()
+            return (decided & self.truth).sum(0), self.truth.sum(0), decided.sum(0), float(exact)
+        right = decided == self.truth
+        hits, actual, called = (
+            np.bincount(v, minlength=self.classes) for v in (self.truth[right], self.truth, decided)
+        )
+        return hits, actual, called, float(right.mean())
+
+    def score(self, metric: str, decider: Decider) -> float | None:
+        """None where the metric is undefined: no rows, or a ranking with one class."""
+        if not len(self.truth):
+            return None
+        if metric in RANKING:
+            columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
+            found = [
+                _ranking(metric, t, self.scores[:, c]) for c in columns if (t := self._is(c)).any() and not t.all()
+            ]
+            return float(np.mean(found)) if found else None
+        hits, actual, called, exact = self._counts(decider)
+        if metric == "accuracy":
+            return exact
+        if metric == "micro-f1" or not (present := actual + called > 0).any():
+            return float(2 * hits.sum() / max(actual.sum() + called.sum(), 1))
+        return float(np.mean(2 * hits[present] / (actual + called)[present]))
+
+    def by_class(self, decider: Decider, names: Sequence[Any]) -> list[Json]:
+        hits, actual, called, _ = self._counts(decider)
+        return [
+            {
+                "class": name,
+                "nodes": int(count),
+                "recall": float(hit / count),
+                "precision": float(hit / calls) if calls else None,
+            }
+            for name, hit, count, calls in zip(names, hits, actual, called)
+            if count
+        ]
+
+    def baseline(self, metric: str, decider: Decider, priors: np.ndarray) -> float | None:
+        """The score of giving every node the training labels' frequencies: the majority class, for accuracy."""
+        plain = Decider(decider.multilabel, decider.positive)
+        constant = np.broadcast_to(priors, (len(self.truth), len(priors)))
+        scores = constant if self.scores.ndim == 2 else np.full(len(self.truth), priors.argmax())
+        return Outcome(self.truth, scores, self.classes).score(metric, plain)

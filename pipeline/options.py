@@ -1,0 +1,289 @@
+"""Every option, once: its type, default, bounds and help. Commands and Python calls are both built from these."""
+
+import difflib
+import math
+import os
+import re
+import typing
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from ..storage.errors import InputError
+
+Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"]
+Method = Literal["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
+MAX_K = 64
+T = TypeVar("T", bound="Options")
+
+
+def option(default: Any, help: str, low: float | None = None, high: float | None = None) -> Any:
+    return field(default=default, metadata={"help": help, "low": low, "high": high})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def choices(annotation: Any) -> tuple[str, ...]:
+    if typing.get_origin(annotation) is Literal:
+        return typing.get_args(annotation)
+    return tuple(choice for part in typing.get_args(annotation) for choice in choices(part))
+
+
+def base_type(annotation: Any) -> Any:
+    """int for `int | None`, str for a Literal, tuple for a tuple."""
+    if choices(annotation):
+        return str
+    if typing.get_origin(annotation) is tuple:
+        return tuple
+    return next(iter(typing.get_args(annotation)), annotation)
+
+
+def parse_size(size: str | int) -> int:
+    found = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if not found:
+        raise InputError(f"--memory {size} is not a size. Write it like 4GiB or 500MB.")
+    number, prefix, binary = found.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+
+def show_size(size: float) -> str:
+    return f"{size / 2**30:.1f}GiB" if size >= 2**30 else f"{math.ceil(size / 2**20)}MiB"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checks each value against its declaration. A list may be given as text with commas."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            if (value := getattr(self, declared.name)) is not None:
+                object.__setattr__(
+                    self, declared.name, _checked(declared.name, declared.type, value, declared.metadata)
+                )
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def take(cls: type[T], given: dict[str, Any]) -> T:
+        """Build from the keys of `given` that are this class's, and remove them from it."""
+        own = {declared.name: given.pop(declared.name, None) for declared in fields(cls)}
+        return cls(**{name: value for name, value in own.items() if value is not None})
+
+
+def _checked(name: str, annotation: Any, value: Any, bounds: Mapping[str, Any]) -> Any:
+    kind = base_type(annotation)
+    try:
+        if kind is tuple:
+            items = [value] if isinstance(value, str) else list(value)
+            parts = [part.strip() for item in items for part in str(item).split(",")]
+            converted = tuple(typing.get_args(annotation)[0](part) for part in parts if part)
+        elif kind is str and not isinstance(value, str | int | os.PathLike):
+            raise TypeError
+        else:
+            converted = kind(value)
+        numbers = converted if kind is tuple else [converted]
+        if (kind in (int, bool) and converted != value) or any(
+            isinstance(n, float) and not math.isfinite(n) for n in numbers
+        ):
+            raise ValueError
+    except (TypeError, ValueError, OverflowError):
+        wanted = {int: "a whole number", bool: "true or false", tuple: "a list with commas", str: "text or a path"}.get(
+            kind, "a number"
+        )
+        raise InputError(f"{flag(name)} must be {wanted}, not {str(value)[:40]!r}.") from None
+    if allowed := choices(annotation):
+        converted = converted.lower()
+        if converted not in allowed:
+            raise InputError(f"{flag(name)} must be one of {', '.join(allowed)}, not {value!r}.")
+    low, high = bounds["low"], bounds["high"]
+    if (low is not None and converted < low) or (high is not None and converted > high):
+        span = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{flag(name)} must be {span}, not {value}.")
+    return converted
+
+
+def refuse_unknown(left: Mapping[str, Any], *classes: type[Options]) -> None:
+    for name in left:
+        close = difflib.get_close_matches(name, [declared.name for cls in classes for declared in fields(cls)], 1)
+        raise InputError(f"There is no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Options):
+    """Where and within what a job runs. None of these changes its result beyond rounding."""
+
+    ray: str | None = option(None, "Run on Ray: 'local' or a cluster's address. Automatic under `ray job submit`.")
+    memory: str | None = option(None, "Memory for each machine, like 4GiB. Default: 60% of what it allows.")
+    device: Literal["auto", "cpu", "cuda"] = option(
+        "auto", "auto trains on a GPU if there is one, and diffuses on the CPU."
+    )
+    overwrite: bool = option(False, "Replace an output that was made from other input or settings.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights(Options):
+    hop_weights: tuple[float, ...] = option((), "Weights of hops 1, 2, ... in place of 1/K each. They also fix K.")
+    pagerank: float | None = option(None, "Use PageRank weights, with this chance of restarting.", 0, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hop_weights and self.pagerank is not None:
+            raise InputError("Give --hop-weights or --pagerank, not both.")
+        if len(self.hop_weights) > MAX_K:
+            raise InputError(f"--hop-weights takes {MAX_K} weights at most.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing(Weights):
+    max_k: int = option(10, "The largest depth in the sweep.", 1, MAX_K)
+    k: int | None = option(None, "Store this depth, whatever the sweep finds.", 0, MAX_K)
+    select: Literal["entropy", "validation"] = option("validation", "Choose K by lowest entropy or best probe score.")
+    scale: Literal["auto", "none", "l2", "standard"] = option("auto", "Scaling of each block of features.")
+    setting: Literal["transductive", "inductive", "cold-start"] | None = option(
+        None, "What training may see. Default: transductive for benchmarks, else inductive."
+    )
+    estimator: Literal["bins", "kde"] = option("bins", "How the distributions of distances are estimated.")
+    distance: Literal["euclidean", "learned"] = option("euclidean", "The distance between two rows, for the entropy.")
+    held_out_edges: bool = option(False, "Estimate the entropy on edges that the sweep does not diffuse over.")
+    operator: Literal["symmetric", "row"] = option("symmetric", "Normalise the adjacency on both sides, or by rows.")
+    self_loops: bool = option(True, "Add one loop to each node.")
+    directed: bool = option(False, "Keep directions: features flow from source to target.")
+    edge_fraction: float = option(1.0, "Keep a seeded sample of the edges.", 0, 1)
+    split_index: int = option(0, "Which split to use, where the source has several.", 0)
+    labels_per_class: int | None = option(None, "Train on this many labelled nodes of each class.", 1)
+    keep_hops: bool = option(False, "Also store hop_1 to hop_K.")
+    dtype: Literal["float32", "float16"] = option("float32", "The type of the stored features.")
+    seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hop_weights:
+            if (self.k or 0) > len(self.hop_weights):
+                raise InputError(f"--k {self.k} needs {self.k} --hop-weights, not {len(self.hop_weights)}.")
+            object.__setattr__(self, "max_k", len(self.hop_weights))
+            object.__setattr__(self, "k", self.max_k if self.k is None else self.k)
+        object.__setattr__(self, "max_k", max(self.max_k, self.k or 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adding(Weights):
+    name: str | None = option(None, "The new set's name. Default: from its kind and settings.")
+    k: int | None = option(None, "The depth. Default: the store's K for hops, else 10.", 1, 1000)
+    alpha: float = option(10.0, "gpca: the weight of the graph.", 0)
+    beta: float = option(0.0, "gpca: the weight of the training labels.", 0, 1)
+    components: int = option(256, "gpca: how many to keep.", 1)
+    dtype: Literal["float32", "float16"] = option("float32", "The type of the stored features.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFormat(Options):
+    """How to read ids and labels from a table, in every command that does."""
+
+    id_column: str | None = option(None, "Default: id or node_id.")
+    labels: str | None = option(None, "Labels in their own file.")
+    label_column: str | None = option(
+        None, "Default: label. A range such as 0..13 names one 0/1 column for each class."
+    )
+    label_separator: str | None = option(None, "The text between a node's several labels, such as ';'.")
+    missing_label: str | None = option(None, "The text that stands for no label, such as NA or -1.")
+    keep: tuple[str, ...] = option(
+        (), "Columns to take as they are, though they look like ids or hold near-equal values."
+    )
+    no_header: tuple[str, ...] = option(
+        (), "Files with no header, of nodes, edges, features, labels, splits. Columns are then 0, 1, ..."
+    )
+    encoding: str = option("utf-8", "The encoding of text files.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := set(self.no_header) - {"nodes", "edges", "features", "labels", "splits"}:
+            raise InputError(f"--no-header takes nodes, edges, features, labels or splits, not {min(unknown)!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeTable(TableFormat):
+    """How to read features too. `predict` and `evaluate` take these."""
+
+    features: str | None = option(None, "Features in their own file: a table, .npy, sparse .npz or JSON index lists.")
+    text_lines: bool = option(
+        False, "Each line of the nodes is an id, a space and free text (the columns id and text)."
+    )
+    decimal: Literal[".", ","] = option(".", "The decimal mark in text files.")
+    fill_missing: float | None = option(None, "Put this in place of missing numbers, and allow missing categories.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitTable(TableFormat):
+    split_column: str | None = option(None, "Default: split.")
+    split_files: tuple[str, ...] = option((), "Files that list each split's nodes, like train=a.txt,test=b.txt.")
+    split_by_time: str | None = option(None, "Train on the oldest 80% by this column, and test on the newest 10%.")
+    split_by_group: str | None = option(None, "Keep nodes with one value of this column in one split.")
+    positions: bool = option(False, "Edges and split files name row positions, from 0, and not ids.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relabelling(SplitTable):
+    seed: int | None = option(None, "labels: draw a new 80/10/10 split with this seed.", 0, 2**32 - 1)
+    labels_per_class: int | None = option(None, "Train on this many labelled nodes of each class.", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tables(NodeTable, SplitTable):
+    nodes: str | None = option(None, "The table of nodes: a file, a folder or a glob.")
+    edges: str | None = option(None, "The table of edges: a file, a folder or a glob.")
+    source_column: str | None = option(None, "Default: src or source.")
+    target_column: str | None = option(None, "Default: dst or target.")
+    weight_column: str | None = option(None, "The column of edge weights.")
+    adjacency_list: bool = option(False, "Each line of --edges is a node and then its neighbours.")
+    drop_unknown_edges: bool = option(False, "Drop edges to ids that are not among the nodes.")
+    categorical: tuple[str, ...] = option((), "Columns to one-hot encode.")
+    text: tuple[str, ...] = option((), "Columns of free text.")
+    index_lists: tuple[str, ...] = option((), "Columns that list the positions of a node's ones.")
+    ignore: tuple[str, ...] = option((), "Columns that are no features.")
+    vocabulary: int = option(4096, "The most words kept for a text column.", 1, 100_000)
+    text_model: str | None = option(None, "Embed text with this sentence-transformers model in place of TF-IDF.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Options):
+    """An option left at None takes the method's default, or one that suits the store."""
+
+    method: Method = option("infomlp", "What to train.")
+    epochs: int | None = option(None, "The most passes over the visible nodes.", 1)
+    patience: int | None = option(None, "Stop after this many epochs with no better validation score.", 1)
+    batch_size: int | None = option(None, "Rows in a batch, on each worker.", 2)
+    hidden: int | None = option(None, "The width of the hidden layers.", 0, 65_536)
+    learning_rate: float | None = option(None, "Adam's step size.", 0)
+    weight_decay: float | None = option(None, "The L2 penalty.", 0)
+    shrinkage: float | None = option(None, "Weight decay that bypasses Adam's scaling, as in AdamW.", 0)
+    dropout: float | None = option(None, "Dropout on the hidden layer.", 0, 0.95)
+    input_dropout: float | None = option(None, "Dropout on the features.", 0, 0.95)
+    label_smoothing: float | None = option(None, "The share of each label that is spread over all classes.", 0, 0.9)
+    averaging: float | None = option(None, "The decay of the running average of weights; 0 for none.", 0, 0.9999)
+    alpha: float | None = option(None, "The weight of the agreement between Z and Z_aug.", 0)
+    beta: float | None = option(None, "The weight of decorrelation.", 0)
+    information: Literal["decorrelation", "infonce", "mine"] = option(
+        "decorrelation", "The estimator of mutual information."
+    )
+    soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
+    temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
+    self_teaching: float | None = option(None, "distill: the student's own share in those labels.", 0, 1)
+    sets: tuple[str, ...] = option((), "The diffused feature sets to use. Default: the method's own.")
+    label_set: str | None = option(None, "Labels and splits from `add labels`, in place of the store's own.")
+    metric: Metric | None = option(
+        None, "The score for early stopping and reports. Default: one that suits the labels."
+    )
+    class_weights: Literal["none", "balanced"] = option("none", "Weigh classes by their rarity.")
+    precision: Literal["auto", "float32", "bf16"] = option("auto", "auto is bf16 where the processor has it.")
+    seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingResources(Resources):
+    workers: int = option(1, "Train on this many Ray workers, one for each GPU.", 1, 4096)
+    checkpoint_seconds: float = option(
+        30.0, "The least time between checkpoints, which fall at the end of an epoch.", 0
+    )

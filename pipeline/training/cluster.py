@@ -1,0 +1,65 @@
+"""Training on several workers under Ray Train, which starts them, connects them and restarts them."""
+
+import uuid
+from typing import Any
+
+from ...storage.errors import InfoMLPError, ResourceError
+from ...storage.location import Location
+from ...storage.manifest import FILE_NAME
+from ...storage.store import FeatureStore
+from ..options import TrainingResources
+from ..ray_runner import RETRIES, RayRunner, connected
+from ..runner import ray_address
+from .job import fit_and_save
+from .settings import Settings, Task
+
+
+def _worker(job: dict[str, Any]) -> None:
+    """A restarted worker finds the checkpoint beside the model, as a second run of the command would."""
+    import ray.train
+    import torch
+
+    torch.set_num_threads(job["threads"])
+    task = Task(FeatureStore(job["store"], job["settings"].label_set))
+    fit_and_save(
+        job["settings"], task, job["resources"], job["file"], job["stamp"], ray.train.get_context().get_world_rank()
+    )
+
+
+def train_on_cluster(settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str) -> None:
+    with connected(ray_address(resources) or "local"):
+        import ray
+        from ray.train import FailureConfig, RunConfig, ScalingConfig
+        from ray.train.torch import TorchTrainer
+
+        available, workers = ray.cluster_resources(), resources.workers
+        on_gpu = resources.device == "cuda" or (resources.device == "auto" and available.get("GPU", 0) > 0)
+        if (found := available.get("GPU" if on_gpu else "CPU", 0)) < workers:
+            raise ResourceError(
+                f"--workers {workers} needs as many {'GPU' if on_gpu else 'CPU'}s; Ray has {found:.0f}."
+            )
+        runner, records = RayRunner(resources), file.parent / f".{file.name}.{uuid.uuid4().hex[:8]}"
+        threads = max(1, runner.cores // -(-workers // runner.machines))
+        try:
+            runner.check_visible([task.store.root / FILE_NAME], records)
+            job = {"store": task.store.root, "settings": settings, "resources": resources, "file": file, "stamp": stamp}
+            TorchTrainer(
+                _worker,
+                train_loop_config={**job, "threads": threads},
+                scaling_config=ScalingConfig(
+                    num_workers=workers, use_gpu=on_gpu, resources_per_worker={"CPU": threads}
+                ),
+                run_config=RunConfig(
+                    name=records.name,
+                    storage_path=file.parent.path,
+                    storage_filesystem=file.filesystem,
+                    failure_config=FailureConfig(max_failures=RETRIES),
+                ),
+            ).fit()
+        except ray.train.TrainingFailedError as error:
+            causes = [*getattr(error, "worker_failures", {}).values(), error]
+            raise next(
+                (c for c in causes if isinstance(c, InfoMLPError)), ResourceError(f"Training failed: {error}")
+            ) from error
+        finally:
+            records.delete()

@@ -1,0 +1,89 @@
+"""Where and in what precision a model trains, and how rows get there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...storage.errors import ResourceError
+
+SPARSE_DENSITY = 0.03
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+class _OnDevice:
+    """Rows on a GPU, indexed from the host."""
+
+    def __init__(self, values: torch.Tensor, device: "Device") -> None:
+        self.values, self.device = values, device
+
+    def __getitem__(self, rows: Any) -> torch.Tensor:
+        self.values.record_stream(torch.cuda.current_stream())
+        return self.values[rows] if isinstance(rows, slice) else self.values.index_select(0, self.device.put(rows))
+
+
+@dataclass(frozen=True)
+class Device:
+    place: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, device: str, precision: str) -> "Device":
+        if device == "cuda" and not torch.cuda.is_available():
+            raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
+        on_gpu = device != "cpu" and torch.cuda.is_available()
+        place = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+        low = precision == "bf16" or (precision == "auto" and _has_bf16(place))
+        return cls(place, torch.bfloat16 if low else torch.float32)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.place.type == "cuda"
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Features in the training precision. NumPy has no bf16, so those travel as int16."""
+        values = values.astype(np.float32, copy=False)
+        if self.dtype == torch.float32:
+            return values
+        return ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16).view(np.int16)
+
+    def hold(self, values: np.ndarray, may_be_sparse: bool) -> Any:
+        """Keep encoded rows for batches to be cut from. This runs on the reading thread."""
+        if self.is_gpu:
+            # Its own stream and pinned memory let the copy overlap the steps on the window before.
+            with torch.cuda.stream(stream := torch.cuda.Stream(self.place)):
+                pinned = torch.from_numpy(values).pin_memory() if values.nbytes <= 1 << 28 else torch.from_numpy(values)
+                tensor = pinned.to(self.place, non_blocking=True).view(self.dtype)
+            stream.synchronize()
+            return _OnDevice(tensor, self)
+        if may_be_sparse and np.count_nonzero(values[:256]) < SPARSE_DENSITY * values[:256].size:
+            import scipy.sparse as sp
+
+            rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])
+            data = torch.from_numpy(values[rows, columns]).view(self.dtype).float().numpy()
+            return sp.csr_matrix((data, (rows, columns)), values.shape)
+        return values
+
+    def put(self, array: np.ndarray) -> torch.Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.pin_memory().to(self.place, non_blocking=True) if self.is_gpu else tensor
+
+    def features(self, *parts: Any) -> Any:
+        """Batches of held rows, end to end: a tensor, or a SciPy matrix if all are sparse."""
+        if all(hasattr(part, "tocsr") for part in parts):
+            import scipy.sparse as sp
+
+            return parts[0] if len(parts) == 1 else sp.vstack(parts, "csr")
+        tensors = [self._dense(part) for part in parts]
+        return tensors[0] if len(parts) == 1 else torch.cat(tensors)
+
+    def _dense(self, part: Any) -> torch.Tensor:
+        if hasattr(part, "toarray"):
+            return torch.from_numpy(part.toarray()).to(self.dtype)
+        return torch.from_numpy(part).view(self.dtype) if isinstance(part, np.ndarray) else part

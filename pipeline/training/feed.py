@@ -1,0 +1,87 @@
+"""A store's rows as the trainer's batches. Only training nodes' labels ever enter one."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...storage.batches import BatchStream
+from ...storage.labels import NO_SPLIT, TRAIN
+from ..models.metrics import ClassMap
+from .device import Device
+from .objective import Batch
+from .settings import Settings, Task
+
+SCARCE = 0.25  # below this share of labelled rows, more of them join each batch
+EXTRA_ROWS = 256
+EVALUATION_ROWS = 4096
+
+
+class Feed:
+    def __init__(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> None:
+        self.settings, self.task, self.device, self.place = settings, task, device, {"rank": rank, "world": world}
+        store = self.store = task.store
+        self.classes = ClassMap(task.classes, store.classes)
+        task.forget_all_but([*settings.training_sets, *settings.model_sets])
+        rows = store.rows("visible") if settings.two_views else task.train
+        self.rows = len(rows)
+        self.labelled_share = len(task.train) / max(np.count_nonzero(store.split_codes[rows] <= NO_SPLIT), 1)
+        sets, seed = settings.training_sets, settings.seed
+        self.main = self._stream(sets, rows, settings.batch_size, memory * 8 // 10, [seed, 0])
+        self.valid = self._stream(settings.model_sets, task.valid, EVALUATION_ROWS, memory // 10, None)
+        self.extra = None
+        if len(task.train) < SCARCE * len(rows):
+            size = max(EXTRA_ROWS, settings.batch_size // 4)
+            self.extra = self._stream(sets, task.train, size, memory // 10, [seed, 1])
+
+    def _stream(
+        self, sets: Sequence[str], rows: np.ndarray, size: int, memory: int, seed: list[int] | None
+    ) -> BatchStream:
+        def hold(name: str, values: np.ndarray) -> Any:
+            return self.device.hold(values, may_be_sparse=name == "x" and self.settings.hidden > 0)
+
+        options = {"batch_size": size, "memory": memory, "seed": seed, "encode": self.device.encode, "hold": hold}
+        cache = self.task.held.setdefault((self.device, self.settings.hidden > 0), {})
+        return BatchStream(self.store, sets, rows, cache=cache, **options, **self.place)
+
+    def _extras(self, epoch: int) -> Iterator[Any]:
+        if self.extra is None:
+            return itertools.repeat(None)
+        passes = itertools.count(epoch * len(self.main))
+        return itertools.chain.from_iterable(map(self.extra.epoch, passes))
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        put, labels = self.device.put, self.store.labels
+        for step, (own, extra) in enumerate(zip(self.main.epoch(epoch), self._extras(epoch)), epoch * len(self.main)):
+            parts = [own] if extra is None else [own, extra]
+            rows = np.concatenate([part[0] for part in parts])
+            codes = self.store.split_codes[rows]
+            labelled = (codes == TRAIN) & labels.known[rows]
+            truth = self.classes.truth(labels, rows[labelled])
+            truth = truth[:, : len(self.task.classes)] if self.task.multilabel else truth
+            targets = np.zeros((len(rows), *truth.shape[1:]), truth.dtype)
+            targets[labelled] = truth
+            yield Batch(
+                inputs=[self.device.features(*(part[1][name] for part in parts)) for name in self.main.sets],
+                targets=put(targets),
+                labelled=put(labelled),
+                teachable=put(codes[: len(own[0])] <= NO_SPLIT),
+                step=torch.full((), float(step), device=self.device.place),
+                uniform=len(own[0]),
+            )
+
+    def validation(self) -> Iterator[tuple[list[Any], np.ndarray]]:
+        """This rank's validation rows: their inputs and their labels."""
+        for rows, values in self.valid.epoch(0):
+            yield (
+                [self.device.features(values[name]) for name in self.valid.sets],
+                self.classes.truth(self.store.labels, rows),
+            )
+
+    def release(self) -> None:
+        """Let go of the rows in memory, unless the task keeps them for its next run."""
+        del self.main, self.valid, self.extra
+        if not self.task.keeps_rows:
+            self.task.held.clear()

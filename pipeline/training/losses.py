@@ -1,0 +1,85 @@
+"""The label loss, and the estimators of the information that Z and Z_aug share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .network import Weights
+
+# BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
+EPSILON = 1e-8
+NCE_TEMPERATURE = 0.5
+
+
+def row_losses(logits: Tensor, targets: Tensor, multilabel: bool, class_weights: Tensor | None = None) -> Tensor:
+    """Each row's cross-entropy against probabilities. A class's weight falls on its positive rows."""
+    if multilabel:
+        return functional.binary_cross_entropy_with_logits(
+            logits, targets, pos_weight=class_weights, reduction="none"
+        ).mean(1)
+    weighted = targets if class_weights is None else targets * class_weights
+    return -(weighted * logits.log_softmax(1)).sum(1)
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """0 where the mask is empty: a batch may have no label."""
+    return (values * mask).sum() / mask.sum().clamp_min(1)
+
+
+class _Decorrelation(torch.autograd.Function):
+    """alpha ||Z~ - Z~_aug||^2 + beta sum over p != q of (Z~^T Z~)_pq^2, with its gradient in closed form.
+
+    Z~ = U s, where U is Z less its column means and s = (sum of U^2 + n epsilon)^-1/2; likewise Z~_aug = V t.
+    The column statistics are float32. Only the two matrix products take the inputs' precision.
+    """
+
+    @staticmethod
+    def forward(context: Any, z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:
+        u, v = z.to(torch.float32, copy=True), z_aug.to(torch.float32, copy=True)
+        u -= u.mean(0)
+        v -= v.mean(0)
+        scratch = torch.empty_like(u)
+        uu, vv, uv = (torch.mul(a, b, out=scratch).sum(0) for a, b in ((u, u), (v, v), (u, v)))
+        s, t = (uu + len(u) * EPSILON).rsqrt(), (vv + len(u) * EPSILON).rsqrt()
+        uu, vv, uv = uu * s * s, vv * t * t, uv * s * t
+        low = u.to(z.dtype)
+        correlation = ((low.T @ low).float() * s * s[:, None]).fill_diagonal_(0)
+        crossed = correlation.square().sum(0)
+        own = (2 * alpha * (1 - uu + uv) - 4 * beta * crossed) * s * s
+        own_aug = 2 * alpha * (1 - vv + uv) * t * t
+        context.save_for_backward(u, v, low, own, own_aug, -2 * alpha * s * t, 4 * beta * correlation * s * s[:, None])
+        context.scratch = scratch
+        return alpha * (uu + vv - 2 * uv).sum() + beta * crossed.sum()
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        u, v, low, own, own_aug, other, mixing = context.saved_tensors
+        gradient, gradient_aug = (
+            torch.mul(a, outer * weight, out=context.scratch).addcmul_(b, outer * other).to(low.dtype, copy=True)
+            for a, b, weight in ((u, v, own), (v, u, own_aug))
+        )
+        return gradient.addmm_(low, (outer * mixing).to(low.dtype)), gradient_aug, None, None
+
+
+def decorrelation(z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:
+    return _Decorrelation.apply(z, z_aug, alpha, beta)
+
+
+def _standardised(z: Tensor) -> Tensor:
+    z = z.float()
+    return (z - z.mean(0)) * (z.var(0, correction=0) + EPSILON).rsqrt()
+
+
+def info_nce(z: Tensor, z_aug: Tensor) -> Tensor:
+    """Each row has to pick its own other view out of the batch."""
+    u, v = (functional.normalize(_standardised(view)).to(z.dtype) for view in (z, z_aug))
+    return functional.cross_entropy((u @ v.T).float() / NCE_TEMPERATURE, torch.arange(len(u), device=u.device))
+
+
+def mine(z: Tensor, z_aug: Tensor, weights: Weights) -> Tensor:
+    """Less the Donsker-Varadhan bound, with a bilinear critic squashed to keep its exponential in range."""
+    u, v = _standardised(z) @ weights["critic.weight"], _standardised(z_aug)
+    joint, apart = (5 * ((u * other).mean(1) / 5).tanh() for other in (v, v.roll(1, 0)))
+    return apart.exp().mean().log() - joint.mean()

@@ -1,0 +1,123 @@
+"""What each method minimises on one batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import losses
+from .device import Device
+from .network import Masks, Network, Weights, new_layers, new_network
+from .settings import Settings, Task
+
+TEACHER = "teacher."
+TEACHER_DROPOUT = 0.5  # of the student's input dropout: diffusion has averaged the teacher's input already
+# These make one alpha mean about the same for each estimator.
+INFORMATION_SCALE = {"infonce": 500.0, "mine": 100.0}
+
+
+@dataclass
+class Batch:
+    """The first `uniform` rows are the epoch's own. The rest are extra labelled rows, for the label loss alone."""
+
+    inputs: list[Any]
+    targets: Tensor  # classes, or zeros and ones
+    labelled: Tensor
+    teachable: Tensor  # of the uniform rows: neither validation nor test nodes
+    step: Tensor
+    uniform: int
+
+
+def _first(values: Any, count: int) -> Any:
+    return values if values.shape[0] == count else values[:count]
+
+
+class Objective:
+    def __init__(self, settings: Settings, task: Task, device: Device, labelled_share: float, ramp_steps: int) -> None:
+        self.settings, self.task, self.device = settings, task, device
+        self.labelled_share, self.ramp_steps = labelled_share, ramp_steps
+        self.masks = Masks(settings.seed)
+        counts, rows = torch.tensor(task.counts, dtype=torch.float32, device=device.place), len(task.train)
+        self.priors = counts / rows
+        balanced = ((rows - counts) / counts).clamp_min(1) if task.multilabel else rows / (len(counts) * counts)
+        self.class_weights = balanced if settings.class_weights == "balanced" else None
+        self._classes = torch.arange(len(counts), device=device.place)
+
+    def new_weights(self) -> Weights:
+        settings, classes = self.settings, len(self.task.classes)
+        widths = [self.task.store.sets[name] for name in settings.model_sets]
+        weights = new_network(widths, settings.hidden, classes)
+        if settings.method == "distill":
+            weights |= new_network(widths, settings.hidden, classes, TEACHER)
+        if settings.method == "zaug":
+            weights |= new_layers({"own_head": (settings.hidden, classes)})
+        if settings.two_views and settings.information == "mine":
+            weights["critic.weight"] = torch.eye(settings.hidden)
+        return weights
+
+    @staticmethod
+    def is_saved(name: str) -> bool:
+        return name.startswith(("input", "embed.", "head."))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.task.multilabel else logits.softmax(1)
+
+    def _label_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        multilabel, smoothing = self.task.multilabel, self.settings.label_smoothing
+        targets = (batch.targets if multilabel else batch.targets[:, None] == self._classes).float()
+        if smoothing:
+            targets = targets * (1 - smoothing) + smoothing * (self.priors if multilabel else 1 / len(self._classes))
+        return losses.masked_mean(losses.row_losses(logits, targets, multilabel, self.class_weights), batch.labelled)
+
+    def _information(self, z: Tensor, z_aug: Tensor, weights: Weights) -> Tensor:
+        settings = self.settings
+        if settings.information == "decorrelation":
+            return losses.decorrelation(z, z_aug, settings.alpha, settings.beta)
+        bound = losses.info_nce(z, z_aug) if settings.information == "infonce" else losses.mine(z, z_aug, weights)
+        return settings.alpha * INFORMATION_SCALE[settings.information] * bound
+
+    @torch.no_grad()
+    def _soft_labels(self, weights: Weights, batch: Batch) -> Tensor:
+        """The teacher's answers on diffused rows, blended with the student's own, both without dropout."""
+        settings, mixed = self.settings, []
+        for prefix, values, share in zip(
+            ("", TEACHER), batch.inputs, (settings.self_teaching, 1 - settings.self_teaching)
+        ):
+            if share:
+                network = Network(weights, self.device.dtype, prefix=prefix)
+                mixed.append(share * network.logits(network.hidden([_first(values, batch.uniform)])))
+        logits = torch.stack(mixed).sum(0)
+        if self.task.multilabel:
+            return logits.sigmoid()
+        # Pull the answers' class frequencies halfway to the labels', or sharpening lets one class take over.
+        seen = (logits.softmax(1) * batch.teachable[:, None]).sum(0) + self.priors
+        return ((logits + 0.5 * (self.priors / seen).log()) / settings.temperature).softmax(1)
+
+    def loss(self, weights: Weights, batch: Batch) -> Tensor:
+        settings, count = self.settings, batch.uniform
+        network = Network(weights, self.device.dtype, self.masks, settings.dropout)
+        if not settings.two_views:
+            return self._label_loss(network.logits(network.hidden(batch.inputs, settings.input_dropout)), batch)
+        hidden = network.hidden(batch.inputs[:1], settings.input_dropout)
+        if settings.method == "distill":
+            other = Network(weights, self.device.dtype, self.masks, settings.dropout, TEACHER)
+            hidden_aug = other.hidden(batch.inputs[1:], TEACHER_DROPOUT * settings.input_dropout)
+            logits = network.logits(hidden)
+            taught = losses.row_losses(logits[:count], self._soft_labels(weights, batch), self.task.multilabel)
+            ramp = (batch.step / self.ramp_steps).clamp_max(1)
+            loss = self.labelled_share * self._label_loss(logits, batch)
+            loss = loss + 0.5 * self._label_loss(other.logits(hidden_aug), batch)
+            loss = loss + settings.soft_weight * ramp * losses.masked_mean(taught, batch.teachable)
+        elif settings.method == "zaug":
+            other, hidden_aug = network, network.hidden(batch.inputs[1:])
+            loss = self._label_loss(network.logits(hidden, "own_head"), batch)
+            loss = loss + self._label_loss(network.logits(hidden_aug, frozen=True), batch)
+        else:
+            other, hidden_aug = network, network.hidden([_first(batch.inputs[1], count)])
+            loss = self._label_loss(network.logits(hidden), batch)
+        if count < 2 or not (settings.alpha or settings.beta):
+            return loss
+        return loss + self._information(
+            network.embed(_first(hidden, count)), other.embed(_first(hidden_aug, count)), weights
+        )

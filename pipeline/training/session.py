@@ -1,0 +1,124 @@
+"""One process's part in training: fit, checkpoint, and turn the best weights into a scored model."""
+
+import time
+from dataclasses import asdict, dataclass
+
+import torch
+
+from ...storage import model_file
+from ...storage.errors import ResourceError, StoreError
+from ...storage.location import Location
+from ...storage.manifest import Json
+from .. import machine
+from ..models.model import Model
+from ..models.scoring import describe, diffusion_record, store_outcome
+from ..options import TrainingResources, show_size
+from ..progress import log
+from .device import Device
+from .loop import Trainer
+from .settings import Settings, Task
+
+IMPORTS = 450 << 20
+NODE_BYTES = 40
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    file: Location
+    fingerprint: str
+
+
+def _stream_budget(settings: Settings, task: Task, device: Device, memory: str | None) -> int:
+    """What is left for rows, once the program, the per-node arrays, the weights and a step have theirs."""
+    store, budget = task.store, machine.memory_budget(memory)
+    width = sum(store.sets[name] for name in settings.training_sets)
+    step = 40 * (width + settings.hidden) * settings.hidden + settings.batch_size * (16 * width + 64 * settings.hidden)
+    fixed = IMPORTS + NODE_BYTES * len(store) + 2 * store.labels.values.nbytes + step
+    if budget < (needed := fixed + (96 << 20)):
+        raise ResourceError(
+            f"Training needs {show_size(needed)} of memory, and has {show_size(budget)}. Raise --memory."
+        )
+    return min(budget - fixed, torch.cuda.mem_get_info()[1] // 2) if device.is_gpu else budget - fixed
+
+
+def _resume(trainer: Trainer, checkpoint: Checkpoint) -> None:
+    try:
+        description, arrays = model_file.load(checkpoint.file, "checkpoint")
+    except StoreError:
+        description = {}
+    if description.get("fingerprint") == checkpoint.fingerprint:
+        trainer.restore(description["history"], arrays)
+        log.info(f"Resuming after epoch {len(trainer.history)}.")
+    else:
+        log.warning(f"{checkpoint.file} is damaged or is from other settings, so training starts afresh.")
+
+
+def _scored_model(trainer: Trainer, score_test: bool) -> Model:
+    settings, task, store = trainer.settings, trainer.task, trainer.task.store
+    description: Json = {
+        "options": asdict(settings),
+        "classes": task.classes,
+        "priors": (task.counts / len(task.train)).tolist(),
+        **asdict(task.decider),
+        "sets": settings.model_sets,
+        "diffusion": diffusion_record(store, settings.model_sets),
+        "transforms": store.manifest.transforms,
+        "columns": store.label_details["columns"],
+        "store": store.manifest.fingerprint,
+        "history": trainer.history,
+    }
+    model = Model(description, {name: weight.cpu().numpy() for name, weight in trainer.best.items()})
+    seconds = sum(epoch["seconds"] for epoch in trainer.history)
+    result: Json = {
+        "method": settings.method,
+        "source": store.manifest.source,
+        "setting": store.setting,
+        "metric": settings.metric,
+        "valid": None,
+        "test": None,
+        "baseline": None,
+        "epochs": len(trainer.history),
+        "best_epoch": trainer.best_epoch + 1,
+        "seconds": seconds,
+        "rows_per_second": trainer.feed.rows * len(trainer.history) / seconds,
+        "device": f"{trainer.device.place.type}, {str(trainer.device.dtype).removeprefix('torch.')}",
+    }
+    if len(task.valid):
+        outcome, _ = store_outcome(model, store, task.valid, settings.metric)
+        if task.fits_thresholds(settings.metric):
+            model.decider = outcome.fit_thresholds(task.decider, settings.metric)
+            description["thresholds"] = list(model.decider.thresholds)
+        result["valid"] = outcome.score(settings.metric, model.decider)
+    if score_test and len(rows := store.labelled_rows("test")):
+        degrees = store.column("degree").to_numpy()[rows]
+        report = describe(model, *store_outcome(model, store, rows, settings.metric), settings.metric, degrees)
+        result |= {"test": report.pop("score"), "test_nodes": report.pop("nodes"), **report}
+    description["result"] = result
+    return model
+
+
+def fit(
+    settings: Settings,
+    task: Task,
+    resources: TrainingResources,
+    checkpoint: Checkpoint | None = None,
+    score_test: bool = True,
+    rank: int = 0,
+) -> Model:
+    device = Device.choose(resources.device, settings.precision)
+    memory = _stream_budget(settings, task, device, resources.memory)
+    with torch.random.fork_rng([device.place] if device.is_gpu else []), torch.enable_grad():
+        trainer = Trainer(settings, task, device, memory, rank, resources.workers)
+        if checkpoint and checkpoint.file.is_file():
+            _resume(trainer, checkpoint)
+        saved = time.monotonic()
+
+        def save() -> None:
+            nonlocal saved
+            if checkpoint and rank == 0 and time.monotonic() - saved >= resources.checkpoint_seconds:
+                trainer.save(checkpoint.file, checkpoint.fingerprint)
+                saved = time.monotonic()
+
+        trainer.fit(save)
+    trainer.feed.release()
+    return _scored_model(trainer, score_test and rank == 0)

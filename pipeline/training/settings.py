@@ -1,0 +1,173 @@
+"""Each method's defaults, and the settings that follow from a store. No default depends on a dataset's name."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from ...storage.errors import InputError
+from ...storage.store import FeatureStore
+from ..models.metrics import Decider, default_metric
+from ..options import Training
+
+_MLP = {
+    "hidden": 512,
+    "learning_rate": 1e-3,
+    "weight_decay": 1e-4,
+    "shrinkage": 0.0,
+    "dropout": 0.1,
+    "input_dropout": 0.0,
+    "label_smoothing": 0.0,
+    "averaging": 0.0,
+    "alpha": 0.0,
+    "beta": 0.0,
+    "soft_weight": 0.0,
+    "temperature": 1.0,
+    "self_teaching": 0.0,
+}
+_INFOMLP = {**_MLP, "alpha": 2e-3, "beta": 3e-6}
+_LINEAR = {**_MLP, "hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "mlp": _MLP,
+    "infomlp": _INFOMLP,
+    "zaug": _INFOMLP,
+    "distill": {
+        **_MLP,
+        "learning_rate": 5e-3,
+        "weight_decay": 0.0,
+        "shrinkage": 0.5,
+        "dropout": 0.4,
+        "input_dropout": 0.6,
+        "label_smoothing": 0.1,
+        "averaging": 0.99,
+        "alpha": 1e-3,
+        "beta": 1e-5,
+        "soft_weight": 0.6,
+        "temperature": 0.45,
+        "self_teaching": 0.3,
+    },
+    "sgc": _LINEAR,
+    "gpca": {**_LINEAR, "weight_decay": 5e-4},
+    "sign": {**_MLP, "dropout": 0.5},
+}
+GRAPH_FREE = ("infomlp", "distill", "mlp")
+TWO_VIEWS = ("infomlp", "distill", "zaug")
+MAX_STEPS = 2000
+PATIENCE_STEPS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`Training` with every default filled in."""
+
+    method: str
+    epochs: int
+    patience: int
+    batch_size: int
+    hidden: int
+    learning_rate: float
+    weight_decay: float
+    shrinkage: float
+    dropout: float
+    input_dropout: float
+    label_smoothing: float
+    averaging: float
+    alpha: float
+    beta: float
+    information: str
+    soft_weight: float
+    temperature: float
+    self_teaching: float
+    sets: tuple[str, ...]
+    label_set: str | None
+    metric: str
+    class_weights: str
+    precision: str
+    seed: int
+
+    @property
+    def two_views(self) -> bool:
+        return self.method in TWO_VIEWS and (self.method != "infomlp" or self.alpha > 0 or self.beta > 0)
+
+    @property
+    def training_sets(self) -> list[str]:
+        if self.method not in (*GRAPH_FREE, "zaug"):
+            return list(self.sets)
+        return ["x", *self.sets] if self.two_views else ["x"]
+
+    @property
+    def model_sets(self) -> list[str]:
+        return ["x"] if self.method in GRAPH_FREE else list(self.sets)
+
+
+class Task:
+    """What is to be learnt. A model's classes are those that its training nodes have, so no test label shapes it."""
+
+    def __init__(self, store: FeatureStore, keeps_rows: bool = False) -> None:
+        self.keeps_rows = keeps_rows
+        self.held: dict[Any, dict[Any, Any]] = {}
+        self.store, self.multilabel = store, store.labels.multilabel
+        self.train, self.valid = store.labelled_rows("train"), store.labelled_rows("valid")
+        if not len(self.train):
+            raise InputError(
+                f"{store.root} has no labelled training node. Preprocess with labels, or see `infomlp add labels`."
+            )
+        counts = store.labels.counts(self.train)
+        self.counts = counts[counts > 0]
+        self.classes = [name for name, count in zip(store.classes, counts) if count]
+        if len(self.classes) < (1 if self.multilabel else 2):
+            raise InputError(
+                f"The training nodes of {store.root} have only the classes {self.classes}. Label at least two."
+            )
+        binary = len(self.classes) == 2 and not self.multilabel
+        self.decider = Decider(self.multilabel, int(self.counts[1] <= self.counts[0]) if binary else None)
+        self.published: str | None = store.label_details["metric"]
+
+    def forget_all_but(self, sets: list[str]) -> None:
+        for cache in self.held.values():
+            for key in [key for key in cache if key[0] not in sets]:
+                del cache[key]
+
+    def fits_thresholds(self, metric: str) -> bool:
+        """A benchmark's published accuracy or F1 is taken at 0.5."""
+        return metric != self.published or metric == "roc-auc"
+
+
+def _default_sets(method: str, store: FeatureStore) -> tuple[str, ...]:
+    hops = sorted(
+        (name for name in store.sets if store.feature_table(name).details["kind"] == "hop"), key=lambda n: int(n[4:])
+    )
+    by_method = {"mlp": [], "sgc": hops[-1:] or ["x_aug"], "sign": ["x", *(hops or ["x_aug"])], "gpca": ["gpca"]}
+    return tuple(by_method.get(method, ["x_aug"]))
+
+
+def _check(settings: Settings, store: FeatureStore) -> None:
+    tables = [store.feature_table(name) for name in settings.sets]
+    if settings.method in TWO_VIEWS:
+        if [table.width for table in tables] != [store.manifest.features]:
+            raise InputError(
+                f"--method {settings.method} takes one diffused set as wide as x, not {', '.join(settings.sets)}."
+            )
+        if not settings.hidden:
+            raise InputError(f"--method {settings.method} needs a hidden layer. Give --hidden 1 or more.")
+    if settings.label_set and any(table.details.get("beta") for table in tables):
+        raise InputError(
+            "That GPCA set was made with the store's own training labels, which would leak into another split."
+        )
+
+
+def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
+    store = task.store
+    given = {name: value for name, value in options.as_dict().items() if value is not None}
+    values = {**DEFAULTS[options.method], "label_set": None, **given}
+    values["sets"] = options.sets or _default_sets(options.method, store)
+    values.setdefault("metric", task.published or default_metric(task.counts, task.multilabel))
+    two_views = options.method in TWO_VIEWS
+    rows = -(-len(store.rows("visible") if two_views else task.train) // workers)
+    values.setdefault("batch_size", int(np.clip(min(-(-rows // 4), max(1024, rows // 32)), 256, 4096)))
+    steps = -(-rows // values["batch_size"])
+    values.setdefault("epochs", int(np.clip(MAX_STEPS // steps, 20, 500)))
+    values.setdefault("patience", int(np.clip(PATIENCE_STEPS // steps, 4, 100)))
+    settings = Settings(**{declared.name: values[declared.name] for declared in fields(Settings)})
+    _check(settings, store)
+    return settings
