@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from .adding import add as add
     from .comparison import compare as compare
     from .demonstration import demo as demo
+    from .inspection import info as info
     from .models.export import export as export
     from .models.model import load_model as load_model
     from .prediction import evaluate as evaluate
     from .prediction import predict as predict
-    from .inspection import info as info
     from .preprocessing import preprocess as preprocess
     from .reporting import report as report
     from .training.job import train as train

@@ -32,6 +32,10 @@ class Input:
 
 def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
     reader, marker, _ = layouts.recognise(layouts.unpack(location, scratch) if layouts.is_zip(location) else location)
+    if hasattr(reader, "as_tables"):
+        from .sources.tables import graph
+
+        return graph.read(reader.as_tables(marker), options, runner)
     return reader.read(marker, options.split_index)
 
 

@@ -12,7 +12,7 @@ from ..options import show_size
 from . import download
 from .arrays import parsing
 
-# The file that gives each layout away. Each module has `files(marker)` and `read(marker, split_index)`.
+# The file that gives each layout away. Its module has `files`, and either `read` or `as_tables`.
 MARKERS = {
     "reddit_data.npz": "reddit",
     "adj_full.npz": "graphsaint",

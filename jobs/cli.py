@@ -1,0 +1,22 @@
+"""The `infomlp` command."""
+
+from infomlp.jobs.add import add
+from infomlp.jobs.command import run
+from infomlp.jobs.compare import compare
+from infomlp.jobs.demo import demo
+from infomlp.jobs.evaluate import evaluate
+from infomlp.jobs.export import export
+from infomlp.jobs.info import info
+from infomlp.jobs.predict import predict
+from infomlp.jobs.preprocess import preprocess
+from infomlp.jobs.report import report
+from infomlp.jobs.train import train
+from infomlp.jobs.tune import tune
+
+
+def main() -> None:
+    run(demo, preprocess, train, predict, evaluate, info, add, export, tune, compare, report)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""`infomlp compare`, or `python jobs/compare.py`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from infomlp import pipeline
+from infomlp.jobs import text
+from infomlp.jobs.command import Store, command, run
+from infomlp.pipeline.options import Resources, Training
+
+
+@command(Training, Resources, show=text.comparison, without=("method", "ray", "overwrite"))
+def compare(
+    store: Store,
+    methods: Annotated[str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sign.")] = "",
+    seeds: Annotated[int, Option(help="Runs of each method.")] = 3,
+    config: Annotated[list[str] | None, Option(help="A file from `tune`, for its own method. May be repeated.")] = None,
+    **options: Any,
+) -> Any:
+    """Train several methods over several seeds, and compare their test scores."""
+    return pipeline.compare(store, methods=methods, seeds=seeds, configs=config or (), **options)
+
+
+if __name__ == "__main__":
+    run(compare)

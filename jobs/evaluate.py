@@ -1,0 +1,26 @@
+"""`infomlp evaluate`, or `python jobs/evaluate.py`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from infomlp import pipeline
+from infomlp.jobs import text
+from infomlp.jobs.command import Input, ModelFile, command, run
+from infomlp.pipeline.options import Metric, NodeTable, choices
+
+
+@command(NodeTable, show=text.evaluation)
+def evaluate(
+    model: ModelFile,
+    input: Input,
+    metric: Annotated[str | None, Option(help="Default: the model's own.", metavar="|".join(choices(Metric)))] = None,
+    split: Annotated[str | None, Option(help="Of a store: train, valid, test (the default) or all.")] = None,
+    **options: Any,
+) -> Any:
+    """Score a model on labelled nodes."""
+    return pipeline.evaluate(model, input, metric=metric, split=split, **options)
+
+
+if __name__ == "__main__":
+    run(evaluate)

@@ -1,0 +1,30 @@
+"""`infomlp predict`, or `python jobs/predict.py`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from infomlp import pipeline
+from infomlp.jobs import text
+from infomlp.jobs.command import Input, ModelFile, Overwrite, command, run
+from infomlp.pipeline.options import NodeTable
+
+
+@command(NodeTable, show=text.written, without=("labels", "label_separator", "missing_label", "keep"))
+def predict(
+    model: ModelFile,
+    input: Input,
+    out: Annotated[str, Option(help="A .parquet or .csv file.")],
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    embeddings: Annotated[bool, Option("--embeddings", help="Add the embeddings Z.")] = False,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> Any:
+    """Classify nodes from their features alone."""
+    return pipeline.predict(
+        model, input, out, probabilities=probabilities, embeddings=embeddings, overwrite=overwrite, **options
+    )
+
+
+if __name__ == "__main__":
+    run(predict)
