@@ -169,7 +169,7 @@ class Assembly:
             without = np.sort(keys_of(*sample.pairs[:, : sample.pairs.shape[1] // 2]))
         elif options.k is not None:
             outputs = list(self._sets(options.k).values())
-        elif not options.keep_hops and self.plan.keeps_every_depth(self.edges.count, self.steps.work.free_bytes()):
+        elif not options.keep_hops and self.plan.keeps_every_depth(self.steps.work.free_bytes()):
             outputs += [aug_output(options, depth) for depth in depths[1:]]
         gains = aug_gains(options, options.max_k)
         groups = self.builder.run_pass("sweep", self.builder.sections[0], outputs, sample, without, gains=gains)

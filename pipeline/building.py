@@ -113,7 +113,8 @@ class Builder:
         **recipe: Any,
     ) -> list[Json]:
         runner = self.steps.runner
-        slots = 1 if self.gpu else runner.panel_slots(self.plan.panel_slots(self.edges().count, runner.machines))
+        fit = self.plan.panel_slots(self.edges().count, runner.machines)
+        slots = 1 if self.gpu else runner.panel_slots(fit, self.plan.size.is_dense)
 
         def calls() -> list[Any]:
             job = Pass(

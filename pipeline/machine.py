@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ..storage.errors import ResourceError
 from .options import parse_size
 
 DEFAULT_SHARE = 0.6
@@ -32,6 +33,13 @@ def memory_budget(memory: str | None) -> int:
         return parse_size(memory)
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return int(DEFAULT_SHARE * min([physical, *_limit("memory.max", "memory/memory.limit_in_bytes")]))
+
+
+def require_gpu() -> None:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
 
 
 def release_memory() -> None:

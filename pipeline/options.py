@@ -258,7 +258,6 @@ class Training(Options):
     hidden: int | None = option(None, "The width of the hidden layers.", 0, 65_536)
     learning_rate: float | None = option(None, "Adam's step size.", 0)
     weight_decay: float | None = option(None, "The L2 penalty.", 0)
-    shrinkage: float | None = option(None, "Weight decay that bypasses Adam's scaling, as in AdamW.", 0)
     dropout: float | None = option(None, "Dropout on the hidden layer.", 0, 0.95)
     input_dropout: float | None = option(None, "Dropout on the features.", 0, 0.95)
     label_smoothing: float | None = option(None, "The share of each label that is spread over all classes.", 0, 0.9)
@@ -270,7 +269,6 @@ class Training(Options):
     )
     soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
     temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
-    self_teaching: float | None = option(None, "distill: the student's own share in those labels.", 0, 1)
     sets: tuple[str, ...] = option((), "The diffused feature sets to use. Default: the method's own.")
     label_set: str | None = option(None, "Labels and splits from `add labels`, in place of the store's own.")
     metric: Metric | None = option(

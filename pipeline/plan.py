@@ -35,6 +35,10 @@ class Size:
     stored: float = 2  # the new feature sets, in float32 copies of the features
     sets: int = 2
 
+    @property
+    def is_dense(self) -> bool:
+        return self.edges >= 100 * self.nodes
+
     def graph_bytes(self, edges: int) -> int:
         return edges * (1 if self.directed else 2) * (8 if self.weighted else 4)
 
@@ -46,7 +50,9 @@ class Plan:
         self.size, self.memory, self.cores = size, memory, cores
         self.resident = IMPORTS + size.held + NODE_BYTES * size.nodes
         self.needed = self.resident + max(TASK + 16 * size.nodes, self._panel(WIDTHS[-1]) + SMALLEST_BLOCK)
-        widths = [width for width in WIDTHS if width < 2 * size.features or width == WIDTHS[-1]]
+        # A dense graph reads each row many times, so more of a narrower panel in the cache pays.
+        widest = min(2 * size.features - 1, 32 if size.is_dense else 64)
+        widths = [width for width in WIDTHS if width <= widest or width == WIDTHS[-1]]
         graph = size.graph_bytes(size.edges)
         # A narrower panel costs less than reading the graph again for each hop, down to 16 columns.
         beside_graph = [w for w in widths if self._panel(w) + graph <= self.spare and w >= min(16, widths[0])]
@@ -99,9 +105,9 @@ class Plan:
         peak = self.copy_bytes + max(edges, diffusing) + 3 * self.size.edges + self.size.sets * self.size.held
         return max(peak, self.store_bytes)
 
-    def keeps_every_depth(self, edges: int, free: float) -> bool:
+    def keeps_every_depth(self, free: float) -> bool:
         """Whether to save each X_aug(K) during the sweep. On a dense graph that costs less than diffusing again."""
-        return 2 * edges >= 128 * self.size.nodes and 2 * (self.disk_bytes + self.size.depth * self.copy_bytes) < free
+        return self.size.is_dense and 2 * (self.disk_bytes + self.size.depth * self.copy_bytes) < free
 
     def check(self, out: Location, already: int = 0) -> None:
         if self.needed > self.memory:

@@ -38,9 +38,12 @@ class Runner:
         self.cores = machine.cores()
         self.memory = machine.memory_budget(resources.memory)
 
-    def panel_slots(self, most: int) -> int:
-        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them."""
-        return min(most, max(2, self.cores // 4))
+    def panel_slots(self, most: int, dense: bool) -> int:
+        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them.
+
+        On a dense graph hops are nearly all the work, and one panel has the cache to itself.
+        """
+        return min(most, max(1 if dense else 2, self.cores // 4))
 
     def threads(self, slots: int) -> int:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
@@ -83,6 +86,8 @@ def ray_address(resources: Resources) -> str | None:
 @contextmanager
 def open_runner(resources: Resources) -> Iterator[Runner]:
     if (address := ray_address(resources)) is None:
+        if resources.device == "cuda":
+            machine.require_gpu()
         yield Runner(resources)
         return
     from .ray_runner import RayRunner, connected

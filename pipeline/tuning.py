@@ -19,32 +19,27 @@ from .training.job import training_options
 from .training.settings import TWO_VIEWS, Settings, Task, resolve
 
 # A tuple is (lowest, highest, on a log scale); a list is a set of choices.
-_COMMON: Json = {
-    "learning_rate": (5e-4, 1e-2, True),
-    "input_dropout": (0.0, 0.85, False),
-    "label_smoothing": [0.0, 0.1, 0.3],
+_LINEAR: Json = {
+    "learning_rate": (1e-3, 0.3, True),
+    "weight_decay": (1e-6, 0.1, True),
+    "input_dropout": (0.0, 0.8, False),
 }
 _MLP: Json = {
-    **_COMMON,
-    "shrinkage": (0.01, 5.0, True),
-    "weight_decay": [0.0, 1e-5, 1e-4, 5e-4],
+    **_LINEAR,
+    "learning_rate": (6e-4, 8e-3, True),
+    "weight_decay": (2e-7, 2e-3, True),
     "dropout": (0.0, 0.8, False),
-    "hidden": [256, 512, 1024],
+    "label_smoothing": [0.0, 0.1, 0.3],
     "averaging": [0.0, 0.95, 0.99],
+    "hidden": [512, 1024],
 }
-_INFOMLP: Json = {**_MLP, "alpha": (1e-5, 2e-2, True), "beta": (1e-7, 3e-4, True)}
-_LINEAR: Json = {**_COMMON, "learning_rate": (1e-3, 0.3, True), "weight_decay": (1e-6, 0.1, True)}
+_INFOMLP: Json = {**_MLP, "alpha": (2e-4, 2e-2, True), "beta": (1e-6, 1e-3, True)}
 SPACES: dict[str, Json] = {
     "mlp": _MLP,
     "sign": _MLP,
     "infomlp": _INFOMLP,
     "zaug": _INFOMLP,
-    "distill": {
-        **_INFOMLP,
-        "soft_weight": (0.05, 3.0, True),
-        "temperature": (0.25, 1.5, True),
-        "self_teaching": [0.0, 0.3, 0.5],
-    },
+    "distill": {**_INFOMLP, "soft_weight": (0.1, 3.0, True), "temperature": (0.2, 1.2, True)},
     "sgc": _LINEAR,
     "gpca": _LINEAR,
 }

@@ -1,68 +1,87 @@
-"""The engine on a GPU, through torch."""
+"""The engine on a GPU: torch tensors, and one kernel in Triton, which comes with torch's CUDA builds."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from torch.nn.functional import embedding_bag
+import triton
+import triton.language as tl
 
-from ...storage.errors import ResourceError
 from ..graph.operator import Operator
 from .engine import Engine
-from .kernels import BLOCK, new_panel
+from .kernels import BLOCK
+
+ROWS = 2  # for each program, one to a warp
+NEIGHBOURS = 4  # loaded at once for each row
 
 
-class _Block:
-    """Rows cut into bags of at most `BLOCK` neighbours, which balances the work and keeps a hub's sum exact."""
+@triton.jit(do_not_specialize=["first", "last", "base"])
+def _hop(  # type: ignore[no-untyped-def]
+    first, last, base, indptr, indices, weights, loop, before, after, gain, source, target, total,
+    WIDTH: tl.constexpr, ROWS: tl.constexpr, NEIGHBOURS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    """As `kernels.hop`, with the same float32 blocks added in float64."""
+    rows = first + tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    live, columns = rows < last, tl.arange(0, WIDTH)
+    start = tl.load(indptr + rows, live, 0)
+    count = (tl.load(indptr + rows + 1, live, 0) - start).to(tl.int32)
+    own, longest = rows[:, None] * WIDTH + columns[None, :], tl.max(count)
+    wide = (loop * tl.load(source + own, live[:, None], 0.0)).to(tl.float64)
+    for block in range(0, longest, BLOCK * NEIGHBOURS):
+        sums = tl.zeros((ROWS, NEIGHBOURS, WIDTH), tl.float32)
+        for step in range(block, tl.minimum(block + BLOCK * NEIGHBOURS, longest), NEIGHBOURS):
+            places = step + tl.arange(0, NEIGHBOURS)[None, :]
+            present, entries = places < count[:, None], (start - base)[:, None] + places
+            others = tl.load(indices + entries, present, 0).to(tl.int64)
+            values = tl.load(source + others[:, :, None] * WIDTH + columns[None, None, :], present[:, :, None], 0.0)
+            if weights is not None:
+                values *= tl.load(weights + entries, present, 0.0)[:, :, None]
+            sums += values
+        wide += tl.sum(sums, 1).to(tl.float64)
+    result = wide.to(tl.float32) * tl.load(after + rows, live, 0.0)[:, None]
+    tl.store(target + own, result * tl.load(before + rows, live, 0.0)[:, None], live[:, None])
+    if gain != 0:
+        tl.store(total + own, tl.load(total + own, live[:, None], 0.0) + gain * result, live[:, None])
 
-    def __init__(self, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, device: str) -> None:
-        bags = np.maximum(1, -(-np.diff(indptr) // BLOCK))
-        firsts = np.cumsum(bags) - bags
-        owners = np.repeat(np.arange(len(bags)), bags)
-        offsets = indptr[owners] - indptr[0] + BLOCK * (np.arange(len(owners)) - firsts[owners])
-        self.indices, self.offsets = torch.tensor(indices, device=device), torch.tensor(offsets, device=device).int()
-        self.weights = None if weights is None else torch.tensor(weights, device=device)
-        self.bags = torch.tensor(bags, device=device) if len(owners) > len(bags) else None
 
-    def gather(self, source: torch.Tensor) -> torch.Tensor:
-        sums = embedding_bag(self.indices, source, self.offsets, mode="sum", per_sample_weights=self.weights)
-        if self.bags is None:
-            return sums
-        return torch.segment_reduce(sums.double(), "sum", lengths=self.bags, unsafe=True).float()
+def _upload(array: np.ndarray | None) -> torch.Tensor | None:
+    return None if array is None else torch.tensor(array, device="cuda")
 
 
 class GpuEngine(Engine):
-    def __init__(self, operator: Operator, width: int, device: str = "cuda") -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
-        self.operator, self.width, self.device = operator, width, device
-        self._host = torch.from_numpy(new_panel(operator.nodes, width))
-        if device == "cuda":
-            self._host = self._host.pin_memory()
-        self._blocks = [
-            _Block(operator.indptr[a : b + 1], *entries, device) for a, b, *entries in operator.each_block()
-        ]
-        self._before, self._after = (torch.tensor(s, device=device)[:, None] for s in (operator.before, operator.after))
+    """The graph and three panels stay on the device. A depth's total is copied back only when it is asked for."""
+
+    def __init__(self, operator: Operator, width: int) -> None:
+        self.operator, self.width = operator, width
+        self._host = torch.empty((operator.nodes, width), pin_memory=True)
+        self._panels = [torch.empty_like(self._host, device="cuda") for _ in range(3)]
+        self._blocks = [(first, last, *map(_upload, entries)) for first, last, *entries in operator.each_block()]
+        self._indptr, self._before, self._after = (
+            torch.tensor(array, device="cuda") for array in (operator.indptr, operator.before, operator.after)
+        )
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
-        fill(self._host.numpy())
-        self._hop = self._sum = self._host.to(self.device, copy=True)
-        yield 0
-        self._sum = self._hop * gains[0]
-        for depth, gain in enumerate(gains[1:], 1):
-            self._step(gain)
-            yield depth
+        def fill_device(_: np.ndarray) -> None:
+            fill(self._host.numpy())
+            self._panels[2].copy_(self._host)
+
+        self._total = self._host.numpy()
+        return super().run(fill_device, gains)
+
+    def _start(self, gain: float) -> None:
+        torch.mul(self._panels[2], self._before[:, None], out=self._panels[0])
+        self._panels[2] *= gain
 
     def _step(self, gain: float) -> None:
-        source = self._hop * self._before
-        sums = [block.gather(source) for block in self._blocks]
-        self._hop = (
-            (sums[0] if len(sums) == 1 else torch.cat(sums)).add_(source, alpha=self.operator.loop).mul_(self._after)
-        )
-        self._sum.add_(self._hop, alpha=gain)
+        scales = (self.operator.loop, self._before, self._after, float(gain))
+        for first, last, *entries in self._blocks:
+            arguments = (first, last, int(self.operator.indptr[first]), self._indptr, *entries, *scales, *self._panels)
+            _hop[(triton.cdiv(last - first, ROWS),)](*arguments, self.width, ROWS, NEIGHBOURS, BLOCK, num_warps=ROWS)
+        self._panels[:2] = self._panels[1::-1]
 
     def total(self) -> np.ndarray:
-        return self._host.copy_(self._sum).numpy()
+        return self._host.copy_(self._panels[2]).numpy()
 
     def hop(self, places: np.ndarray) -> np.ndarray:
-        return self._hop[torch.tensor(places, device=self.device)].cpu().numpy()
+        rows = torch.tensor(places, device="cuda")
+        return (self._panels[0][rows] / self._before[rows, None]).cpu().numpy()

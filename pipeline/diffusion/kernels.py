@@ -9,7 +9,8 @@ from .lanes import CACHE_LINE, add, convert, dot, load, prefetch, scale, store, 
 
 # A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.
 BLOCK = 256
-AHEAD = 16
+AHEAD = 16  # pairs
+AHEAD_VALUES = 4096  # a hop waits on memory unless rows are asked for about 16 KB early
 
 
 def new_panel(rows: int, width: int) -> np.ndarray:
@@ -26,8 +27,9 @@ def lanes_of(panel: np.ndarray) -> tuple[bool, ...]:
 @njit(nogil=True, cache=True)
 def _gather(source: np.ndarray, indices: np.ndarray, weights: Any, start: int, stop: int, lanes: Any) -> Any:
     result, last = zero(lanes), np.uint64(len(indices) - 1)
+    ahead = np.uint64(min(AHEAD_VALUES // len(lanes), 128))
     for entry in range(np.uint64(start), np.uint64(stop)):
-        prefetch(source, indices[min(entry + np.uint64(AHEAD), last)], lanes)
+        prefetch(source, indices[min(entry + ahead, last)], lanes)
         row = load(source, indices[entry], lanes)
         result = add(result, row if weights is None else scale(row, weights[entry]))
     return result

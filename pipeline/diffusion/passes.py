@@ -12,7 +12,7 @@ from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
-from .. import progress
+from .. import machine, progress
 from ..graph.operator import Operator
 from ..staging import Staged
 from ..steps import array_file, read_array, shard_result
@@ -87,6 +87,7 @@ def _fill(job: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> Non
 def diffuse_group(job: Pass, operator: Operator, firsts: Sequence[int], sample: Any = None) -> Json:
     """Diffuse the panels that start at the columns `firsts`. With a sample, also fold each depth into its sums."""
     if job.gpu and not job.labels:
+        machine.require_gpu()
         from .gpu import GpuEngine
 
         engine: Engine = GpuEngine(operator, job.width)

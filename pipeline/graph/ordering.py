@@ -6,7 +6,7 @@ from numba import njit
 from ..hashing import mix
 
 NEIGHBOURS = 16
-ROUNDS = 6
+ROUNDS = 4
 
 
 @njit(nogil=True, cache=True)
@@ -23,29 +23,34 @@ def sample_neighbours(sample: np.ndarray, seen: np.ndarray, rows: np.ndarray, ot
 
 
 @njit(nogil=True, cache=True)
-def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray) -> None:
+def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> None:
     """One round of label propagation: each node takes the commonest label in its sample."""
     found = np.empty(NEIGHBOURS, np.int32)
     for row in range(len(labels)):
         count = min(seen[row], NEIGHBOURS)
         for slot in range(NEIGHBOURS):
             found[slot] = labels[sample[row, slot]] if slot < count else -1
-        best = 0
+        best, chosen = -np.inf, labels[row]
         for slot in range(count):
             votes = np.int32(0)
             for other in range(NEIGHBOURS):
                 votes += np.int32(found[other] == found[slot])
-            # Ties go to the neighbour with the most edges, which speeds agreement.
-            best = max(best, np.int64(votes) << 56 | np.int64(min(seen[found[slot]], 0xFFFFFF)) << 32 | found[slot])
-        if count:
-            labels[row] = best & 0xFFFFFFFF
+            # Ties go to the larger group, which speeds agreement. The votes that its size would get by chance count
+            # against it, which stops one label from taking the whole graph.
+            size = sizes[found[slot]]
+            score = votes + min(size, 1000) / 2000 - size * (4 * count / len(labels))
+            if score > best:
+                best, chosen = score, found[slot]
+        sizes[labels[row]] -= 1
+        sizes[chosen] += 1
+        labels[row] = chosen
 
 
 def community_order(sample: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """The store row to put at each place."""
-    labels = np.arange(len(seen), dtype=np.int32)
+    labels, sizes = np.arange(len(seen), dtype=np.int32), np.ones(len(seen), np.int32)
     for _ in range(ROUNDS):
-        _propagate(sample, seen, labels)
+        _propagate(sample, seen, labels, sizes)
     keys = labels.astype(np.int64) << 32 | np.arange(len(seen))
     keys.sort()
     return keys.astype(np.int32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...storage.errors import ResourceError
+from ..machine import require_gpu
 
 SPARSE_DENSITY = 0.03
 
@@ -35,8 +35,8 @@ class Device:
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Device":
-        if device == "cuda" and not torch.cuda.is_available():
-            raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
+        if device == "cuda":
+            require_gpu()
         on_gpu = device != "cpu" and torch.cuda.is_available()
         place = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
         low = precision == "bf16" or (precision == "auto" and _has_bf16(place))

@@ -60,6 +60,8 @@ def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **o
     refuse_unknown(options, Training, TrainingResources)
     file, task = new_file(out, overwrite=True), Task(FeatureStore(store, training.label_set))
     settings = resolve(training, task, resources.workers)
+    if task.ignores_graph(training):
+        log.warning("Diffusion lowers the validation probe here, so the graph terms are off. --alpha turns them on.")
     tables = [task.store.manifest.tables[name] for name in (task.store.label_set, *settings.training_sets)]
     stamp = fingerprint(
         asdict(settings), resources.workers, [shard.checksum for table in tables for shard in table.shards]

@@ -59,8 +59,6 @@ class Trainer:
                 flat = torch.cat([gradient.ravel() for gradient in gradients]) / self.world
                 distributed.all_reduce(flat)
                 gradients = [part.view_as(w) for part, w in zip(flat.split([w.numel() for w in weights]), weights)]
-            if settings.shrinkage and settings.weight_decay:
-                torch._foreach_add_(gradients, weights, alpha=settings.weight_decay)
             means, squares, counts = (list(state.values()) for state in (self.means, self.squares, self.counts))
             # The function, not the class: creating an optimizer imports torch's compiler, which takes a second.
             adam(
@@ -73,8 +71,7 @@ class Trainer:
                 beta2=0.999,
                 eps=1e-8,
                 lr=settings.learning_rate,
-                weight_decay=settings.shrinkage or settings.weight_decay,
-                decoupled_weight_decay=settings.shrinkage > 0,
+                weight_decay=settings.weight_decay,
             )
             if settings.averaging:
                 rate = (3 / (batch.step + 3)).clamp_min(1 - settings.averaging)

@@ -12,7 +12,7 @@ from .network import Masks, Network, Weights, new_layers, new_network
 from .settings import Settings, Task
 
 TEACHER = "teacher."
-TEACHER_DROPOUT = 0.5  # of the student's input dropout: diffusion has averaged the teacher's input already
+TEACHER_WEIGHT = 0.5
 # These make one alpha mean about the same for each estimator.
 INFORMATION_SCALE = {"infonce": 500.0, "mine": 100.0}
 
@@ -48,7 +48,7 @@ class Objective:
         settings, classes = self.settings, len(self.task.classes)
         widths = [self.task.store.sets[name] for name in settings.model_sets]
         weights = new_network(widths, settings.hidden, classes)
-        if settings.method == "distill":
+        if settings.method == "distill" and settings.two_views:
             weights |= new_network(widths, settings.hidden, classes, TEACHER)
         if settings.method == "zaug":
             weights |= new_layers({"own_head": (settings.hidden, classes)})
@@ -79,20 +79,10 @@ class Objective:
 
     @torch.no_grad()
     def _soft_labels(self, weights: Weights, batch: Batch) -> Tensor:
-        """The teacher's answers on diffused rows, blended with the student's own, both without dropout."""
-        settings, mixed = self.settings, []
-        for prefix, values, share in zip(
-            ("", TEACHER), batch.inputs, (settings.self_teaching, 1 - settings.self_teaching)
-        ):
-            if share:
-                network = Network(weights, self.device.dtype, prefix=prefix)
-                mixed.append(share * network.logits(network.hidden([_first(values, batch.uniform)])))
-        logits = torch.stack(mixed).sum(0)
-        if self.task.multilabel:
-            return logits.sigmoid()
-        # Pull the answers' class frequencies halfway to the labels', or sharpening lets one class take over.
-        seen = (logits.softmax(1) * batch.teachable[:, None]).sum(0) + self.priors
-        return ((logits + 0.5 * (self.priors / seen).log()) / settings.temperature).softmax(1)
+        """The teacher's answers on the diffused rows, without dropout, sharpened."""
+        teacher = Network(weights, self.device.dtype, prefix=TEACHER)
+        logits = teacher.logits(teacher.hidden([_first(batch.inputs[1], batch.uniform)]))
+        return self.probabilities(logits if self.task.multilabel else logits / self.settings.temperature)
 
     def loss(self, weights: Weights, batch: Batch) -> Tensor:
         settings, count = self.settings, batch.uniform
@@ -102,12 +92,12 @@ class Objective:
         hidden = network.hidden(batch.inputs[:1], settings.input_dropout)
         if settings.method == "distill":
             other = Network(weights, self.device.dtype, self.masks, settings.dropout, TEACHER)
-            hidden_aug = other.hidden(batch.inputs[1:], TEACHER_DROPOUT * settings.input_dropout)
+            hidden_aug = other.hidden(batch.inputs[1:])
             logits = network.logits(hidden)
             taught = losses.row_losses(logits[:count], self._soft_labels(weights, batch), self.task.multilabel)
             ramp = (batch.step / self.ramp_steps).clamp_max(1)
             loss = self.labelled_share * self._label_loss(logits, batch)
-            loss = loss + 0.5 * self._label_loss(other.logits(hidden_aug), batch)
+            loss = loss + TEACHER_WEIGHT * self._label_loss(other.logits(hidden_aug), batch)
             loss = loss + settings.soft_weight * ramp * losses.masked_mean(taught, batch.teachable)
         elif settings.method == "zaug":
             other, hidden_aug = network, network.hidden(batch.inputs[1:])

@@ -10,50 +10,55 @@ from ...storage.store import FeatureStore
 from ..models.metrics import Decider, default_metric
 from ..options import Training
 
-_MLP = {
-    "hidden": 512,
-    "learning_rate": 1e-3,
-    "weight_decay": 1e-4,
-    "shrinkage": 0.0,
-    "dropout": 0.1,
-    "input_dropout": 0.0,
-    "label_smoothing": 0.0,
-    "averaging": 0.0,
-    "alpha": 0.0,
-    "beta": 0.0,
-    "soft_weight": 0.0,
-    "temperature": 1.0,
-    "self_teaching": 0.0,
-}
-_INFOMLP = {**_MLP, "alpha": 2e-3, "beta": 3e-6}
-_LINEAR = {**_MLP, "hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5}
-DEFAULTS: dict[str, dict[str, Any]] = {
+# Few labels need strong regularisation and slow steps. Many need a long, lightly regularised fit.
+FEW_LABELS = 2000
+_OFF = {"input_dropout": 0.0, "label_smoothing": 0.0, "alpha": 0.0, "beta": 0.0, "soft_weight": 0.0, "temperature": 1.0}
+_FEW = {**_OFF, "hidden": 512, "learning_rate": 1e-3, "weight_decay": 3e-5, "dropout": 0.6, "averaging": 0.95}
+_MANY = {**_OFF, "hidden": 512, "learning_rate": 2.5e-3, "weight_decay": 1e-6, "dropout": 0.15, "averaging": 0.99}
+_LINEAR = {**_OFF, "hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5, "dropout": 0.0, "averaging": 0.0}
+_INFOMLP = (
+    {**_FEW, "input_dropout": 0.15, "label_smoothing": 0.1, "alpha": 3e-3, "beta": 6e-6},
+    {**_MANY, "input_dropout": 0.25, "alpha": 1.8e-3, "beta": 1e-5},
+)
+_MLP = ({**_FEW, "weight_decay": 5e-4, "input_dropout": 0.5}, {**_MANY, "weight_decay": 1e-5, "input_dropout": 0.25})
+# For each method: with few labels, and with many.
+DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "mlp": _MLP,
+    "sign": _MLP,
     "infomlp": _INFOMLP,
     "zaug": _INFOMLP,
-    "distill": {
-        **_MLP,
-        "learning_rate": 5e-3,
-        "weight_decay": 0.0,
-        "shrinkage": 0.5,
-        "dropout": 0.4,
-        "input_dropout": 0.6,
-        "label_smoothing": 0.1,
-        "averaging": 0.99,
-        "alpha": 1e-3,
-        "beta": 1e-5,
-        "soft_weight": 0.6,
-        "temperature": 0.45,
-        "self_teaching": 0.3,
-    },
-    "sgc": _LINEAR,
-    "gpca": {**_LINEAR, "weight_decay": 5e-4},
-    "sign": {**_MLP, "dropout": 0.5},
+    "distill": (
+        {
+            **_FEW,
+            "weight_decay": 3e-6,
+            "input_dropout": 0.4,
+            "label_smoothing": 0.3,
+            "alpha": 2.5e-3,
+            "beta": 3e-5,
+            "soft_weight": 0.7,
+            "temperature": 0.27,
+        },
+        {
+            **_INFOMLP[1],
+            "learning_rate": 4e-3,
+            "beta": 3e-5,
+            "label_smoothing": 0.1,
+            "soft_weight": 0.4,
+            "temperature": 0.6,
+        },
+    ),
+    "sgc": (_LINEAR, {**_LINEAR, "learning_rate": 0.02, "weight_decay": 1e-6}),
+    "gpca": ({**_LINEAR, "weight_decay": 5e-4}, _MLP[1]),
 }
+HARMFUL_DROP = 0.1
 GRAPH_FREE = ("infomlp", "distill", "mlp")
 TWO_VIEWS = ("infomlp", "distill", "zaug")
-MAX_STEPS = 2000
+MAX_STEPS = 2500
 PATIENCE_STEPS = 300
+
+
+def _has_two_views(method: str, alpha: float, beta: float, soft_weight: float) -> bool:
+    return method == "zaug" or (method in TWO_VIEWS and bool(alpha or beta or (method == "distill" and soft_weight)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +72,6 @@ class Settings:
     hidden: int
     learning_rate: float
     weight_decay: float
-    shrinkage: float
     dropout: float
     input_dropout: float
     label_smoothing: float
@@ -77,7 +81,6 @@ class Settings:
     information: str
     soft_weight: float
     temperature: float
-    self_teaching: float
     sets: tuple[str, ...]
     label_set: str | None
     metric: str
@@ -87,7 +90,7 @@ class Settings:
 
     @property
     def two_views(self) -> bool:
-        return self.method in TWO_VIEWS and (self.method != "infomlp" or self.alpha > 0 or self.beta > 0)
+        return _has_two_views(self.method, self.alpha, self.beta, self.soft_weight)
 
     @property
     def training_sets(self) -> list[str]:
@@ -122,6 +125,13 @@ class Task:
         binary = len(self.classes) == 2 and not self.multilabel
         self.decider = Decider(self.multilabel, int(self.counts[1] <= self.counts[0]) if binary else None)
         self.published: str | None = store.label_details["metric"]
+
+    def ignores_graph(self, options: Training) -> bool:
+        """Where diffusion makes the probe far worse, edges join unlike nodes, and the defaults are a plain MLP's."""
+        probe = self.store.manifest.sweep["probe"]
+        asked = options.alpha or options.beta or options.soft_weight or options.sets or options.label_set
+        harmful = probe[0] is not None and probe[self.store.manifest.k] < probe[0] - HARMFUL_DROP
+        return harmful and options.method in ("infomlp", "distill") and not asked
 
     def forget_all_but(self, sets: list[str]) -> None:
         for cache in self.held.values():
@@ -159,10 +169,11 @@ def _check(settings: Settings, store: FeatureStore) -> None:
 def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
-    values = {**DEFAULTS[options.method], "label_set": None, **given}
+    defaults = DEFAULTS["mlp" if task.ignores_graph(options) else options.method]
+    values = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None, **given}
     values["sets"] = options.sets or _default_sets(options.method, store)
     values.setdefault("metric", task.published or default_metric(task.counts, task.multilabel))
-    two_views = options.method in TWO_VIEWS
+    two_views = _has_two_views(options.method, values["alpha"], values["beta"], values["soft_weight"])
     rows = -(-len(store.rows("visible") if two_views else task.train) // workers)
     values.setdefault("batch_size", int(np.clip(min(-(-rows // 4), max(1024, rows // 32)), 256, 4096)))
     steps = -(-rows // values["batch_size"])
