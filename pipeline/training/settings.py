@@ -20,7 +20,10 @@ _INFOMLP = (
     {**_FEW, "input_dropout": 0.15, "label_smoothing": 0.1, "alpha": 3e-3, "beta": 6e-6},
     {**_MANY, "input_dropout": 0.25, "alpha": 1.8e-3, "beta": 1e-5},
 )
-_MLP = ({**_FEW, "weight_decay": 5e-4, "input_dropout": 0.5}, {**_MANY, "weight_decay": 1e-5, "input_dropout": 0.25})
+_MLP = (
+    {**_FEW, "learning_rate": 5e-3, "weight_decay": 5e-4, "input_dropout": 0.5},
+    {**_MANY, "weight_decay": 1e-5, "input_dropout": 0.25},
+)
 # For each method: with few labels, and with many.
 DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "mlp": _MLP,
@@ -51,10 +54,11 @@ DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "gpca": ({**_LINEAR, "weight_decay": 5e-4}, _MLP[1]),
 }
 HARMFUL_DROP = 0.1
+NARROW = 100  # fewer features than this have too little redundancy for input dropout
 GRAPH_FREE = ("infomlp", "distill", "mlp")
 TWO_VIEWS = ("infomlp", "distill", "zaug")
 MAX_STEPS = 2500
-PATIENCE_STEPS = 300
+PATIENCE_STEPS = 400
 
 
 def _has_two_views(method: str, alpha: float, beta: float, soft_weight: float) -> bool:
@@ -170,7 +174,10 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
     defaults = DEFAULTS["mlp" if task.ignores_graph(options) else options.method]
-    values = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None, **given}
+    values = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None}
+    if store.manifest.features < NARROW:
+        values["input_dropout"] = 0.0
+    values |= given
     values["sets"] = options.sets or _default_sets(options.method, store)
     values.setdefault("metric", task.published or default_metric(task.counts, task.multilabel))
     two_views = _has_two_views(options.method, values["alpha"], values["beta"], values["soft_weight"])

@@ -1,0 +1,67 @@
+"""InfoMLP in plain PyTorch, with the whole store in memory."""
+
+import time
+
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
+
+
+def standardised(z):
+    z = z.float()
+    return (z - z.mean(0)) / (len(z) * (z.var(0, correction=0) + 1e-8)).sqrt()
+
+
+def train_plain(store, settings, epochs, autocast=False, device="cpu", loader=False):
+    """Yield each epoch's seconds and validation accuracy. `loader` batches host tensors through a `DataLoader`."""
+    data = store.to_numpy(["x", "x_aug"])
+    x, x_aug, labels = (torch.from_numpy(data[key]) for key in ("x", "x_aug", "label"))
+    train, valid = (torch.from_numpy(store.labelled_rows(split)).long() for split in ("train", "valid"))
+    y = torch.full_like(labels, -1).index_put_((train,), labels[train])
+    torch.manual_seed(settings["seed"])
+    width = settings["hidden"]
+    encoder = nn.Sequential(
+        nn.Linear(x.shape[1], width), nn.ReLU(), nn.Dropout(settings["dropout"]), nn.Linear(width, width)
+    ).to(device)
+    head = nn.Linear(width, store.num_classes).to(device)
+    parameters = [*encoder.parameters(), *head.parameters()]
+    optimizer = torch.optim.Adam(
+        parameters, settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
+    )
+    scarce, steps = len(train) < len(x) / 4, -(-len(x) // settings["batch_size"])
+    if loader:
+        sampler = BatchSampler(RandomSampler(range(len(x))), settings["batch_size"], drop_last=False)
+        options = {"batch_size": None, "num_workers": 8, "persistent_workers": True, "pin_memory": True}
+        batches = DataLoader(TensorDataset(x, x_aug, y), sampler=sampler, **options)
+    else:
+        x, x_aug, y = x.to(device), x_aug.to(device), y.to(device)
+    for _ in range(epochs):
+        started = time.perf_counter()
+        encoder.train()
+        for batch in (
+            batches if loader else ((x[i], x_aug[i], y[i]) for i in torch.randperm(len(x)).tensor_split(steps))
+        ):
+            own, other, targets = (tensor.to(device, non_blocking=True) for tensor in batch)
+            with torch.autocast(device, torch.bfloat16, autocast):
+                z = encoder(own)
+                loss = (
+                    cross_entropy(head(encoder(x[train])), y[train])
+                    if scarce
+                    else cross_entropy(head(z), targets, ignore_index=-1)
+                )
+                u, v = standardised(z), standardised(encoder(other))
+                squares = (u.T @ u).float().square()
+                loss = (
+                    loss
+                    + settings["alpha"] * (u - v).square().sum()
+                    + settings["beta"] * (squares.sum() - squares.trace())
+                )
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        loss.item()
+        seconds = time.perf_counter() - started
+        with torch.no_grad():
+            right = head(encoder.eval()(x[valid].to(device))).argmax(1).cpu() == labels[valid]
+        yield seconds, right.float().mean().item()

@@ -1,0 +1,34 @@
+"""A file of results, one JSON object a line. A benchmark skips what is there, so it can be stopped or shared out."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+
+class Records:
+    def __init__(self, path):
+        self.path = Path(path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.rows = [json.loads(line) for line in self.path.read_text().splitlines()] if self.path.exists() else []
+
+    def where(self, **keys):
+        return [row for row in self.rows if all(row.get(name) == value for name, value in keys.items())]
+
+    def add(self, **row):
+        self.rows.append(row)
+        with self.path.open("a") as file:
+            print(json.dumps(row), file=file)
+
+
+def percent(values):
+    """Mean and standard deviation."""
+    if not len(values):
+        return "-"
+    return f"{100 * np.mean(values):.1f}" + (f" ± {100 * np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

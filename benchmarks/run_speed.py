@@ -1,0 +1,37 @@
+"""Time infomlp and its peers in turn, and print the ratios. Run it on an idle machine."""
+
+import argparse
+import os
+import sys
+import warnings
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import offline
+
+offline.apply()
+# A forced, older OpenBLAS kernel would slow NumPy for every contender that uses it.
+for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(name, None)
+
+
+def main():
+    from speed import diffusion, gpu, scale, serving, training
+
+    functions = (
+        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse, training.loader),
+        *(serving.predict, serving.startup, scale.tables, scale.others, scale.memory, gpu.gpu),
+    )
+    parts = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--graphs", nargs="+")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in arguments.parts:
+        parts[part](arguments.repeats, arguments.graphs)
+
+
+if __name__ == "__main__":
+    main()

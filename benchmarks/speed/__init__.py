@@ -1,0 +1,1 @@
+"""The parts of `run_speed.py`."""

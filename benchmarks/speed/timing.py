@@ -1,0 +1,72 @@
+"""Timing contenders in turn, and reporting ratios with their spread."""
+
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+PEERS = Path(__file__).parent.parent / "peers"
+INFOMLP = (sys.executable, "-m", "infomlp.jobs.cli")
+
+
+def seconds(function, *arguments, **options):
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def _usage(process, folder):
+    """The summed PSS of a process tree, and the bytes in a folder."""
+    try:
+        tree = [process, *process.children(recursive=True)]
+        return sum(p.memory_full_info().pss for p in tree), sum(
+            f.stat().st_size for f in folder.rglob("*")
+        ) if folder else 0
+    except (psutil.Error, FileNotFoundError):
+        return 0, 0
+
+
+def process(*command, fresh=None, watch=None, every=0.1, environment=None):
+    """Run a command after deleting `fresh`. Returns its seconds, its peak memory, and the peak bytes in `watch`."""
+    if fresh:
+        shutil.rmtree(fresh, ignore_errors=True)
+    os.sync()
+    with tempfile.TemporaryFile() as log:
+        started, peaks = time.perf_counter(), np.zeros(2)
+        child = psutil.Popen([*map(str, command)], stdout=log, stderr=log, env={**os.environ, **(environment or {})})
+        ended = os.pidfd_open(child.pid)
+        while not select.select([ended], [], [], every)[0]:
+            peaks = np.maximum(peaks, _usage(child, watch))
+        elapsed = time.perf_counter() - started
+        os.close(ended)
+        if child.wait():
+            log.seek(0)
+            raise subprocess.SubprocessError(f"{command} failed:\n{log.read().decode()}")
+    return elapsed, *peaks
+
+
+def in_turn(contenders, repeats):
+    """Each contender's results, from rounds in which all take a turn, so that a slow minute is slow for all."""
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(repeats)]
+    return {name: np.array([results[name] for results in rounds]) for name in contenders}
+
+
+def ratio(slower, faster):
+    """The median over rounds, and the range."""
+    ratios = np.asarray(slower) / np.asarray(faster)
+    return f"{np.median(ratios):.2f}x" + (f" ({ratios.min():.2f}-{ratios.max():.2f})" if ratios.size > 1 else "")
+
+
+def figure(values):
+    return f"{np.median(values):.3g}"
+
+
+def gib(values):
+    return f"{np.median(values) / 2**30:.2f}"

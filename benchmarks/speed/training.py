@@ -1,0 +1,145 @@
+"""Training against plain PyTorch, and reading a store against Ray Data and a mapped .npy."""
+
+import logging
+from functools import partial
+
+import graphs
+import numpy as np
+import torch
+from peers.training import train_plain
+from records import print_table
+
+from infomlp.pipeline import load_model, train
+from infomlp.storage import FeatureStore
+
+from .timing import figure, in_turn, ratio, seconds
+
+# Both sides train the paper's model: no input dropout, smoothing or weight averaging.
+PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0}
+
+
+def ours(path, epochs, **options):
+    """The settings that were used, and each epoch's seconds and validation score."""
+    model = graphs.WORK / "model"
+    train(path, model, epochs=epochs, patience=epochs, overwrite=True, **{"device": "cpu", **PLAIN, **options})
+    description = load_model(model).description
+    return description["options"], [(epoch["seconds"], epoch["valid"]) for epoch in description["history"]]
+
+
+def last_epoch(history):
+    return list(history)[-1][0]
+
+
+def throughput(repeats, names):
+    rows = []
+    left, right = torch.ones(4096, 512, dtype=torch.bfloat16), torch.ones(512, 512, dtype=torch.bfloat16)
+    peak = 2 * 4096 * 512 * 512 / np.median([seconds(torch.mm, left, right) for _ in range(200)])
+    for name in names or ("reddit", "arxiv"):
+        path = graphs.store(name)
+        store, (settings, _) = FeatureStore(path), ours(path, 1)
+        # Too little memory for the store, whatever its size.
+        tight = {"reddit": "900MiB", "arxiv": "760MiB"}[name]
+        contenders = {
+            "ours": lambda path=path: last_epoch(ours(path, 2)[1]),
+            "ours, streamed": lambda path=path, tight=tight: last_epoch(ours(path, 2, memory=tight)[1]),
+            "float32": lambda store=store, settings=settings: last_epoch(train_plain(store, settings, 1)),
+            "autocast": lambda store=store, settings=settings: last_epoch(
+                train_plain(store, settings, 2, autocast=True)
+            ),
+        }
+        times = in_turn(contenders, repeats)
+        hidden, width = settings["hidden"], store.manifest.features
+        flops = len(store) * 2 * (4 * width * hidden + 8 * hidden * hidden) / np.median(times["ours"])
+        rates = (f"{len(store) / np.median(values):,.0f}" for values in times.values())
+        ratios = (
+            ratio(times["float32"], times["ours"]),
+            ratio(times["autocast"], times["ours"]),
+            ratio(times["ours"], times["ours, streamed"]),
+        )
+        rows.append([name, *rates, *ratios, f"{flops / peak:.0%}"])
+    header = [
+        "Training, rows/s",
+        *contenders,
+        "against float32",
+        "against autocast",
+        "streamed share",
+        "share of the matrix-product rate",
+    ]
+    print_table(header, rows)
+    print(f"bf16 matrix products: {peak / 1e9:.0f} GFLOP/s.\n")
+
+
+def _seconds_to(history, accuracy):
+    times, scores = np.array(history).T
+    return times[: np.argmax(scores >= accuracy) + 1].sum()
+
+
+def sparse(repeats, names):
+    """Seconds until both have reached, on validation, half a point below the lower of their two best scores."""
+    rows = []
+    for name in names or ("cora", "physics"):
+        path, epochs, runs = graphs.store(name), {"cora": 60, "physics": 3}[name], []
+        for seed in range(repeats):
+            settings, own = ours(path, epochs, seed=seed)
+            plain = list(train_plain(FeatureStore(path), settings, epochs))
+            accuracy = min(max(score for _, score in history) for history in (own, plain)) - 0.005
+            runs.append(
+                (accuracy, _seconds_to(own, accuracy), _seconds_to(plain, accuracy), last_epoch(own), last_epoch(plain))
+            )
+        accuracy, own, plain, own_epoch, plain_epoch = np.array(runs).T
+        rows.append(
+            [
+                name,
+                f"{np.median(accuracy):.1%}",
+                figure(own),
+                figure(plain),
+                ratio(plain, own),
+                ratio(plain_epoch, own_epoch),
+            ]
+        )
+    print_table(
+        ["Sparse features", "accuracy", "ours, s", "float32, s", "time to that accuracy", "for one epoch"], rows
+    )
+
+
+def loader(repeats, names):
+    import ray
+
+    path, buffer_rows = graphs.store("reddit"), 32_768
+    store = FeatureStore(path)
+    ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    theirs = ray.data.read_parquet(str(path / "x")).select_columns(["x"])
+    dataset = store.dataset("x", None, batch_size=4096, memory=3 * buffer_rows * 4 * store.manifest.features)
+
+    def drain(batches):
+        assert sum(len(batch["x"]) for batch in batches()) == len(store)
+
+    contenders = {
+        "ours": partial(seconds, drain, lambda: dataset),
+        "Ray Data": partial(
+            seconds, drain, lambda: theirs.iter_torch_batches(batch_size=4096, local_shuffle_buffer_size=buffer_rows)
+        ),
+    }
+    in_turn(contenders, 1)
+    times = in_turn(contenders, repeats)
+    ray.shutdown()
+    print_table(
+        ["Shuffled batches of x, s an epoch", *times, "ratio"],
+        [["reddit", *map(figure, times.values()), ratio(times["Ray Data"], times["ours"])]],
+    )
+
+    rows, array = np.arange(100_000), graphs.WORK / "rows.npy"
+    np.save(array, store.read("x", rows))
+    times = in_turn(
+        {
+            "store": partial(seconds, store.read, "x", rows),
+            "mapped .npy": lambda: seconds(lambda: np.array(np.load(array, "r"))),
+        },
+        5,
+    )
+    print_table(
+        ["100,000 x 602, s", *times, "the store's time over the array's"],
+        [["cached", *map(figure, times.values()), ratio(*times.values())]],
+    )

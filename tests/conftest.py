@@ -1,0 +1,60 @@
+import offline
+import pytest
+
+offline.apply()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A small generated graph in GraphSAINT's layout."""
+    from helpers import SMALL
+
+    from infomlp.pipeline.generator import write_graph
+
+    return write_graph(SMALL, tmp_path_factory.mktemp("source"))
+
+
+@pytest.fixture(scope="session")
+def shared_store(source, tmp_path_factory):
+    """For tests that only read."""
+    from infomlp.pipeline import preprocess
+
+    path = tmp_path_factory.mktemp("shared") / "store"
+    preprocess(source, path, k=2, keep_hops=True)
+    return path
+
+
+@pytest.fixture
+def store(shared_store, tmp_path):
+    """A copy to change."""
+    import shutil
+
+    return shutil.copytree(shared_store, tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def model(shared_store, tmp_path_factory):
+    from infomlp.pipeline import train
+
+    path = tmp_path_factory.mktemp("model") / "model"
+    train(shared_store, path, epochs=30, hidden=32, learning_rate=0.01, device="cpu")
+    return path
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Many row groups, shards, chunks and edge files from a small graph."""
+    monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 2000)
+    monkeypatch.setattr("infomlp.storage.shards.GROUPS_PER_SHARD", 4)
+    monkeypatch.setattr("infomlp.pipeline.graph.cleaning.SHARD_KEYS", 700)
+    monkeypatch.setattr("infomlp.pipeline.sources.arrays.EDGE_CHUNK", 500)
+    monkeypatch.setattr("infomlp.pipeline.sources.arrays.PART_CHUNKS", 3)
+    monkeypatch.setattr("infomlp.pipeline.sources.arrays.chunk_rows", lambda width: 70)
