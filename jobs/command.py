@@ -37,9 +37,8 @@ def _parameter(declared: dataclasses.Field) -> inspect.Parameter:
     elif default not in (None, ()) and kind is not bool:
         text += f" Default: {default}."
     metavar = "|".join(choices(declared.type)) or ("A,B" if kind is tuple else None)
-    annotation = Annotated[
-        (list[str] if kind is tuple else kind) | None, typer.Option(name, help=text, metavar=metavar)
-    ]  # type: ignore[valid-type]
+    given: Any = list[str] if kind is tuple else kind
+    annotation: Any = Annotated[given | None, typer.Option(name, help=text, metavar=metavar)]
     return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

@@ -29,7 +29,8 @@ def store(result: Result) -> str:
     depths = [(k, _score(*row[:2]), _score(*row[2:]), "<-" * (k == result["k"])) for k, row in enumerate(columns)]
     splits = ", ".join(f"{count:,} {name}" for name, count in result["splits"].items() if count)
     lines = [
-        f"{result['source']}: {result['nodes']:,} nodes, {result['edges']:,} edges, {result['features']:,} features, {result['classes']:,} classes",
+        f"{result['source']}: {result['nodes']:,} nodes, {result['edges']:,} edges, "
+        f"{result['features']:,} features, {result['classes']:,} classes",
         f"Setting: {result['setting']}. Split: {splits.replace(' none', ' in none')}.",
         _table([("K", "entropy (nats)", "validation probe", ""), *depths]),
         f"K = {result['k']} ({result['chosen_by']}).",
@@ -59,7 +60,8 @@ def training(result: Result) -> str:
     speed = f"{result['rows_per_second']:,.0f} rows/s on {result['device']}"
     return "\n".join(
         [
-            f"{result['method']} on {result['source']}: best epoch {result['best_epoch']} of {result['epochs']}, {speed}.",
+            f"{result['method']} on {result['source']}: best epoch {result['best_epoch']} of {result['epochs']}, "
+            f"{speed}.",
             *_breakdown(result),
             f"Test {result['metric']} {_score(result['test'])} ({result['setting']}); "
             f"validation {_score(result['valid'])}; majority-class baseline {_score(result['baseline'])}.",
@@ -80,7 +82,10 @@ def written(result: Result) -> str:
 
 def tuning(result: Result) -> str:
     scores = f"{_score(result['valid'])}, from {_score(result['default_valid'])} with the defaults"
-    return f"{_table(list(result['config'].items()))}\nValidation {result['metric']} {scores}. Train with --config {result['out']}."
+    return (
+        f"{_table(list(result['config'].items()))}\nValidation {result['metric']} {scores}. "
+        f"Train with --config {result['out']}."
+    )
 
 
 def comparison(result: Result) -> str:
@@ -96,7 +101,9 @@ def comparison(result: Result) -> str:
     ]
     header = ("method", f"test {result['metric']}", "training", "one node", "needs the graph")
     table = _table([header, *rows, ("majority class", _score(result["baseline"]), "", "", "no")])
-    return f"{table}\nMean +- standard deviation over {result['seeds']} seeds, {result['setting']}.\n{result['verdict']}".strip()
+    return (
+        f"{table}\nMean +- standard deviation over {result['seeds']} seeds, {result['setting']}.\n{result['verdict']}"
+    ).strip()
 
 
 def demonstration(result: Result) -> str:

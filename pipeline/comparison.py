@@ -59,7 +59,7 @@ def compare(
     resources = TrainingResources.take({name: options.pop(name, None) for name in ("memory", "device")})
     if seeds < 1 or "method" in options:
         raise InputError("compare takes --methods, and --seeds of at least 1.")
-    tuned = {(given := training_options(file, dict(options))).method: given for file in configs}
+    tuned: dict[str, Training] = {(given := training_options(file, dict(options))).method: given for file in configs}
     shared = Training.take(options)
     refuse_unknown(options, Training)
     task = Task(FeatureStore(store, shared.label_set), keeps_rows=True)

@@ -12,7 +12,7 @@ CHUNK_VALUES = 1 << 22
 
 
 def top_components(product: np.ndarray, count: int) -> np.ndarray:
-    """The leading eigenvectors of a square matrix's symmetric part, as columns, each with its largest entry positive."""
+    """The top eigenvectors of a matrix's symmetric part, as columns, each with its largest entry positive."""
     from scipy.linalg import eigh
 
     size = len(product)

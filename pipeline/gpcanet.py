@@ -40,7 +40,8 @@ def _open(store: PathLike | FeatureStore) -> FeatureStore:
         or opened.labels.multilabel
     ):
         raise InputError(
-            f"GPCANet needs a transductive, undirected, single-label store with the symmetric operator; {opened.root} is not."
+            "GPCANet needs a transductive, undirected, single-label store with the symmetric operator; "
+            f"{opened.root} is not."
         )
     return opened
 
@@ -140,7 +141,7 @@ def _induced(operator: Operator, places: np.ndarray) -> Operator:
 def _cluster_batches(
     operator: Operator, batch_nodes: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Operator]]:
-    """(store rows, their subgraph). The operator's order keeps communities together, so a run of places is a cluster."""
+    """(store rows, their subgraph). The node order keeps communities together, so a run of places is a cluster."""
     batches, row_at = -(-operator.nodes // batch_nodes), np.argsort(operator.place_of)
     clusters = np.array_split(np.arange(operator.nodes), batches * CLUSTERS_PER_BATCH)
     for chosen in rng.permutation(len(clusters)).reshape(batches, -1):

@@ -75,6 +75,7 @@ class Options:
 
 def _checked(name: str, annotation: Any, value: Any, bounds: Mapping[str, Any]) -> Any:
     kind = base_type(annotation)
+    converted: Any
     try:
         if kind is tuple:
             items = [value] if isinstance(value, str) else list(value)

@@ -117,7 +117,8 @@ class Plan:
             )
         if self.disk_bytes - already > (free := out.free_bytes()):
             raise ResourceError(
-                f"This job needs {show_size(self.disk_bytes - already)} of disk at {out}, which has {show_size(free)} free."
+                f"This job needs {show_size(self.disk_bytes - already)} of disk at {out}, "
+                f"which has {show_size(free)} free."
             )
 
     def describe(self, machines: int) -> Json:

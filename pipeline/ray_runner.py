@@ -31,7 +31,7 @@ def connected(address: str) -> Iterator[None]:
     own = not ray.is_initialized()
     try:
         if own:
-            local = {"include_dashboard": False, "num_cpus": machine.cores()} if address == "local" else {}
+            local: Any = {"include_dashboard": False, "num_cpus": machine.cores()} if address == "local" else {}
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
             except ConnectionError as error:

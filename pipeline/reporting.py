@@ -18,7 +18,8 @@ CLOSE = 0.02
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2430; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1 { margin-bottom: 0; overflow-wrap: anywhere } h2 { margin: 2rem 0 0; font-size: 1.2rem } img { max-width: 100% }
-.note { color: #566072; margin: .2rem 0 .6rem } .verdict { background: #eef4fb; border-left: 4px solid #0072b2; padding: .8rem 1rem }
+.note { color: #566072; margin: .2rem 0 .6rem }
+.verdict { background: #eef4fb; border-left: 4px solid #0072b2; padding: .8rem 1rem }
 table { border-collapse: collapse } th, td { padding: .25rem .9rem; border-bottom: 1px solid #d8dde6; text-align: left }
 """
 
@@ -29,7 +30,7 @@ def _best(results: Sequence[Json]) -> Json | None:
 
 
 def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str:
-    """Only H at K = 0 says whether features explain the graph: beyond it, each sampled edge took part in the diffusion."""
+    """Only H at K = 0 says whether features explain the graph: beyond it, each sampled edge was diffused over."""
     if entropy is None:
         sentences = ["The graph has too few edges to tell whether the features explain it."]
     else:
@@ -43,7 +44,10 @@ def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str
     if free and free["test"] <= free["baseline"]:
         sentences.append(f"No graph-free model beats the baseline of {free['baseline']:.1%}, so none of these will do.")
     elif free and diffused:
-        scores = f"{free['method']} scores {free['test']:.1%} with no graph, and {diffused['method']} {diffused['test']:.1%} on diffused features"
+        scores = (
+            f"{free['method']} scores {free['test']:.1%} with no graph, "
+            f"and {diffused['method']} {diffused['test']:.1%} on diffused features"
+        )
         if diffused["test"] - free["test"] <= CLOSE:
             sentences.append(f"A graph-free model will do: {scores}.")
         else:
@@ -113,19 +117,27 @@ def report(
     drawn = charts.draw(opened, loaded)
     exports = {name: new_file(f"{file.uri[:-5]}-{name}.{figures}", overwrite) for name in drawn if figures}
     judgement = verdict(manifest.sweep["entropy"][0], list(loaded.values()), opened.setting)
-    facts = f"{manifest.nodes:,} nodes, {manifest.edges:,} edges, {manifest.features:,} features, {opened.num_classes} classes; {opened.setting}; K = {manifest.k}"
+    facts = (
+        f"{manifest.nodes:,} nodes, {manifest.edges:,} edges, {manifest.features:,} features, "
+        f"{opened.num_classes} classes; {opened.setting}; K = {manifest.k}"
+    )
     body = [
-        f"<h1>{html.escape(manifest.source)}</h1><p class=note>{facts}</p><p class=verdict>{html.escape(judgement)}</p>",
+        f"<h1>{html.escape(manifest.source)}</h1><p class=note>{facts}</p><p "
+        f"class=verdict>{html.escape(judgement)}</p>",
         _score_table(loaded),
     ]
     for name, chart in drawn.items():
         image = base64.b64encode(chart.render("svg")).decode()
         body.append(
-            f"<h2>{chart.title}</h2><p class=note>{chart.caption}</p><img alt='{chart.title}' src='data:image/svg+xml;base64,{image}'>"
+            f"<h2>{chart.title}</h2><p class=note>{chart.caption}</p><img alt='{chart.title}' "
+            f"src='data:image/svg+xml;base64,{image}'>"
         )
         if figures:
             exports[name].write(chart.render(figures))
-    head = f"<meta charset=utf-8><meta name=viewport content='width=device-width'><title>infomlp: {html.escape(manifest.source)}</title>"
+    head = (
+        "<meta charset=utf-8><meta name=viewport content='width=device-width'><title>infomlp: "
+        f"{html.escape(manifest.source)}</title>"
+    )
     file.write(
         f"<!doctype html><html lang=en>{head}<style>{STYLE}</style>{''.join(body)}</html>".encode(), durable=True
     )

@@ -93,4 +93,6 @@ def open_runner(resources: Resources) -> Iterator[Runner]:
     from .ray_runner import RayRunner, connected
 
     with connected(address):
-        yield RayRunner(resources)
+        runner = RayRunner(resources)
+        progress.log.info(f"Running on Ray: {runner.machines} node(s) of {runner.cores} core(s).")
+        yield runner

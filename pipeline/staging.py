@@ -76,7 +76,7 @@ def fit_transforms(blocks: Sequence[Block], staged: Sequence[Json], scale: str) 
     deviation[deviation == 0] = 1
     fitted = []
     for block, span in zip(blocks, spans(blocks)):
-        chosen = choose_scale(block, scale, nonzero[span].sum() / max(count[span].sum(), 1), negative[span].any())
+        chosen = choose_scale(block, scale, nonzero[span].sum() / max(count[span].sum(), 1), bool(negative[span].any()))
         block = replace(block, scale=chosen)
         if chosen == "standard":
             block = replace(block, mean=mean[span].astype(np.float32).tolist(), deviation=deviation[span].tolist())

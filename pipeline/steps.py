@@ -26,7 +26,7 @@ class ArrayFile:
         """Write an array and return where it starts."""
         offset, data = self._stream.tell(), np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         self._stream.write(data)
-        self._digest.update(data)
+        self._digest.update(data.data)
         return offset
 
     @property

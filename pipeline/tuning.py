@@ -103,7 +103,7 @@ def tune(
     config: PathLike | None = None,
     **options: Any,
 ) -> Json:
-    """Search a method's settings, and write the best as a file for `train --config`. Options that are given stay fixed."""
+    """Search a method's settings, and write the best for `train --config`. Options that are given stay fixed."""
     import optuna
 
     fixed, resources = training_options(config, options), Resources.take(options)

@@ -49,8 +49,8 @@ class BatchStream:
     """The batches of one rank. Every rank has the same number, of near-equal size, and each row is in one.
 
     `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
-    can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can share what
-    they hold through one `cache`.
+    can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can
+    share what they hold through one `cache`.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -93,3 +94,19 @@ def write_tables(folder, graph=None):
     (folder / "nodes.csv").write_text("\n".join(lines) + "\n")
     (folder / "edges.csv").write_text("src,dst\n" + "".join(f"n{a},n{b}\n" for a, b in graph["edges"].T))
     return {"nodes": folder / "nodes.csv", "edges": folder / "edges.csv"}
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def run_page(page, folder, **variables):
+    """Run a page's blocks in turn, in a folder that looks like the checkout. Returns what each printed."""
+    for name in ("docs", "jobs"):
+        (folder / name).symlink_to(ROOT / name)
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", **variables}
+    commands = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+    return [
+        subprocess.check_output([*commands[kind], code], cwd=folder, env=environment, text=True)
+        for kind, code in blocks(page)
+    ]

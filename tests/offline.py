@@ -28,7 +28,7 @@ def apply():
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         AWS_EC2_METADATA_DISABLED="true",
         DGLBACKEND="pytorch",
-        no_proxy=",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy")])),  # noqa: SIM112
+        no_proxy=",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy")])),
     )
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
         os.environ.pop(name, None)

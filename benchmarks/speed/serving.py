@@ -59,7 +59,7 @@ def predict(repeats, names):
                 ratio(peer, own),
             ]
         )
-    for name, file in models.items():
+    for file in models.values():
         model, network = load_model(file), sequential(load_file(file))
         row = np.ones((1, model.transforms.width), np.float32)
         calls = {"ours": partial(model.predict, row), "peer": partial(network, torch.from_numpy(row))}

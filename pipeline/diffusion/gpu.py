@@ -55,7 +55,7 @@ class GpuEngine(Engine):
         self.operator, self.width = operator, width
         self._host = torch.empty((operator.nodes, width), pin_memory=True)
         self._panels = [torch.empty_like(self._host, device="cuda") for _ in range(3)]
-        self._blocks = [(first, last, *map(_upload, entries)) for first, last, *entries in operator.each_block()]
+        self._blocks = [(*block[:2], _upload(block[2]), _upload(block[3])) for block in operator.each_block()]
         self._indptr, self._before, self._after = (
             torch.tensor(array, device="cuda") for array in (operator.indptr, operator.before, operator.after)
         )

@@ -7,11 +7,12 @@ the tuple `lanes`.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 CACHE_LINE = 64
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its type hints do not say
 
 
 class Lanes(types.Type):

@@ -16,7 +16,7 @@ PIECE = 50_000
 
 @dataclass(frozen=True)
 class Sample:
-    """`pairs` are store rows, of shape (2, 2M). With `keep_rows`, the rows themselves are kept for a learned distance."""
+    """`pairs` are store rows, of shape (2, 2M). With `keep_rows`, their values are kept, for a learned distance."""
 
     pairs: np.ndarray
     probe: Probe | None

@@ -34,7 +34,8 @@ def score_depth(
         result["probe"] = probe.score(probe_dots, class_squares, squares[np.searchsorted(sample.nodes, probe.scored)])
     if len(dots) and np.isfinite(sums).all():
         if sample.keep_rows:
-            distances = learned_distances(*np.hstack(rows)[sample.ends], options.seed)
+            left, right = np.hstack(rows)[sample.ends]
+            distances = learned_distances(left, right, options.seed)
         else:
             distances = squared_distances(dots, *squares[sample.ends]).reshape(2, -1)
         result["losses"] = ESTIMATORS[options.estimator](distances).ravel()

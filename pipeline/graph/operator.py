@@ -52,7 +52,7 @@ class Operator:
                 with block.open() as file:
                     weights = read_array(file, 4 * count, count, np.float32) if self.weighted else None
                     block = read_array(file, 0, count, np.int32), weights
-            yield first, last, *block
+            yield first, last, block[0], block[1]
 
 
 def block_bounds(indptr: np.ndarray, entries: int) -> list[int]:

@@ -37,7 +37,7 @@ class Decider:
 
 
 class ClassMap:
-    """From the data's classes to a model's. Classes that the model never saw come after its own, and count as missed."""
+    """From the data's classes to a model's. Those that the model never saw come after its own, and count as missed."""
 
     def __init__(self, known: Sequence[Any], found: Sequence[Any]) -> None:
         places = {str(name): place for place, name in enumerate(known)}

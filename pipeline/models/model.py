@@ -86,7 +86,8 @@ class Model:
     def require_raw_input(self) -> None:
         if self.sets != ["x"]:
             raise InputError(
-                f"This {self.method} model reads diffused features ({', '.join(self.sets)}), so it cannot take raw ones. "
+                f"This {self.method} model reads diffused features ({', '.join(self.sets)}), "
+                "so it cannot take raw ones. "
                 "Give it a store with those sets, or train with infomlp, distill or mlp for nodes with no edges."
             )
 

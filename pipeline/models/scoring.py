@@ -63,7 +63,7 @@ def store_outcome(model: Model, store: FeatureStore, rows: np.ndarray, metric: s
 
 def describe(model: Model, outcome: Outcome, classes: ClassMap, metric: str, degrees: np.ndarray | None = None) -> Json:
     """The score beside the baseline, by class, and for isolated and connected nodes apart."""
-    report = {
+    report: Json = {
         "score": outcome.score(metric, model.decider),
         "baseline": outcome.baseline(metric, model.decider, np.array(model.description["priors"])),
         "nodes": len(outcome.truth),

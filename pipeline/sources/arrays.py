@@ -176,7 +176,7 @@ def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: Any) -> Iterato
     for targets in indices.flat(0, indices.shape[0], EDGE_CHUNK):
         low, high = np.searchsorted(bounds, [done, done + len(targets) - 1], side="right")
         counts = np.diff(np.clip(bounds[low - 1 : high + 1], done, done + len(targets)))
-        yield np.repeat(np.arange(low - 1, high, dtype=np.int32), counts), targets, None
+        yield np.repeat(np.arange(low - 1, high, dtype=np.int32), counts.astype(np.int64)), targets, None
         done += len(targets)
 
 
@@ -220,7 +220,7 @@ def held_part(origin: object, sources: np.ndarray, targets: np.ndarray, weights:
 def matrix_source(
     name: str, matrix: Any, origin: object, edges: EdgePart, labels: Labels, split: Any, **more: Any
 ) -> Source:
-    """A graph whose nodes are the rows of one matrix. A benchmark's metric is accuracy, or micro-F1 for several labels."""
+    """A graph whose nodes are the rows of one matrix. Its metric is accuracy, or micro-F1 for several labels."""
     parts = matrix_parts(matrix, origin)
     defaults = {"ids": pa.array(np.arange(matrix.shape[0])), "metric": "micro-f1" if labels.multilabel else "accuracy"}
     blocks = [Block(kind="matrix", width=matrix.shape[1])]

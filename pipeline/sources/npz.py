@@ -1,4 +1,4 @@
-"""Graphs in one .npz file: gnn-benchmark's (Photo, Computers, CS, Physics) and Yandex's heterophilous ones (Tolokers)."""
+"""Graphs in one .npz file: gnn-benchmark's (Photo, Computers, CS, Physics) and the heterophilous ones (Tolokers)."""
 
 from ...storage.errors import InputError
 from ...storage.labels import TEST, TRAIN, VALID

@@ -21,13 +21,13 @@ EVALUATION_ROWS = 4096
 
 class Feed:
     def __init__(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> None:
-        self.settings, self.task, self.device, self.place = settings, task, device, {"rank": rank, "world": world}
+        self.settings, self.task, self.device, self.rank, self.world = settings, task, device, rank, world
         store = self.store = task.store
         self.classes = ClassMap(task.classes, store.classes)
         task.forget_all_but([*settings.training_sets, *settings.model_sets])
         rows = store.rows("visible") if settings.two_views else task.train
         self.rows = len(rows)
-        self.labelled_share = len(task.train) / max(np.count_nonzero(store.split_codes[rows] <= NO_SPLIT), 1)
+        self.labelled_share = len(task.train) / int(np.count_nonzero(store.split_codes[rows] <= NO_SPLIT))
         sets, seed = settings.training_sets, settings.seed
         self.main = self._stream(sets, rows, settings.batch_size, memory * 8 // 10, [seed, 0])
         self.valid = self._stream(settings.model_sets, task.valid, EVALUATION_ROWS, memory // 10, None)
@@ -42,9 +42,15 @@ class Feed:
         def hold(name: str, values: np.ndarray) -> Any:
             return self.device.hold(values, may_be_sparse=name == "x" and self.settings.hidden > 0)
 
-        options = {"batch_size": size, "memory": memory, "seed": seed, "encode": self.device.encode, "hold": hold}
+        options: dict[str, Any] = {
+            "batch_size": size,
+            "memory": memory,
+            "seed": seed,
+            "encode": self.device.encode,
+            "hold": hold,
+        }
         cache = self.task.held.setdefault((self.device, self.settings.hidden > 0), {})
-        return BatchStream(self.store, sets, rows, cache=cache, **options, **self.place)
+        return BatchStream(self.store, sets, rows, cache=cache, rank=self.rank, world=self.world, **options)
 
     def _extras(self, epoch: int) -> Iterator[Any]:
         if self.extra is None:

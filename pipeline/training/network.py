@@ -32,7 +32,7 @@ def new_network(widths: Sequence[int], hidden: int, classes: int, prefix: str = 
 
 
 class Masks:
-    """Dropout masks. On a CPU, drawing one costs more than the layer before it, so each is a random cut of one long draw."""
+    """Dropout masks. On a CPU a draw costs more than the layer before it, so each is a random cut of one long draw."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed

@@ -174,7 +174,7 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
     defaults = DEFAULTS["mlp" if task.ignores_graph(options) else options.method]
-    values = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None}
+    values: dict[str, Any] = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None}
     if store.manifest.features < NARROW:
         values["input_dropout"] = 0.0
     values |= given

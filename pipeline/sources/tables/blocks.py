@@ -140,7 +140,8 @@ def _fitted(block: Block, counts: Counter, rows: int, table: Table, options: Tab
         return replace(block, width=len(words), vocabulary=words, idf=idf)
     if len(counts) > MAX_CATEGORIES:
         raise InputError(
-            f"{table}, column {column}: {len(counts):,} categories; the limit is {MAX_CATEGORIES:,}. Try --text or --ignore."
+            f"{table}, column {column}: {len(counts):,} categories; "
+            f"the limit is {MAX_CATEGORIES:,}. Try --text or --ignore."
         )
     if column not in {table.find(name) for name in options.keep}:
         refuse_near_equal(sorted(counts), str(table), column)

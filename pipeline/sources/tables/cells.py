@@ -126,7 +126,7 @@ def _floats(
 def numbers(
     chunk: Chunk, columns: Sequence[str], decimal: str = ".", fill: float | None = None, wide: bool = False
 ) -> np.ndarray:
-    """(rows, columns), float32 unless `wide`. Columns of one type are converted in one call: tables can have thousands."""
+    """(rows, columns), float32 unless `wide`. Columns of one type are converted at once: there may be thousands."""
     kind, rows = pa.float64() if wide else pa.float32(), len(chunk)
     arrays, by_type = [chunk[column] for column in columns], dict[pa.DataType, list[int]]()
     for place, array in enumerate(arrays):

@@ -61,7 +61,10 @@ def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex)
         yield ends[0], ends[1], weights
     if unknown:
         where = "" if options.adjacency_list else f" (the first is in data row {first_row:,})"
-        found = f"{unknown:,} edges name nodes that are not in --nodes{where}, such as {', '.join(map(repr, list(examples)[:EXAMPLES]))}"
+        found = (
+            f"{unknown:,} edges name nodes that are not in --nodes{where}, "
+            f"such as {', '.join(map(repr, list(examples)[:EXAMPLES]))}"
+        )
         if not options.drop_unknown_edges:
             raise InputError(f"{table}: {found}. Add the nodes, or give --drop-unknown-edges.")
         log.warning(f"{table}: {found}. They are dropped.")

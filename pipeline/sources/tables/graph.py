@@ -89,7 +89,8 @@ class _Features:
         parts = matrix_parts(matrix, file, self.width)
         if matrix.shape[0] != len(self.visible):
             raise InputError(
-                f"{file} has {matrix.shape[0]:,} rows for {len(self.visible):,} nodes. It needs one for each, in their order."
+                f"{file} has {matrix.shape[0]:,} rows for {len(self.visible):,} nodes. "
+                "It needs one for each, in their order."
             )
         log.warning(f"{file} is joined to the nodes by position.")
         self.parts += parts

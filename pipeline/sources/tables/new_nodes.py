@@ -134,7 +134,7 @@ class NewNodes:
         self.matrix = open_matrix(self.files)
         names = [*saved.values(), *(column for block in blocks for column in block.columns)]
         self.tables = [] if self.matrix is not None else open_tables(self.files, "nodes", options, names)
-        usable = {
+        usable: dict[str, Any] = {
             name: value
             for name, value in saved.items()
             if getattr(options, name) is None and (name != "id_column" or (self.tables and self.tables[0].find(value)))

@@ -80,7 +80,8 @@ def join(side: Scanned, index: IdIndex | None, nodes: int) -> np.ndarray:
     if side.ids is None or index is None:
         if sum(side.rows) != nodes:
             raise InputError(
-                f"{side.name} has {sum(side.rows):,} rows for {nodes:,} nodes. Give it an id column, or one row for each node."
+                f"{side.name} has {sum(side.rows):,} rows for {nodes:,} nodes. "
+                "Give it an id column, or one row for each node."
             )
         log.warning(f"{side.name} has no id column, so its rows are joined to the nodes by position.")
         return np.arange(nodes, dtype=np.int32)
@@ -88,7 +89,8 @@ def join(side: Scanned, index: IdIndex | None, nodes: int) -> np.ndarray:
     positions = index.find(side.ids)
     if len(unknown := np.flatnonzero(positions < 0)):
         raise InputError(
-            f"{side.name} has {len(unknown):,} ids that are not among the nodes, such as {side.ids[unknown[0]].as_py()!r} "
+            f"{side.name} has {len(unknown):,} ids that are not among the nodes, "
+            f"such as {side.ids[unknown[0]].as_py()!r} "
             f"in data row {unknown[0] + 1:,}. Remove those rows or add the nodes."
         )
     return positions

@@ -43,7 +43,9 @@ def _time_shares(chunk: Chunk, column: str, labelled: np.ndarray) -> np.ndarray:
             raise InputError(f"{chunk.table}, column {column}: times must all be numbers or ISO dates like 2024-01-31.")
     values = cells.without_nan(values).filter(labelled)
     if values.null_count:
-        raise chunk.error(np.flatnonzero(labelled)[cells.first_true(values.is_null())], column, "the time is missing.")
+        raise chunk.error(
+            np.flatnonzero(labelled)[cells.first_true(values.is_null()) or 0], column, "the time is missing."
+        )
     shares = np.zeros(len(labelled))
     shares[labelled] = (pc.rank(values, tiebreaker="min").to_numpy() - 1) / max(len(values), 1)
     return shares

@@ -219,7 +219,8 @@ class DelimitedTable(Table):
                 if wrong and "columns, got" in str(error):
                     row = wrong[-1]
                     raise InputError(
-                        f"{self}, row {row.number}: {row.actual_columns} cells where the table has {row.expected_columns} "
+                        f"{self}, row {row.number}: {row.actual_columns} cells where "
+                        f"the table has {row.expected_columns} "
                         f"({row.text[:60]!r}). Mend the row, and quote values that hold the separator."
                     ) from error
                 if "Empty CSV file" not in str(error):

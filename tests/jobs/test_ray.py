@@ -1,0 +1,301 @@
+"""Real Ray and a real S3-compatible server, both on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights, write_tables
+from pyarrow import fs
+
+from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune
+from infomlp.pipeline.generator import write_graph
+from infomlp.storage import FeatureStore, StoreError
+from infomlp.storage.location import Location
+from infomlp.storage.transaction import Transaction
+
+RAY = str(Path(sys.executable).with_name("ray"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def serving(port, *command):
+    process = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        wait_for(lambda: listens(port))
+        yield
+    finally:
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        process.wait(60)
+        for child in psutil.wait_procs(children, 2)[1]:
+            child.kill()
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    port = free_port()
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        serving(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port),
+    ):
+        for name, value in {
+            "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "REGION": "us-east-1",
+            "ACCESS_KEY_ID": "a",
+            "SECRET_ACCESS_KEY": "b",
+        }.items():
+            patch.setenv(f"AWS_{name}", value)
+        fs.S3FileSystem(
+            endpoint_override=f"http://127.0.0.1:{port}", region="us-east-1", allow_bucket_creation=True
+        ).create_dir("graphs")
+        yield Location.of("s3://graphs")
+
+
+def fetched(store, folder):
+    for file in store.files():
+        (Location.of(folder) / file.relative_to(store)).write(file.read())
+    return contents(folder)
+
+
+@pytest.fixture(scope="class")
+def head(tmp_path_factory):
+    """A head with two CPUs and no more shared memory than Docker gives. Yields its address, a way to submit, and its API."""
+    port, dashboard = free_port(), free_port()
+    options = (
+        f"--port={port}",
+        f"--dashboard-port={dashboard}",
+        f"--dashboard-agent-listen-port={free_port()}",
+        "--num-cpus=2",
+    )
+    with serving(
+        dashboard,
+        RAY,
+        "start",
+        "--head",
+        "--block",
+        "--node-ip-address=127.0.0.1",
+        "--object-store-memory=80000000",
+        *options,
+    ):
+
+        def submit(*words):
+            command = [RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", *map(str, words)]
+            return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=200)
+
+        yield f"127.0.0.1:{port}", submit, f"http://127.0.0.1:{dashboard}"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def same_python():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        if sys.platform == "linux":
+            patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        yield
+
+
+class TestOnAHead:
+    def test_a_submitted_job_gives_the_store_that_threads_give(self, head, tmp_path):
+        # 200 MB of features, which is more than the object store holds.
+        source = write_graph(replace(SMALL, nodes=50_000, edges=200_000, features=1000), tmp_path / "source")
+        done = head[1]("--", "python", ROOT / "jobs/preprocess.py", source, "--out", tmp_path / "ray", "--max-k", 3)
+        assert "succeeded" in done.stdout, done.stdout + done.stderr
+        assert "Running on Ray" in done.stdout
+        preprocess(source, tmp_path / "threads", max_k=3)
+        assert contents(tmp_path / "ray") == contents(tmp_path / "threads")
+
+    def test_the_shipped_job_config_leaves_data_behind_and_a_relative_output_is_refused(self, head, source, tmp_path):
+        checkout = tmp_path / "checkout"
+        shutil.copytree(ROOT / "jobs", checkout / "jobs")
+        for folder in ("data", "stores", ".git"):
+            (checkout / folder).mkdir()
+            (checkout / folder / "large").write_bytes(os.urandom(1 << 20) * 150)
+        environment = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())
+        del environment["pip"]  # these workers have the package
+        given = "--runtime-env-json", json.dumps({**environment, "working_dir": str(checkout)})
+        done = head[1](*given, "--", "python", "jobs/preprocess.py", source, "--out", "store")
+        assert done.returncode
+        assert "would vanish with it" in done.stdout
+
+    def test_the_cluster_page_runs(self, head, tmp_path):
+        assert "Running on Ray" in run_page(ROOT / "docs/cluster.md", tmp_path, RAY_API_SERVER_ADDRESS=head[2])[-1]
+        assert contents(tmp_path / "stores/on-ray") == contents(tmp_path / "demo/store")
+
+    def test_an_error_on_a_worker_reaches_the_user_plainly(self, head, tmp_path):
+        files = write_tables(tmp_path)
+        files["edges"].write_text("src,dst\nn1,nobody\n")
+        failed = cli(
+            "preprocess",
+            "--nodes",
+            files["nodes"],
+            "--edges",
+            files["edges"],
+            "--out",
+            tmp_path / "s",
+            "--ray",
+            head[0],
+            fails=True,
+        )
+        assert failed.stderr.splitlines()[-1].startswith(f"Error: {files['edges']}: 1 edges")
+
+    def test_a_path_that_workers_cannot_see_is_named(self, head, source, tmp_path):
+        # In each process, /proc/self/cwd is that process's own folder.
+        shutil.copytree(source, tmp_path / "source")
+        failed = cli(
+            "preprocess", "/proc/self/cwd/source", "--out", tmp_path / "s", "--ray", head[0], cwd=tmp_path, fails=True
+        )
+        assert "cannot see /proc/self/cwd/source/adj_full.npz" in failed.stderr
+        failed = cli("preprocess", source, "--out", "/proc/self/cwd/s", "--ray", head[0], cwd=tmp_path, fails=True)
+        assert "cannot see /proc/self/cwd/s." in failed.stderr
+
+    def test_add_tune_and_a_ray_dataset(self, head, store, tmp_path):
+        import ray
+
+        local = shutil.copytree(store, tmp_path / "local")
+        add(local, "ppr")
+        ray.init(head[0])
+        try:
+            add(store, "ppr", ray="auto")
+            assert len(tune(store, tmp_path / "c.json", trials=2, ray="auto", **QUICK)["trials"]) == 2
+            rows = FeatureStore(store).to_ray(["x", "ppr_10"], "valid").take_all()
+        finally:
+            ray.shutdown()
+        assert contents(store) == contents(local)
+        expected = FeatureStore(store).to_arrow(["x", "ppr_10"], "valid").to_pylist()
+        assert {row["node_id"]: list(row["ppr_10"]) for row in rows} == {
+            row["node_id"]: row["ppr_10"] for row in expected
+        }
+
+    def test_two_workers_with_uneven_shards_survive_a_death(self, head, tmp_path, monkeypatch):
+        monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 25 * 80)
+        monkeypatch.setattr("infomlp.storage.shards.GROUPS_PER_SHARD", 4)
+        graph = arrays(replace(SMALL, nodes=300))
+        preprocess(
+            {**graph, "train": range(101), "valid": range(101, 200), "test": range(200, 300)},
+            tmp_path / "s",
+            setting="transductive",
+        )
+        assert FeatureStore(tmp_path / "s").manifest.shard_rows == [100, 1, 99, 100]
+        options = (
+            "--workers=2",
+            "--ray",
+            head[0],
+            "--epochs=150",
+            "--patience=150",
+            "--hidden=16",
+            "--checkpoint-seconds=0",
+            "--precision=float32",
+            "--device=cpu",
+        )
+        cli("train", tmp_path / "s", "--out", tmp_path / "clean", *options)
+        best = max(epoch["valid"] for epoch in load_model(tmp_path / "clean").description["history"])
+        assert best == pytest.approx(evaluate(tmp_path / "clean", tmp_path / "s", split="valid")["score"])
+
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(cli, "train", tmp_path / "s", "--out", tmp_path / "m", *options)
+            wait_for((tmp_path / "m.checkpoint").exists)
+            workers = [
+                p
+                for p in psutil.Process().children(recursive=True)
+                if p.is_running() and "RayTrainWorker" in "".join(p.cmdline())
+            ]
+            workers[-1].kill()
+            assert not (tmp_path / "m").exists()
+            run.result()
+        assert weights(tmp_path / "m") == weights(tmp_path / "clean")
+
+    def test_more_workers_than_labelled_rows_of_a_split(self, head, tmp_path):
+        graph = arrays()
+        preprocess({**graph, "train": range(40), "valid": [40], "test": [41]}, tmp_path / "s")
+        assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], method="mlp", **QUICK)["valid"] in (0, 1)
+
+
+def test_ray_local_gives_the_same_store(source, shared_store, tmp_path):
+    cli("preprocess", source, "--out", tmp_path, "--k", 2, "--keep-hops", "--ray", "local")
+    assert contents(tmp_path) == contents(shared_store)
+
+
+def test_a_node_is_lost_in_mid_run_with_tables_and_store_in_s3(bucket, tmp_path):
+    from ray.cluster_utils import Cluster
+
+    files = write_tables(tmp_path, arrays(replace(SMALL, nodes=3000, edges=20_000, features=400)))
+    for role, file in files.items():
+        header, *lines = file.read_text().splitlines(keepends=True)
+        for part in range(3):
+            for folder in (bucket, Location.of(tmp_path)):
+                (folder / f"{role}/{part}.csv").write((header + "".join(lines[part::3])).encode())
+    preprocess(out=tmp_path / "local", nodes=tmp_path / "nodes", edges=tmp_path / "edges", setting="transductive")
+    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
+    try:
+        nodes = [cluster.add_node(num_cpus=1) for _ in range(2)]
+        words = (
+            "--nodes",
+            bucket / "nodes",
+            "--edges",
+            bucket / "edges",
+            "--setting",
+            "transductive",
+            "--ray",
+            cluster.address,
+        )
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(cli, "preprocess", *words, "--out", bucket / "store")
+            wait_for(lambda: run.done() or any("markers/sweep" in file.uri for file in (bucket / "store").files()))
+            cluster.remove_node(nodes[0], allow_graceful=False)
+            assert not (bucket / "store/manifest.json").is_file()
+            run.result()
+    finally:
+        cluster.shutdown()
+    assert fetched(bucket / "store", tmp_path / "fetched") == contents(tmp_path / "local")
+
+
+def test_models_and_predictions_live_in_s3(bucket, source, shared_store, tmp_path):
+    folder = bucket / uuid.uuid4().hex
+    preprocess(source, str(folder / "store"), k=2, keep_hops=True)
+    train(str(folder / "store"), str(folder / "model"), **QUICK)
+    train(shared_store, tmp_path / "model", **QUICK)
+    assert weights(folder / "model") == weights(tmp_path / "model")
+    assert predict(str(folder / "model"), str(folder / "store"), str(folder / "p.csv"))["nodes"] == 600
+    assert [file.name for file in folder.files(recursive=False)] == ["model", "p.csv"]
+
+
+def test_a_competing_commit_in_s3_is_detected(bucket, source, monkeypatch):
+    store, commit = str(bucket / uuid.uuid4().hex), Transaction.commit
+
+    def lose_the_race(*arguments):
+        monkeypatch.setattr(Transaction, "commit", commit)
+        preprocess(source, store, k=1)
+        commit(*arguments)
+
+    monkeypatch.setattr(Transaction, "commit", lose_the_race)
+    with pytest.raises(StoreError, match="Another job changed"):
+        preprocess(source, store, k=2)
+    assert (FeatureStore(store).manifest.k, FeatureStore(store).verify()) == (1, [])

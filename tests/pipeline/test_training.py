@@ -1,0 +1,251 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import QUICK, SMALL, arrays, by_id, real, weights
+
+from infomlp.pipeline import evaluate, load_model, preprocess, train
+from infomlp.pipeline.options import Training
+from infomlp.pipeline.training.device import Device
+from infomlp.pipeline.training.feed import Feed
+from infomlp.pipeline.training.losses import decorrelation
+from infomlp.pipeline.training.network import Masks, Network, new_network
+from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.storage import FeatureStore, InputError, StoreError
+
+SCARCE = replace(SMALL, split=(0.1, 0.3))
+METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
+
+
+def plain_loss(z, z_aug, alpha, beta):
+    u, v = ((t - t.mean(0)) / (len(t) * (t.var(0, correction=0) + 1e-8)).sqrt() for t in (z, z_aug))
+    squares = (u.T @ u).square()
+    return alpha * (u - v).square().sum() + beta * (squares.sum() - squares.trace())
+
+
+def relative(found, expected):
+    return float((found.double() - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.01)])
+@pytest.mark.parametrize(("rows", "spread"), [(3, 1), (700, 1), (700, 1e-4)])
+def test_the_loss_and_its_gradients_match_plain_float64(dtype, tolerance, rows, spread):
+    torch.manual_seed(0)
+    base = torch.randn(rows, 8) @ torch.randn(8, 48)
+    low = [(scale * (base + torch.randn(rows, 48) + 2)).to(dtype).requires_grad_() for scale in (1, spread)]
+    exact = [view.detach().double().requires_grad_() for view in low]
+    ours, theirs = decorrelation(*low, 2e-3, 1e-3), plain_loss(*exact, 2e-3, 1e-3)
+    assert ours.item() == pytest.approx(theirs.item(), rel=tolerance)
+    for found, expected in zip(torch.autograd.grad(3 * ours, low), torch.autograd.grad(3 * theirs, exact)):
+        assert relative(found, expected) < tolerance * (10 if rows == 3 else 1)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_whole_step_has_the_gradients_of_plain_float64(dtype, tolerance, sparse):
+    import scipy.sparse as sp
+
+    torch.manual_seed(0)
+    x = torch.nn.functional.normalize((torch.rand(600, 300) < 0.02).float())
+    x_aug, y = (x + x.roll(1, 0) + x.roll(2, 0)) / 6, torch.randint(4, (600,))
+    ours = {name: weight.requires_grad_() for name, weight in new_network([300], 64, 4).items()}
+    network = Network(ours, dtype)
+    hidden, hidden_aug = (
+        network.hidden([sp.csr_matrix(x) if sparse else x.to(dtype)]),
+        network.hidden([x_aug.to(dtype)]),
+    )
+    loss = decorrelation(network.embed(hidden), network.embed(hidden_aug), 2e-3, 1e-5)
+    (loss + torch.nn.functional.cross_entropy(network.logits(hidden), y)).backward()
+    w = {name: weight.detach().double().requires_grad_() for name, weight in ours.items()}
+    z, z_aug = (
+        (v.double() @ w["input0.weight"] + w["input0.bias"]).relu() @ w["embed.weight"] + w["embed.bias"]
+        for v in (x, x_aug)
+    )
+    (
+        plain_loss(z, z_aug, 2e-3, 1e-5) + torch.nn.functional.cross_entropy(z @ w["head.weight"] + w["head.bias"], y)
+    ).backward()
+    for name in ("input0.weight", "embed.weight", "head.weight"):
+        assert relative(ours[name].grad, w[name].grad) < tolerance
+
+
+def test_dropout_drops_its_share_and_the_same_gradients():
+    own = {name: weight.abs().requires_grad_() for name, weight in new_network([4], 500, 2).items()}
+    hidden = Network(own, torch.float32, Masks(0), dropout=0.3).hidden([torch.ones(200, 4)])
+    hidden.sum().backward()
+    assert (hidden == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
+    assert torch.equal(own["input0.bias"].grad, (hidden > 0).sum(0).float())
+
+
+def test_batches_hold_only_training_labels_and_teach_no_scored_node(tmp_path):
+    graph = arrays(SCARCE)
+    graph["features"][:, 0] = np.arange(600)
+    graph["test"][:100] = False
+    preprocess(graph, tmp_path, scale="none", setting="transductive")
+    task, seen = Task(FeatureStore(tmp_path)), []
+    for batch in Feed(
+        resolve(Training(method="distill"), task), task, Device.choose("cpu", "float32"), 1 << 30, 0, 1
+    ).epoch(0):
+        nodes = batch.inputs[0][:, 0].long().numpy()
+        assert np.array_equal(batch.labelled, graph["train"][nodes])
+        assert np.array_equal(batch.targets, graph["labels"][nodes] * graph["train"][nodes])
+        assert np.array_equal(batch.teachable, ~(graph["valid"] | graph["test"])[nodes[: batch.uniform]])
+        assert graph["train"][nodes[batch.uniform :]].sum() == graph["train"].sum()
+        seen += nodes[: batch.uniform].tolist()
+    assert sorted(seen) == list(range(600))
+
+
+def trained(graph, folder, setting):
+    from infomlp.pipeline import add
+
+    summary = preprocess(graph, folder, setting=setting, max_k=3, keep_hops=True)
+    add(folder, "gpca", components=8, beta=0.2)
+    for method in METHODS:
+        train(folder, folder / method, method=method, **QUICK)
+    models = {method: (weights(folder / method), load_model(folder / method).decider) for method in METHODS}
+    return models, summary["k"], summary["entropy"], FeatureStore(folder).manifest.transforms
+
+
+@pytest.mark.parametrize("setting", ["transductive", "inductive", "cold-start"])
+def test_no_method_learns_anything_from_test_nodes(tmp_path, setting):
+    graph, rng = arrays(), np.random.default_rng(1)
+    changed = {**graph, "labels": np.where(graph["test"], rng.integers(5, size=600), graph["labels"] + 1)}
+    graph["labels"] = graph["labels"] + 1  # so the changed test labels add a class that sorts first
+    if setting != "transductive":
+        changed["features"] = np.where(
+            graph["test"][:, None], 100 * rng.random((600, 20), np.float32), graph["features"]
+        )
+        new = np.stack([rng.choice(np.flatnonzero(graph["test"]), 900), rng.integers(600, size=900)])
+        changed["edges"] = np.hstack([graph["edges"][:, ~graph["test"][graph["edges"]].any(0)], new])
+    assert trained(graph, tmp_path / "a", setting) == trained(changed, tmp_path / "b", setting)
+    assert np.array_equal(*(by_id(tmp_path / name, "x_aug")[~graph["test"]] for name in "ab"))
+
+
+@pytest.fixture(scope="module")
+def scarce_store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scarce")
+    preprocess(
+        arrays(replace(SMALL, nodes=2000, edges=12_000, features=48, classes=6, split=(0.02, 0.3))),
+        path,
+        setting="transductive",
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "distill"}, {"information": "infonce"}, {"information": "mine"}, {"method": "zaug"}]
+)
+def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options):
+    common = {"hidden": 128, "epochs": 60, "learning_rate": 0.005}
+    plain = train(scarce_store, tmp_path / "mlp", method="mlp", **common)
+    assert train(scarce_store, tmp_path / "m", **options, **common)["valid"] > plain["valid"] + 0.03
+
+
+def test_the_graph_terms_are_off_where_edges_join_unlike_nodes(tmp_path):
+    preprocess(real("texas"), tmp_path / "s")
+    for method in ("mlp", "infomlp"):
+        train(tmp_path / "s", tmp_path / method, method=method, **QUICK)
+    train(tmp_path / "s", tmp_path / "asked", alpha=1e-3, **QUICK)
+    assert weights(tmp_path / "infomlp") == weights(tmp_path / "mlp") != weights(tmp_path / "asked")
+
+
+def test_input_sorted_by_class_streams_as_well_as_a_full_shuffle(tmp_path, monkeypatch):
+    monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 125 * 80)
+    graph = arrays(replace(SMALL, nodes=15_000, classes=10, communities=10, split=(0.667, 0.3)))
+    order = np.argsort(graph["labels"], kind="stable")
+    preprocess({key: value if key == "edges" else value[order] for key, value in graph.items()}, tmp_path / "s", k=1)
+    assert max(FeatureStore(tmp_path / "s").manifest.shard_rows) == 1000
+    options = {
+        "method": "mlp",
+        "batch_size": 100,
+        "epochs": 4,
+        "hidden": 32,
+        "precision": "float32",
+        "averaging": 0,
+        "learning_rate": 1e-3,
+    }
+    whole = train(tmp_path / "s", tmp_path / "whole", **options)
+    monkeypatch.setattr("infomlp.pipeline.training.session._stream_budget", lambda *_: 2000 * 80)
+    assert train(tmp_path / "s", tmp_path / "streamed", **options)["valid"] == pytest.approx(whole["valid"], abs=0.01)
+    assert weights(tmp_path / "whole") != weights(tmp_path / "streamed")
+
+
+def test_stops_early_and_keeps_the_best_epoch(shared_store, tmp_path):
+    result = train(
+        shared_store, tmp_path / "m", hidden=32, learning_rate=0.02, patience=5, precision="float32", device="cpu"
+    )
+    history = load_model(tmp_path / "m").description["history"]
+    assert result["best_epoch"] + 5 <= result["epochs"] < 200
+    assert result["valid"] == pytest.approx(max(epoch["valid"] for epoch in history))
+
+
+def test_a_seed_repeats_and_leaves_the_callers_generator_alone(shared_store, tmp_path):
+    state = torch.get_rng_state()
+    for name, seed in {"a": 1, "b": 1, "c": 2}.items():
+        train(shared_store, tmp_path / name, seed=seed, **QUICK)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_model_is_replaced_only_when_asked(shared_store, tmp_path):
+    first = train(shared_store, tmp_path / "m", **QUICK)
+    assert train(shared_store, tmp_path / "m", **QUICK) == first
+    with pytest.raises(StoreError, match="--overwrite"):
+        train(shared_store, tmp_path / "m", seed=1, **QUICK)
+    assert [file.name for file in tmp_path.iterdir()] == ["m"]
+
+
+def test_flags_override_a_config_and_typos_fail(shared_store, tmp_path):
+    (config := tmp_path / "c.json").write_text(json.dumps({"method": "mlp", "hidden": 8, "epochs": 1}))
+    train(shared_store, tmp_path / "m", config=config, hidden=4)
+    used = load_model(tmp_path / "m").description["options"]
+    assert (used["method"], used["hidden"], used["epochs"]) == ("mlp", 4, 1)
+    config.write_text('{"hiden": 8}')
+    with pytest.raises(InputError, match=r"c\.json.*Did you mean 'hidden'"):
+        train(shared_store, tmp_path / "n", config=config)
+    with pytest.raises(InputError, match="--dropout must be from 0 to"):
+        train(shared_store, tmp_path / "n", dropout=2)
+
+
+def test_imbalanced_labels_get_a_ranking_metric_and_a_useful_threshold(tmp_path):
+    data = np.load(real("tolokers") / "tolokers.npz")
+    masks = {
+        ours: data[f"{theirs}_masks"][0] for ours, theirs in (("train", "train"), ("valid", "val"), ("test", "test"))
+    }
+    preprocess(
+        {"features": data["node_features"], "edges": data["edges"], "labels": data["node_labels"], **masks},
+        tmp_path / "s",
+    )
+    result = train(tmp_path / "s", tmp_path / "m")
+    assert (result["metric"], result["baseline"]) == ("roc-auc", 0.5)
+    assert result["test"] >= 0.72
+    assert result["by_class"][1]["recall"] > 0.3
+
+
+def test_class_weights_lift_the_rare_classes(tmp_path):
+    graph = arrays(replace(SMALL, nodes=3000, classes=12, communities=12))
+    preprocess({**graph, "labels": np.minimum(graph["labels"], 2)}, tmp_path / "s")
+    results = [
+        train(tmp_path / "s", tmp_path / w, class_weights=w, metric="roc-auc", epochs=15, hidden=32)
+        for w in ("none", "balanced")
+    ]
+    plain, weighted = (min(row["recall"] for row in result["by_class"]) for result in results)
+    assert weighted > plain + 0.1
+
+
+def test_labels_per_class(source, tmp_path):
+    preprocess(source, tmp_path, labels_per_class=7)
+    store = FeatureStore(tmp_path)
+    assert store.labels.counts(store.rows("train")).tolist() == [7, 7, 7]
+
+
+def test_cora_with_every_default(tmp_path):
+    preprocess(real("cora"), tmp_path / "s")
+    result = train(tmp_path / "s", tmp_path / "m")
+    assert result["test"] >= 0.8
+    assert evaluate(tmp_path / "m", tmp_path / "s")["score"] == result["test"]
+    preprocess(real("cora"), tmp_path / "raw", scale="none", max_k=1)
+    test = FeatureStore(tmp_path / "raw").to_numpy("x", "test")
+    assert np.mean(load_model(tmp_path / "m").predict(test["x"]) == test["label"]) == result["test"]
+    assert 0.54 < train(tmp_path / "s", tmp_path / "mlp", method="mlp")["test"] < 0.63
