@@ -1,7 +1,7 @@
 """`add`: one more feature set, or new labels, for a finished store. What is there is not rewritten."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
@@ -52,7 +52,9 @@ def _stored_rows(root: Location, start: int, stop: int, index: Any) -> Iterator[
         yield rows, store.read("x", rows)
 
 
-def _builder(store: FeatureStore, steps: Steps, stamp: str, depth: int, sets: int, gpu: bool) -> Builder:
+def _builder(
+    store: FeatureStore, steps: Steps, stamp: Callable[[str], str], depth: int, sets: int, gpu: bool
+) -> Builder:
     manifest, edges, runner = store.manifest, store_edges(store), steps.runner
     size = Size(
         nodes=len(store),
@@ -87,7 +89,7 @@ def _builder(store: FeatureStore, steps: Steps, stamp: str, depth: int, sets: in
     return Builder(
         steps=steps,
         plan=plan,
-        fingerprint=stamp,
+        stamp=stamp,
         config=manifest.config,
         setting=manifest.setting,
         split_rows=manifest.split_rows,
@@ -146,10 +148,12 @@ def _add_sets(
     transaction: Transaction, runner: Runner, resources: Resources, recipes: dict[str, Json], dtype: str
 ) -> None:
     store = FeatureStore(transaction.root)
-    stamp = fingerprint(store.manifest.fingerprint, recipes, dtype)
-    work, first = transaction.work_folder(stamp), next(iter(recipes.values()))
-    depth = max(details["k"] for details in recipes.values())
-    builder = _builder(store, Steps(runner, work, store.root), stamp, depth, len(recipes), resources.device == "cuda")
+    stamps = {name: fingerprint(store.manifest.fingerprint, details, dtype) for name, details in recipes.items()}
+    work, first = transaction.work_folder(fingerprint(stamps)), next(iter(recipes.values()))
+    depth, steps = max(details["k"] for details in recipes.values()), Steps(runner, work, store.root)
+    builder = _builder(store, steps, stamps.__getitem__, depth, len(recipes), resources.device == "cuda")
+    for table in filter(None, map(store.manifest.tables.get, recipes)):  # a repair keeps the sound shards
+        builder.adopt(table, [shard.file for shard in table.shards if not is_intact(store.root, shard)])
     if first["kind"] == "gpca":
         tables = {name: _gpca_set(store, builder, name, first, dtype) for name in recipes}
     elif first["kind"] == "hop":
@@ -193,7 +197,7 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
         def columns(start: int, stop: int) -> Json:
             return {"split": split_column(split[start:stop]), "label": labels.values.take(np.arange(start, stop))}
 
-        table = _builder(store, Steps(runner, work, store.root), stamp, 0, 0, False).row_table(
+        table = _builder(store, Steps(runner, work, store.root), lambda _: stamp, 0, 0, False).row_table(
             name, lambda: columns, details
         )
         transaction.commit(replace(store.manifest, tables={**store.manifest.tables, name: table}), work)

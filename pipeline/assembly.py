@@ -50,7 +50,7 @@ class Assembly:
         self.builder = Builder(
             steps=steps,
             plan=plan,
-            fingerprint=fingerprint,
+            stamp=lambda name: fingerprint,
             config=options.as_dict(),
             setting=options.setting or source.setting,
             split_rows=self.split_rows,

@@ -52,7 +52,7 @@ def _write_rows(work: Any, file: str, table: pa.Table) -> Json:
 class Builder:
     steps: Steps
     plan: Plan
-    fingerprint: str
+    stamp: Callable[[str], str]  # the fingerprint in the names of a table's shards
     config: Json  # the store's preprocessing options
     setting: str
     split_rows: list[int]
@@ -75,7 +75,7 @@ class Builder:
         return list(pairwise(starts))
 
     def shard_keys(self, name: str) -> list[str]:
-        return [shards.shard_name(name, index, self.fingerprint) for index in range(len(self.shard_rows))]
+        return [shards.shard_name(name, index, self.stamp(name)) for index in range(len(self.shard_rows))]
 
     def adopt(self, table: Table, damaged: Sequence[str]) -> None:
         """Take a finished table's sound shards as written."""

@@ -21,7 +21,7 @@ _INFOMLP = (
     {**_MANY, "input_dropout": 0.25, "alpha": 1.8e-3, "beta": 1e-5},
 )
 _MLP = (
-    {**_FEW, "learning_rate": 5e-3, "weight_decay": 5e-4, "input_dropout": 0.5},
+    {**_FEW, "learning_rate": 5e-3, "weight_decay": 5e-4, "dropout": 0.3},
     {**_MANY, "weight_decay": 1e-5, "input_dropout": 0.25},
 )
 # For each method: with few labels, and with many.

@@ -87,7 +87,7 @@ def fetched(store, folder):
 
 @pytest.fixture(scope="class")
 def head(tmp_path_factory):
-    """A head with two CPUs and no more shared memory than Docker gives. Yields its address, a way to submit, and its API."""
+    """A head with two CPUs and the smallest object store. Yields its address, a way to submit, and its API."""
     port, dashboard = free_port(), free_port()
     options = (
         f"--port={port}",

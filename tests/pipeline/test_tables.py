@@ -379,7 +379,7 @@ def test_real_tables_go_to_predictions_with_flags_alone(tmp_path, name, flags, n
     reading, others = flags(real(name))
     summary = preprocess(out=tmp_path / "s", max_k=2, **reading, **others)
     assert (summary["nodes"], summary["edges"]) == (nodes, edges)
-    assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=40 if nodes < 10_000 else 4)["test"] > least
+    assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=150 if nodes < 10_000 else 8)["test"] > least
     predict(tmp_path / "m", others["nodes"], tmp_path / "table.parquet", **reading)
     predict(tmp_path / "m", tmp_path / "s", tmp_path / "store.parquet")
     from_table, from_store = (

@@ -102,8 +102,10 @@ def trained(graph, folder, setting):
     summary = preprocess(graph, folder, setting=setting, max_k=3, keep_hops=True)
     add(folder, "gpca", components=8, beta=0.2)
     for method in METHODS:
-        train(folder, folder / method, method=method, **QUICK)
-    models = {method: (weights(folder / method), load_model(folder / method).decider) for method in METHODS}
+        train(folder, folder / f"{method}.model", method=method, **QUICK)
+    models = {
+        method: (weights(file), load_model(file).decider) for method in METHODS for file in [folder / f"{method}.model"]
+    }
     return models, summary["k"], summary["entropy"], FeatureStore(folder).manifest.transforms
 
 
