@@ -13,7 +13,7 @@ from infomlp.pipeline.options import Resources, Training
 @command(Training, Resources, show=text.comparison, without=("method", "ray", "overwrite"))
 def compare(
     store: Store,
-    methods: Annotated[str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sign.")] = "",
+    methods: Annotated[str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sgc,sign.")] = "",
     seeds: Annotated[int, Option(help="Runs of each method.")] = 3,
     config: Annotated[list[str] | None, Option(help="A file from `tune`, for its own method. May be repeated.")] = None,
     **options: Any,

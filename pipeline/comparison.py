@@ -17,7 +17,7 @@ from .progress import log
 from .training.job import training_options
 from .training.settings import Task, resolve
 
-DEFAULT_METHODS = ("mlp", "infomlp", "distill", "sign")
+DEFAULT_METHODS = ("mlp", "infomlp", "distill", "sgc", "sign")
 
 
 def _latency(model: Model, store: FeatureStore) -> float:

@@ -5,8 +5,9 @@ import os
 import secrets
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from ..storage.errors import InfoMLPError, InputError, ResourceError
 from ..storage.location import Location
@@ -15,37 +16,47 @@ from .options import Resources
 from .runner import Call, Runner
 
 RETRIES = 3
+_TOKEN = secrets.token_hex(32)  # one for the process: Ray keeps the first that it reads
+
+
+@contextmanager
+def _private() -> Iterator[None]:
+    """Settings for a Ray of our own: on loopback alone, with no usage report, and with a token."""
+    variables = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
+    }
+    # Ray reads the first variable as it is imported. Its constant is set too, in case that has happened.
+    from ray._private import ray_constants
+
+    with patch.dict(os.environ, variables), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """Join a cluster, or with "local" start one that listens on loopback alone and reports no usage."""
-    before = dict(os.environ)
-    if address == "local":
-        os.environ.update(
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled"
-        )
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    """Join a cluster, or with "local" start one. A connection that the caller has made already is used as it is."""
     import ray
 
-    own = not ray.is_initialized()
     try:
-        if own:
-            local: Any = {"include_dashboard": False, "num_cpus": machine.cores()} if address == "local" else {}
-            try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
-            except ConnectionError as error:
-                raise ResourceError(f"Cannot reach Ray at {address}: {error}") from error
-        yield
+        with ExitStack() as stack:
+            if not ray.is_initialized():
+                local: Any = {}
+                if address == "local":
+                    stack.enter_context(_private())
+                    local = {"include_dashboard": False, "num_cpus": machine.cores()}
+                stack.callback(ray.shutdown)
+                try:
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
+                except ConnectionError as error:
+                    raise ResourceError(f"Cannot reach Ray at {address}: {error}") from error
+            yield
     except ray.exceptions.RayTaskError as error:
         raise error.cause if isinstance(error.cause, InfoMLPError | OSError) else error from None
     except ray.exceptions.OutOfMemoryError as error:
         raise ResourceError("Ray stopped a task for lack of memory. Run again with a lower --memory.") from error
-    finally:
-        if own:
-            ray.shutdown()
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -68,7 +79,7 @@ class RayRunner(Runner):
         nodes = self._nodes()
         if not nodes:
             raise ResourceError("The Ray cluster has no node with a CPU. Start a worker, then run again.")
-        self.machines = len(nodes)
+        self.machines, self.has_gpu = len(nodes), bool(ray.cluster_resources().get("GPU"))
         self.cores = int(min(node["Resources"]["CPU"] for node in nodes))
         self.memory = min(budget for budget, _ in self._on_each_node([]))
 
@@ -88,7 +99,7 @@ class RayRunner(Runner):
         return -(-self.cores // slots)
 
     def _submit(self, title: str, calls: Sequence[Call], slots: int | None, gpu: bool, fetch: bool) -> list[Any]:
-        if gpu and not self.ray.cluster_resources().get("GPU"):
+        if gpu and not self.has_gpu:
             raise ResourceError("--device cuda was given, but the Ray cluster has no GPU.")
         # Reserving a share of the node's cores is what bounds the tasks, and so the memory, on each node.
         task = self.task.options(num_cpus=self.threads(slots or self.cores), num_gpus=int(gpu), name=title)

@@ -57,9 +57,7 @@ def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str
         measured = (
             f"{free['method']} scores {free['test']:.1%} against a baseline of {free['baseline']:.1%}. " if free else ""
         )
-        sentences.append(
-            f"{measured}A graph-free model {likely}; to measure that, report on an infomlp and a sign model."
-        )
+        sentences.append(f"{measured}A graph-free model {likely}; to measure that, add infomlp, sgc and sign models.")
     if setting == "transductive" and free:
         sentences.append(
             "These scores are transductive. New nodes will score lower: --setting inductive measures that."

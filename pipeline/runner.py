@@ -33,6 +33,7 @@ class Runner:
     """Runs tasks in this process."""
 
     machines = 1
+    has_gpu = False  # whether tasks must reserve one to use it
 
     def __init__(self, resources: Resources) -> None:
         self.cores = machine.cores()

@@ -14,7 +14,7 @@ from ..storage.store import FeatureStore
 from .options import Resources, Training, TrainingResources, refuse_unknown
 from .outputs import new_file
 from .progress import log
-from .runner import open_runner, ray_address
+from .runner import open_runner
 from .training.job import training_options
 from .training.settings import TWO_VIEWS, Settings, Task, resolve
 
@@ -123,7 +123,7 @@ def tune(
         runner.check_visible([task.store.root / FILE_NAME])
         # One trial fills a machine, through torch's own threads or its GPU.
         each = TrainingResources(memory=resources.memory, device=resources.device)
-        gpu = resources.device == "cuda" and ray_address(resources) is not None
+        gpu = runner.has_gpu and resources.device != "cpu"
         try:
             while len(results) < trials:
                 asked = [study.ask() for _ in range(min(runner.machines, trials - len(results)))]

@@ -67,9 +67,11 @@ class BatchStream:
         encode: Encoder = np.asarray,
         hold: Callable[[str, np.ndarray], Any] = lambda name, values: values,
         cache: dict[Any, Any] | None = None,
+        read_ahead: bool = True,
     ) -> None:
         self.store, self.sets, self.seed, self.rank, self.encode, self.hold = store, sets, seed, rank, encode, hold
         self.rows = rows if world == 1 else np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
+        self.read_ahead = read_ahead
         self._cache = {} if cache is None else cache
         fewest, most = len(rows) // world, -(-len(rows) // world)
         self.steps = min(-(-most // batch_size), max(fewest, 1))
@@ -107,7 +109,8 @@ class BatchStream:
                 places = order[start:stop]
                 yield self.rows[places], {name: values[places] for name, values in self._held.items()}
             return
-        for rows, cuts, held in prefetch(self._windows(epoch, bounds)):
+        windows = self._windows(epoch, bounds)
+        for rows, cuts, held in prefetch(windows) if self.read_ahead else windows:
             for start, stop in pairwise(cuts):
                 yield rows[start:stop], {name: values[start:stop] for name, values in held.items()}
 

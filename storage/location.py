@@ -22,7 +22,7 @@ PathLike = str | os.PathLike[str]
 @cache
 def _s3(process: int, endpoint: str | None, region: str | None) -> fs.FileSystem:
     """One client for each process: connections do not survive a fork."""
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region, request_timeout=120)
 
 
 def _sync(path: str) -> None:
@@ -120,12 +120,15 @@ class Location:
         draft = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}.tmp"
         if self.is_local:
             os.makedirs(self.parent.path, exist_ok=True)
+        elif not (durable and self.is_file()):
+            draft = self  # an upload appears only when it ends, and a move there is a copy of at most 5 GB
         try:
             with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
             if durable:
                 draft.sync()
-            draft.move(self)
+            if draft is not self:
+                draft.move(self)
         except BaseException:
             draft.delete()
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
 from .errors import InputError, ResourceError, StoreError
@@ -39,11 +40,15 @@ class Transaction:
     def commit(self, manifest: Manifest, work: Location) -> None:
         """Move the new shards in from `work`, replace the manifest, then delete what it supersedes."""
         self._check_unchanged()
-        for shard in manifest.shards():
-            if (work / shard.file).is_file():
-                (work / shard.file).move(self.root / shard.file)
-            elif not (self.root / shard.file).is_file() and shard.file.encode() not in (self._found or b""):
-                raise StoreError(f"{shard.file} vanished from {work}. Is another job writing here? Run again alone.")
+
+        def move_in(file: str) -> None:
+            if (work / file).is_file():
+                (work / file).move(self.root / file)
+            elif not (self.root / file).is_file() and file.encode() not in (self._found or b""):
+                raise StoreError(f"{file} vanished from {work}. Is another job writing here? Run again alone.")
+
+        with ThreadPoolExecutor(1 if self.root.is_local else 16) as pool:  # on S3, each move is a copy
+            list(pool.map(move_in, [shard.file for shard in manifest.shards()]))
         for name in manifest.tables:
             if (self.root / name).is_dir():
                 (self.root / name).sync()

@@ -108,7 +108,7 @@ def _others(name):
         "add labels": partial(pipeline.add, path, "labels", seed=1),
         "train, 2 epochs": partial(pipeline.train, path, work / "model", overwrite=True, **quick),
         "tune, 3 trials": partial(pipeline.tune, path, work / "tuned.json", trials=3, overwrite=True, **quick),
-        "compare, 4 methods": partial(pipeline.compare, path, seeds=1, **quick),
+        "compare, 5 methods": partial(pipeline.compare, path, seeds=1, **quick),
         "report": partial(pipeline.report, path, work / "report.html", [work / "model"], overwrite=True),
         "predict on the store": partial(pipeline.predict, work / "model", path, work / "p.csv", overwrite=True),
         "evaluate": partial(pipeline.evaluate, work / "model", path),

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...storage import shards
+from ...storage.batches import prefetch
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
@@ -19,7 +20,7 @@ from ..steps import array_file, read_array, shard_result
 from .engine import Engine, LabelTerm
 from .weights import Output
 
-SAVE_ROWS = 8192
+SAVE_ROWS = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +68,18 @@ def panel_folder(key: str, output: Output) -> str:
 def _save(job: Pass, engine: Engine, output: Output, first: int) -> dict[str, str]:
     columns = min(job.width, job.staged.transforms.width - first)
     total = None if output.is_hop else engine.total()
+
+    def gather(start: int) -> np.ndarray:
+        places = engine.operator.place_of[start : min(start + SAVE_ROWS, job.stop)]
+        values = engine.hop(places) if total is None else total.take(places, axis=0)
+        if output.factor != 1:
+            values *= np.float32(output.factor)
+        return np.ascontiguousarray(values[:, :columns])
+
     with array_file(job.staged.work, f"{panel_folder(job.key, output)}/{first}") as file:
-        for start in range(job.start, job.stop, SAVE_ROWS):
-            places = engine.operator.place_of[start : min(start + SAVE_ROWS, job.stop)]
-            values = engine.hop(places) if total is None else total.take(places, axis=0)
-            if output.factor != 1:
-                values *= np.float32(output.factor)
-            file.append(values[:, :columns])
+        pieces = map(gather, range(job.start, job.stop, SAVE_ROWS))
+        for values in prefetch(pieces) if job.threads > 1 and not job.gpu else pieces:
+            file.append(values)
     return file.files
 
 

@@ -9,6 +9,7 @@ import torch
 
 from ...storage.batches import BatchStream
 from ...storage.labels import NO_SPLIT, TRAIN
+from .. import machine
 from ..models.metrics import ClassMap
 from .device import Device
 from .objective import Batch
@@ -49,6 +50,8 @@ class Feed:
             "encode": self.device.encode,
             "hold": hold,
         }
+        # On so few cores, a reader beside the step stalls torch's threads for longer than reading in turn takes.
+        options["read_ahead"] = self.device.is_gpu or machine.cores() > 3 or not self.store.root.is_local
         cache = self.task.held.setdefault((self.device, self.settings.hidden > 0), {})
         return BatchStream(self.store, sets, rows, cache=cache, rank=self.rank, world=self.world, **options)
 

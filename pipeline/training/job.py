@@ -34,12 +34,16 @@ def training_options(config: PathLike | None, given: dict[str, Any]) -> Training
     return Training.take(given)
 
 
+def _checkpoint_of(model: Location) -> Location:
+    return Location(f"{model}.checkpoint")
+
+
 def fit_and_save(
     settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str, rank: int = 0
 ) -> None:
     from .session import Checkpoint, fit
 
-    checkpoint = Checkpoint(Location(f"{file}.checkpoint"), stamp)
+    checkpoint = Checkpoint(_checkpoint_of(file), stamp)
     model = fit(settings, task, resources, checkpoint, rank=rank)
     if rank == 0:
         model.description["fingerprint"] = stamp
@@ -77,5 +81,6 @@ def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **o
             train_on_cluster(settings, task, resources, file, stamp)
         else:
             fit_and_save(settings, task, resources, file, stamp)
-    Location(f"{file}.checkpoint").delete()
+    if (checkpoint := _checkpoint_of(file)).is_file():
+        checkpoint.delete()
     return {"model": str(file), **load_model(file).description["result"]}

@@ -54,29 +54,42 @@ def serving(port, *command):
     finally:
         children = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
-        process.wait(60)
-        for child in psutil.wait_procs(children, 2)[1]:
+        for child in psutil.wait_procs([psutil.Process(process.pid), *children], 5)[1]:
             child.kill()
 
 
+def s3_server(port, folder):
+    """SeaweedFS if it is installed, and else moto."""
+    if not shutil.which("weed"):
+        return sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port
+    ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+    local = (
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=64",
+        "-s3.port.iceberg=0",
+    )
+    return "weed", "server", f"-dir={folder}", "-s3", f"-s3.port={port}", f"-s3.port.grpc={free_port()}", *ports, *local
+
+
 @pytest.fixture(scope="module")
-def bucket():
+def bucket(tmp_path_factory):
     port = free_port()
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        serving(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port),
-    ):
-        for name, value in {
-            "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-            "REGION": "us-east-1",
-            "ACCESS_KEY_ID": "a",
-            "SECRET_ACCESS_KEY": "b",
-        }.items():
+    access = {
+        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "REGION": "us-east-1",
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in access.items():
             patch.setenv(f"AWS_{name}", value)
-        fs.S3FileSystem(
-            endpoint_override=f"http://127.0.0.1:{port}", region="us-east-1", allow_bucket_creation=True
-        ).create_dir("graphs")
-        yield Location.of("s3://graphs")
+        with serving(port, *s3_server(port, tmp_path_factory.mktemp("s3"))):
+            fs.S3FileSystem(
+                endpoint_override=access["ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
+            ).create_dir("graphs")
+            yield Location.of("s3://graphs")
 
 
 def fetched(store, folder):
@@ -236,6 +249,25 @@ class TestOnAHead:
         graph = arrays()
         preprocess({**graph, "train": range(40), "valid": [40], "test": [41]}, tmp_path / "s")
         assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], method="mlp", **QUICK)["valid"] in (0, 1)
+
+
+LISTENERS = """
+import sys, psutil, ray
+from infomlp.pipeline.ray_runner import connected
+for _ in range(2):
+    with connected("local"):
+        ray.get(ray.remote(lambda: 1).remote())
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+            print(*(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"))
+"""
+
+
+def test_a_local_ray_needs_no_set_up_and_listens_on_loopback_alone():
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("RAY_AUTH_TOKEN", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")
+    }
+    addresses = set(subprocess.check_output([sys.executable, "-c", LISTENERS], env=environment, text=True).split())
+    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def test_ray_local_gives_the_same_store(source, shared_store, tmp_path):

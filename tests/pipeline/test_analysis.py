@@ -32,7 +32,7 @@ def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_
     result = compare(shared_store, seeds=2, **QUICK)
     scores = [train(shared_store, tmp_path / str(seed), seed=seed, **QUICK)["test"] for seed in (0, 1)]
     assert result["methods"]["infomlp"]["scores"] == scores
-    assert [row["needs_graph"] for row in result["methods"].values()] == [False, False, False, True]
+    assert [row["needs_graph"] for row in result["methods"].values()] == [False, False, False, True, True]
     off = compare(shared_store, methods="mlp,infomlp", seeds=2, alpha=0, beta=0, learning_rate=0, **QUICK)
     assert "infomlp does not beat mlp" in off["verdict"]
 

@@ -13,6 +13,8 @@ from .table import Chunk
 MISSING = pa.array(["", "na", "n/a", "nan", "null", "none", "#n/a"])
 BOOLEANS = pa.array(["false", "true", "no", "yes"])
 LIST_GAP = r"[\s,;|]+"
+# From a cell's place, its problem and a remedy for features, to the error.
+Failure = Callable[[int, str, str], Exception]
 
 
 def is_text(values: pa.Array) -> bool:
@@ -79,7 +81,7 @@ def _first_failure(values: pa.Array, kind: pa.DataType) -> int:
     return low
 
 
-def _parse(values: pa.Array, decimal: str, kind: pa.DataType, fail: Callable[[int, str], Exception]) -> pa.Array:
+def _parse(values: pa.Array, decimal: str, kind: pa.DataType, fail: Failure) -> pa.Array:
     if decimal == ".":
         try:
             return values.cast(kind)
@@ -95,31 +97,25 @@ def _parse(values: pa.Array, decimal: str, kind: pa.DataType, fail: Callable[[in
         return text.cast(kind)
     except pa.ArrowInvalid:
         cell = values[place := _first_failure(text, kind)].as_py()
+    problem, other_kind = f"{cell[:40]!r} is not a number.", "name the column in --categorical, --text or --ignore"
     if "," in cell and decimal == "." and cell.strip()[-1].isdigit():
-        remedy = "For a decimal comma give --decimal ',', and remove any thousands separators."
-    elif any(character.isdigit() for character in cell):
-        remedy = "Write it as a plain number like -1234.5, or name the column in --categorical, --text or --ignore."
-    else:
-        remedy = "Correct it, or name the column in --categorical, --text or --ignore."
-    raise fail(place, f"{cell[:40]!r} is not a number. {remedy}")
+        raise fail(place, f"{problem} For a decimal comma give --decimal ',', and remove any thousands separators.", "")
+    raise fail(place, f"{problem} Write it as a plain one, like -1234.5.", other_kind)
 
 
-def _floats(
-    values: pa.Array, decimal: str, fill: float | None, fail: Callable[[int, str], Exception], kind: pa.DataType
-) -> np.ndarray:
+def _floats(values: pa.Array, decimal: str, fill: float | None, fail: Failure, kind: pa.DataType) -> np.ndarray:
     if is_text(values):
         values = _parse(values, decimal, kind, fail)
     elif pa.types.is_temporal(values.type) or pa.types.is_nested(values.type) or pa.types.is_binary(values.type):
-        raise fail(0, f"its type, {values.type}, is no number. Convert the column, or name it in --ignore.")
+        raise fail(0, f"its type, {values.type}, is no number. Convert the column.", "name it in --ignore")
     result = values.cast(kind, safe=False).to_numpy(zero_copy_only=False)
     if not np.isfinite(result).all():
         if fill is not None:
             result = np.where(np.isnan(result), result.dtype.type(fill), result)
         for place in np.flatnonzero(~np.isfinite(result))[:1]:
-            missing = "the number is missing (empty or NaN). Fill it in, or give --fill-missing VALUE."
-            raise fail(
-                place, missing if np.isnan(result[place]) else "the number is infinite or too large. Correct it."
-            )
+            if np.isnan(result[place]):
+                raise fail(place, "the number is missing (empty or NaN). Fill it in.", "give --fill-missing VALUE")
+            raise fail(place, "the number is infinite or too large. Correct it.", "")
     return result
 
 
@@ -134,8 +130,8 @@ def numbers(
     result = np.empty((len(columns), rows), np.float64 if wide else np.float32)
     for places in by_type.values():
 
-        def fail(at: int, problem: str, places: list[int] = places) -> Exception:
-            return chunk.error(at % rows, columns[places[at // rows]], problem)
+        def fail(at: int, problem: str, remedy: str, places: list[int] = places) -> Exception:
+            return chunk.error(at % rows, columns[places[at // rows]], problem, remedy)
 
         result[places] = _floats(pa.concat_arrays([arrays[p] for p in places]), decimal, fill, fail, kind).reshape(
             -1, rows
@@ -151,8 +147,8 @@ def lists(chunk: Chunk, column: str, fill: float | None, wide: bool = False) -> 
         values = pc.split_pattern_regex(text, LIST_GAP)
     lengths = pc.list_value_length(values).fill_null(-1).to_numpy()
 
-    def fail(at: int, problem: str) -> Exception:
-        return chunk.error(int(np.searchsorted(np.cumsum(lengths.clip(0)), at, side="right")), column, problem)
+    def fail(at: int, problem: str, remedy: str) -> Exception:
+        return chunk.error(int(np.searchsorted(np.cumsum(lengths.clip(0)), at, side="right")), column, problem, remedy)
 
     return lengths, _floats(values.flatten(), ".", fill, fail, pa.float64() if wide else pa.float32())
 

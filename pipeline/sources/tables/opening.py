@@ -43,6 +43,7 @@ def open_tables(
     ]
     tables = [_open(file, role, options, names) for file in files]
     for table in tables:
+        table.holds_features = role in ("nodes", "features")
         if table.title_lines:
             log.info(f"{table}: skipped {table.title_lines} row(s) above the header.")
         counting = table.columns == [str(place) for place in range(len(table.columns))] and len(table.columns) > 2

@@ -55,11 +55,13 @@ def scan(tables: Sequence[Table], key: str | None, columns: Sequence[str], runne
         raise InputError(f"{name}: the files disagree on a column's type ({error}). Save them alike.") from error
     rest = data.select(range(bool(key), data.num_columns)).rename_columns(columns)
     batch = rest.to_batches()[0] if columns else pa.record_batch({})
+    whole = ArrowTable(name, rest)
+    whole.holds_features = False
     return Scanned(
         tables,
         [len(part) for part in parts],
         data[0].chunk(0) if key else None,
-        Chunk(ArrowTable(name, rest), 0, batch),
+        Chunk(whole, 0, batch),
     )
 
 

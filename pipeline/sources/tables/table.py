@@ -64,7 +64,10 @@ class Chunk:
         values = self.batch[column]
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
-    def error(self, row: int, column: str, problem: str) -> InputError:
+    def error(self, row: int, column: str, problem: str, feature_remedy: str = "") -> InputError:
+        """`feature_remedy` is a second way out, through a flag that applies only to features."""
+        if feature_remedy and self.table.holds_features:
+            problem = f"{problem.removesuffix('.')}, or {feature_remedy}."
         return InputError(f"{self.table}, data row {self.first + int(row) + 1:,}, column {column}: {problem}")
 
 
@@ -75,6 +78,7 @@ class Table:
     columns: list[str]
     positional = False
     is_text = False
+    holds_features = True
     title_lines = 0
 
     def __str__(self) -> str:
