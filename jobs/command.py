@@ -1,7 +1,9 @@
 """What the commands share: flags made from the option classes, output, errors and signals."""
 
+import atexit
 import dataclasses
 import errno
+import gc
 import inspect
 import json
 import logging
@@ -92,6 +94,9 @@ def run(*commands: Callable[..., None]) -> None:
     log.propagate = False
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    # Imports make many objects and no garbage. Searching them for cycles, now and again at exit, costs 0.3 s.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InfoMLPError, OSError) as error:

@@ -84,7 +84,17 @@ def memory(repeats, names):
         )
         budget = {"yelp": "1GiB", "papers-tenth": "2GiB"}[name]
         took, peak, _ = process(
-            *INFOMLP, "train", out, "--out", graphs.WORK / "model", "--epochs", 1, "--memory", budget, "--overwrite"
+            *INFOMLP,
+            "train",
+            out,
+            "--out",
+            graphs.WORK / "model",
+            "--epochs",
+            1,
+            "--memory",
+            budget,
+            "--overwrite",
+            watch=out,
         )
         rows.append([f"train one epoch, {name}-shaped", budget, gib(peak), figure(took), "-", "-"])
     shutil.rmtree(out)

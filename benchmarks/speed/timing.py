@@ -23,14 +23,17 @@ def seconds(function, *arguments, **options):
 
 
 def _usage(process, folder):
-    """The summed PSS of a process tree, and the bytes in a folder."""
+    """Peak resident memory so far. With a folder to watch: the summed PSS, which is slow to read, and the disk."""
     try:
-        tree = [process, *process.children(recursive=True)]
-        return sum(p.memory_full_info().pss for p in tree), sum(
-            f.stat().st_size for f in folder.rglob("*")
-        ) if folder else 0
-    except (psutil.Error, FileNotFoundError):
+        if not folder:
+            return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]), 0
+        memory = sum(member.memory_full_info().pss for member in [process, *process.children(recursive=True)])
+    except (psutil.Error, FileNotFoundError, IndexError):
         return 0, 0
+    try:
+        return memory, sum(file.stat().st_size for file in folder.rglob("*"))
+    except FileNotFoundError:
+        return memory, 0
 
 
 def process(*command, fresh=None, watch=None, every=0.1, environment=None):

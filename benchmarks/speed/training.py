@@ -16,6 +16,7 @@ from .timing import figure, in_turn, ratio, seconds
 
 # Both sides train the paper's model: no input dropout, smoothing or weight averaging.
 PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0}
+TIGHT = "900MiB"  # leaves room for a quarter of the Reddit-shaped store
 
 
 def ours(path, epochs, **options):
@@ -34,14 +35,12 @@ def throughput(repeats, names):
     rows = []
     left, right = torch.ones(4096, 512, dtype=torch.bfloat16), torch.ones(512, 512, dtype=torch.bfloat16)
     peak = 2 * 4096 * 512 * 512 / np.median([seconds(torch.mm, left, right) for _ in range(200)])
-    for name in names or ("reddit", "arxiv"):
+    for name in names or ("reddit",):
         path = graphs.store(name)
         store, (settings, _) = FeatureStore(path), ours(path, 1)
-        # Too little memory for the store, whatever its size.
-        tight = {"reddit": "900MiB", "arxiv": "760MiB"}[name]
         contenders = {
             "ours": lambda path=path: last_epoch(ours(path, 2)[1]),
-            "ours, streamed": lambda path=path, tight=tight: last_epoch(ours(path, 2, memory=tight)[1]),
+            "ours, streamed": lambda path=path: last_epoch(ours(path, 2, memory=TIGHT)[1]),
             "float32": lambda store=store, settings=settings: last_epoch(train_plain(store, settings, 1)),
             "autocast": lambda store=store, settings=settings: last_epoch(
                 train_plain(store, settings, 2, autocast=True)
