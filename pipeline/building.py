@@ -114,7 +114,7 @@ class Builder:
     ) -> list[Json]:
         runner = self.steps.runner
         fit = self.plan.panel_slots(self.edges().count, runner.machines)
-        slots = 1 if self.gpu else runner.panel_slots(fit, self.plan.size.is_dense)
+        slots = 1 if self.gpu else runner.panel_slots(fit)
 
         def calls() -> list[Any]:
             job = Pass(

@@ -53,20 +53,6 @@ def uniform(values: pa.Array, seed: int) -> np.ndarray:
     return result
 
 
-@njit(nogil=True, cache=True, inline="always")
-def _same(
-    starts: np.ndarray, data: np.ndarray, item: int, other_starts: np.ndarray, other_data: np.ndarray, other: int
-) -> bool:
-    mine, theirs = np.uint64(starts[item]), np.uint64(other_starts[other])
-    length = starts[item + 1] - starts[item]
-    if length != other_starts[other + 1] - other_starts[other]:
-        return False
-    difference = 0
-    for at in range(np.uint64(length)):
-        difference |= data[mine + at] ^ other_data[theirs + at]
-    return difference == 0
-
-
 @njit(nogil=True, cache=True)
 def _insert(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.ndarray) -> tuple[int, int]:
     """Fill the table with (32 bits of hash, position) pairs. Returns the first repeated id's positions, or -1."""
@@ -74,8 +60,11 @@ def _insert(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.
     for item in range(len(hashes)):
         slot, tag = np.int64(hashes[item]) & mask, np.int32(hashes[item] >> np.uint64(33))
         while slots[slot, 1] >= 0:
-            if slots[slot, 0] == tag and _same(starts, data, item, starts, data, slots[slot, 1]):
-                return slots[slot, 1], item
+            other = slots[slot, 1]
+            if slots[slot, 0] == tag:  # rare, so the slices cost nothing
+                mine, theirs = data[starts[item] : starts[item + 1]], data[starts[other] : starts[other + 1]]
+                if len(mine) == len(theirs) and (mine == theirs).all():
+                    return other, item
             slot = (slot + 1) & mask
         slots[slot, 0], slots[slot, 1] = tag, item
     return -1, -1
@@ -90,20 +79,28 @@ def _find(
     starts: np.ndarray,
     data: np.ndarray,
 ) -> np.ndarray:
-    found = np.empty(len(hashes), np.int32)
+    found, touched = np.empty(len(hashes), np.int32), np.empty(BATCH, np.int64)
     mask = len(slots) - 1
     for first in range(0, len(hashes), BATCH):
-        batch = range(first, min(first + BATCH, len(hashes)))
+        count = min(BATCH, len(hashes) - first)
         # A look-up is three cache misses in a chain. Short loops with no branch let a batch's misses overlap.
-        for item in batch:
-            found[item] = max(slots[np.int64(hashes[item]) & mask, 1], 0)
-        for item in batch:
-            found[item] = own_data[min(own_starts[found[item]], len(own_data) - 1)]
-        for item in batch:
+        for at in range(count):
+            touched[at] = slots[np.int64(hashes[first + at]) & mask, 1]
+        for at in range(count):
+            touched[at] = own_starts[max(touched[at], 0)]
+        for at in range(count):
+            touched[at] = own_data[min(touched[at], len(own_data) - 1)]
+        for item in range(first, first + count):
             slot, tag = np.int64(hashes[item]) & mask, np.int32(hashes[item] >> np.uint64(33))
-            while slots[slot, 1] >= 0 and not (
-                slots[slot, 0] == tag and _same(starts, data, item, own_starts, own_data, slots[slot, 1])
-            ):
+            while slots[slot, 1] >= 0:
+                other = slots[slot, 1]
+                if slots[slot, 0] == tag:
+                    mine, theirs, length = starts[item], own_starts[other], starts[item + 1] - starts[item]
+                    difference = own_starts[other + 1] - theirs - length
+                    for at in range(0 if difference else length):
+                        difference |= data[np.uint64(mine + at)] ^ own_data[np.uint64(theirs + at)]
+                    if not difference:
+                        break
                 slot = (slot + 1) & mask
             found[item] = slots[slot, 1]
     return found
@@ -113,7 +110,8 @@ class IdIndex:
     """From ids to positions. Arrow's `index_in` would build its table again for every chunk of edges."""
 
     def __init__(self, ids: pa.Array) -> None:
-        self._starts, self._data = _bytes(ids)
+        # Copies, because NumPy asks for huge pages and Arrow does not.
+        self._starts, self._data = map(np.array, _bytes(ids))
         self._slots = np.full((1 << (3 * len(ids)).bit_length(), 2), -1, np.int32)
         first, again = _insert(self._slots, _hash(self._starts, self._data, np.uint64(0)), self._starts, self._data)
         self.repeat = (first, again) if first >= 0 else None

@@ -92,7 +92,7 @@ class RayRunner(Runner):
         tasks = [self.task.options(scheduling_strategy=Affinity(node["NodeID"], soft=True)) for node in self._nodes()]
         return self.ray.get([task.remote(_survey, files, self.resources.memory) for task in tasks])
 
-    def panel_slots(self, most: int, dense: bool) -> int:
+    def panel_slots(self, most: int) -> int:
         return most
 
     def threads(self, slots: int) -> int:

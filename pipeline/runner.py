@@ -39,12 +39,9 @@ class Runner:
         self.cores = machine.cores()
         self.memory = machine.memory_budget(resources.memory)
 
-    def panel_slots(self, most: int, dense: bool) -> int:
-        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them.
-
-        On a dense graph hops are nearly all the work, and one panel has the cache to itself.
-        """
-        return min(most, max(1 if dense else 2, self.cores // 4))
+    def panel_slots(self, most: int) -> int:
+        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them."""
+        return min(most, max(2, self.cores // 4))
 
     def threads(self, slots: int) -> int:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""

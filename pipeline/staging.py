@@ -42,7 +42,7 @@ def stage_part(
     sums, origin, count, chunks = np.zeros((4, columns)), np.zeros(columns), 0, []
     with array_file(work, name) as file:
         for positions, chunk in part.read(index):
-            values = check_finite(chunk, positions, part.origin)
+            values = np.ascontiguousarray(check_finite(chunk, positions, part.origin))
             rows = row_of[positions]
             if count == 0 and (rows < fitted_rows).any():
                 origin[:] = values[np.argmax(rows < fitted_rows)]  # sums about a real row lose nothing to an offset

@@ -48,7 +48,9 @@ def summing(library, adjacency):
     if library == "dgl":
         import dgl
 
-        graph = dgl.graph(("csc", (indptr, indices, torch.tensor([], dtype=indices.dtype))), idtype=indices.dtype)
+        graph = dgl.graph(
+            ("csc", (indptr, indices, torch.arange(len(indices), dtype=indices.dtype))), idtype=indices.dtype
+        )
         return lambda values: dgl.ops.copy_u_sum(graph, values)
     if library == "embedding_bag":
         return lambda values: torch.nn.functional.embedding_bag(indices, values, indptr[:-1], mode="sum")

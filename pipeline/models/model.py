@@ -98,7 +98,7 @@ class Model:
                 f"{origin} has shape {raw.shape}, but the model takes {self.transforms.width} features a row."
             )
         values = check_finite(raw, range(first, first + raw.shape[0]), origin)
-        return self.transforms.scale(values if values.flags.owndata and values is not raw else values.copy())
+        return self.transforms.scale(values if values.flags.owndata and values is not raw else values.copy("K"))
 
     def _hidden_chunks(self, data: Any) -> Iterator[np.ndarray]:
         self.require_raw_input()

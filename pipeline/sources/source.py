@@ -74,13 +74,13 @@ class Source:
 
 
 def check_finite(chunk: Any, positions: Any, origin: object) -> np.ndarray:
-    """Rows as contiguous float32."""
+    """Rows as float32, in the memory order that they came in."""
     values = chunk.toarray() if hasattr(chunk, "toarray") else chunk
-    if values.dtype != np.float32 or not values.flags.c_contiguous:
+    if values.dtype != np.float32:
         if values.dtype.kind not in "biuf":
             raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
         with np.errstate(over="ignore"):
-            values = np.ascontiguousarray(values, np.float32)
+            values = values.astype(np.float32)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise InputError(

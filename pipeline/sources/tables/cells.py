@@ -124,19 +124,20 @@ def numbers(
 ) -> np.ndarray:
     """(rows, columns), float32 unless `wide`. Columns of one type are converted at once: there may be thousands."""
     kind, rows = pa.float64() if wide else pa.float32(), len(chunk)
-    arrays, by_type = [chunk[column] for column in columns], dict[pa.DataType, list[int]]()
-    for place, array in enumerate(arrays):
-        by_type.setdefault(array.type, []).append(place)
-    result = np.empty((len(columns), rows), np.float64 if wide else np.float32)
-    for places in by_type.values():
+    selected, by_type = chunk.batch.select(columns), dict[pa.DataType, list[int]]()
+    for place, own in enumerate(selected.schema.types):
+        by_type.setdefault(own, []).append(place)
+    arrays, parts = selected.columns, []
+    for own, places in by_type.items():
 
         def fail(at: int, problem: str, remedy: str, places: list[int] = places) -> Exception:
             return chunk.error(at % rows, columns[places[at // rows]], problem, remedy)
 
-        result[places] = _floats(pa.concat_arrays([arrays[p] for p in places]), decimal, fill, fail, kind).reshape(
-            -1, rows
-        )
-    return result.T
+        joined = pa.concat_arrays([chunk[columns[p]] if pa.types.is_dictionary(own) else arrays[p] for p in places])
+        parts.append(_floats(joined, decimal, fill, fail, kind).reshape(-1, rows))
+    if len(parts) == 1:
+        return parts[0].T
+    return np.concatenate(parts)[np.argsort([place for places in by_type.values() for place in places])].T
 
 
 def lists(chunk: Chunk, column: str, fill: float | None, wide: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -63,6 +63,7 @@ class Encoder:
         self.columns = [[table.need([name], "The features need it.") for name in block.columns] for block in blocks]
         self.needed = [name for names in self.columns for name in names]
         self.width = sum(block.width for block in blocks)
+        self._by_column = any(block.kind == "numbers" and 2 * block.width > self.width for block in blocks)
         self.unseen: Counter[str] = Counter()
 
     @cached_property
@@ -71,10 +72,11 @@ class Encoder:
 
     def pieces(self, chunk: Chunk) -> Iterator[tuple[Chunk, np.ndarray]]:
         """A few columns of text can become thousands of features, so a chunk is encoded in pieces."""
-        step = 2 * chunk_rows(self.width) if self.width else 2048
+        step = 4 * chunk_rows(self.width) if self.width else 2048
         for start in range(0, len(chunk), step):
             piece = Chunk(chunk.table, chunk.first + start, chunk.batch.slice(start, step))
-            values = np.zeros((len(piece), self.width), np.float32)
+            # Column by column, as the table is: a matrix product takes either order, so nothing is transposed.
+            values = np.zeros((len(piece), self.width), np.float32, order="F" if self._by_column else "C")
             for place, (block, span) in enumerate(zip(self.blocks, spans(self.blocks))):
                 fill = block.fill_missing if self.fill is None else self.fill
                 getattr(self, f"_{block.kind}")(piece, place, fill, values[:, span])

@@ -140,7 +140,11 @@ class ParquetTable(Table):
             self.nested = {field.name for field in opened.schema_arrow if pa.types.is_nested(field.type)}
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        step = 2048 if self.nested & set(columns) else max(BATCH_VALUES // len(columns), 1024)
+        step = (
+            2048
+            if self.nested & set(columns)
+            else max(BATCH_VALUES // len(columns), min(4096, 16 * BATCH_VALUES // len(columns)))
+        )
         with parsing(self.file), self.file.open() as stream:
             opened = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 16)
             yield from opened.iter_batches(step, columns=columns)
