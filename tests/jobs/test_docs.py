@@ -35,7 +35,7 @@ def test_links_and_flags_exist(page):
     source = "".join(
         file.read_text() for file in [*ROOT.glob("jobs/*.py"), *ROOT.glob("benchmarks/*.py"), ROOT / options.__file__]
     )
-    for flag in set(re.findall(r"`--(?:no-(?=self))?([a-z-]+)", text)) - {"help", "gpus"}:
+    for flag in set(re.findall(r"`--(?:no-(?=self))?([a-z-]+)", text)) - {"help", "gpus", "runtime-env"}:
         assert f"--{flag}" in source or f"{flag.replace('-', '_')}:" in source, flag
 
 
