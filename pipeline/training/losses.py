@@ -16,9 +16,9 @@ NCE_TEMPERATURE = 0.5
 def row_losses(logits: Tensor, targets: Tensor, multilabel: bool, class_weights: Tensor | None = None) -> Tensor:
     """Each row's cross-entropy against probabilities. A class's weight falls on its positive rows."""
     if multilabel:
-        return functional.binary_cross_entropy_with_logits(
-            logits, targets, pos_weight=class_weights, reduction="none"
-        ).mean(1)
+        # Summed over classes. A mean shrinks with their number, until the graph terms drown the labels.
+        each = functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=class_weights, reduction="none")
+        return each.sum(1)
     weighted = targets if class_weights is None else targets * class_weights
     return -(weighted * logits.log_softmax(1)).sum(1)
 
