@@ -20,7 +20,7 @@ from . import gpca
 from .building import Builder, split_column
 from .diffusion.engine import LabelTerm
 from .diffusion.weights import Output, aug_gains, aug_output, gpca_gains, hop_outputs
-from .graph.edges import Edges
+from .graph.edges import store_edges
 from .options import Adding, Relabelling, Resources, refuse_unknown, show_size
 from .plan import Plan, Size
 from .progress import log
@@ -35,12 +35,6 @@ RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label"
 DEFAULT_DEPTH = 10
 DEFAULT_RESTART = 0.1
 PART_SHARDS = 8
-
-
-def store_edges(store: FeatureStore) -> Edges:
-    table = store.manifest.tables["edges"]
-    files = [(store.root, shard) for shard in table.shards]
-    return Edges(files=files, nodes=len(store), directed=table.details["directed"], weighted=table.details["weighted"])
 
 
 def _stored_rows(root: Location, start: int, stop: int, index: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -18,10 +18,10 @@ from ..storage.location import PathLike
 from ..storage.manifest import Json
 from ..storage.store import FeatureStore
 from . import machine
-from .adding import store_edges
 from .diffusion.engine import Engine, LabelTerm, diffuse
 from .diffusion.weights import gpca_gains
 from .gpca import top_components
+from .graph.edges import store_edges
 from .graph.operator import Operator, OperatorPlan, build_operator
 
 PANEL_WIDTH = 64

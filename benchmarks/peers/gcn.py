@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy, dropout
 from torch_geometric.nn import GCNConv
 
-from infomlp.pipeline.adding import store_edges
+from infomlp.pipeline.graph.edges import store_edges
 from infomlp.storage import FeatureStore
 
 # (hidden, dropout, weight decay), chosen for each run on validation.

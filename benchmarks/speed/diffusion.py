@@ -14,8 +14,8 @@ from peers.preprocess import summing
 from records import print_table
 
 from infomlp.pipeline import machine, preprocess
-from infomlp.pipeline.adding import store_edges
 from infomlp.pipeline.diffusion.engine import Engine
+from infomlp.pipeline.graph.edges import store_edges
 from infomlp.pipeline.graph.operator import build_operator
 from infomlp.pipeline.plan import Plan, Size
 from infomlp.storage import FeatureStore

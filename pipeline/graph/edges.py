@@ -10,6 +10,7 @@ from ...storage import shards
 from ...storage.batches import prefetch
 from ...storage.location import Location
 from ...storage.manifest import Shard
+from ...storage.store import FeatureStore
 from ..sources.source import EdgeChunk
 
 
@@ -44,6 +45,12 @@ class Edges:
     def chunks(self, limit: int | None = None, without: np.ndarray | None = None) -> Iterator[EdgeChunk]:
         """The edges among the first `limit` rows, less those whose keys are in the sorted array `without`."""
         return prefetch(self._read(self.nodes if limit is None else limit, without))
+
+
+def store_edges(store: FeatureStore) -> Edges:
+    table = store.manifest.tables["edges"]
+    files = [(store.root, shard) for shard in table.shards]
+    return Edges(files=files, nodes=len(store), directed=table.details["directed"], weighted=table.details["weighted"])
 
 
 def keys_of(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

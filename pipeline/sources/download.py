@@ -10,17 +10,17 @@ from pathlib import Path
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ..progress import log
+from . import planetoid
 
 _DGL = "https://data.dgl.ai/dataset/"
 _OGB = "https://snap.stanford.edu/ogb/data/nodeproppred/"
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data/ind."
 _BENCHMARK = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz/"
-_PARTS = ("graph", "allx", "ally", "tx", "ty", "y", "test.index")
 URLS = {
     **{name: [f"{_DGL}{name}.zip"] for name in ("reddit", "yelp", "flickr")},
     **{f"ogbn-{name}": [f"{_OGB}{name}.zip"] for name in ("arxiv", "products")},
     "ogbn-papers100m": [f"{_OGB}papers100M-bin.zip"],
-    **{name: [f"{_PLANETOID}{name}.{part}" for part in _PARTS] for name in ("cora", "citeseer", "pubmed")},
+    **{name: [f"{_PLANETOID}{name}.{part}" for part in planetoid.PARTS] for name in ("cora", "citeseer", "pubmed")},
     **{name: [f"{_BENCHMARK}amazon_electronics_{name}.npz"] for name in ("photo", "computers")},
     "cs": [f"{_BENCHMARK}ms_academic_cs.npz"],
     "physics": [f"{_BENCHMARK}ms_academic_phy.npz"],

@@ -5,9 +5,9 @@ import pytest
 from helpers import arrays, real
 
 from infomlp.pipeline import preprocess
-from infomlp.pipeline.adding import store_edges
 from infomlp.pipeline.entropy.estimators import bins, squared_distances
 from infomlp.pipeline.entropy.pairs import sample_pairs
+from infomlp.pipeline.graph.edges import store_edges
 from infomlp.storage import FeatureStore
 
 DEPTHS = [0, 1, 2, 3, 5, 10]

@@ -17,7 +17,7 @@ import torch
 from helpers import by_id, cli, real
 
 from infomlp.pipeline import load_model, preprocess, train
-from infomlp.pipeline.adding import store_edges
+from infomlp.pipeline.graph.edges import store_edges
 from infomlp.storage import FeatureStore, InputError
 
 N = 12

@@ -8,7 +8,7 @@ from infomlp.storage import FeatureStore
 
 
 def test_cora_as_shuffled_tables_gives_the_planetoid_x_aug(tmp_path):
-    from infomlp.pipeline.adding import store_edges
+    from infomlp.pipeline.graph.edges import store_edges
 
     preprocess(real("cora"), tmp_path / "raw", k=0, max_k=1, scale="none")
     raw = FeatureStore(tmp_path / "raw")  # its rows are in shuffled order
