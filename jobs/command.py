@@ -34,7 +34,7 @@ def _parameter(declared: dataclasses.Field) -> inspect.Parameter:
         declared.metadata["help"],
         flag(declared.name),
     )
-    if kind is bool and default:
+    if kind is bool and default is not False:
         name = f"{name}/--no-{name[2:]}"
     elif default not in (None, ()) and kind is not bool:
         text += f" Default: {default}."

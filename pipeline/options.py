@@ -256,7 +256,8 @@ class Training(Options):
     epochs: int | None = option(None, "The most passes over the visible nodes.", 1)
     patience: int | None = option(None, "Stop after this many epochs with no better validation score.", 1)
     batch_size: int | None = option(None, "Rows in a batch, on each worker.", 2)
-    hidden: int | None = option(None, "The width of the hidden layers.", 0, 65_536)
+    hidden: int | None = option(None, "The width of the hidden layer.", 0, 65_536)
+    embedding: int | None = option(None, "The width of Z, the layer after it.", 1, 65_536)
     learning_rate: float | None = option(None, "Adam's step size.", 0)
     weight_decay: float | None = option(None, "The L2 penalty.", 0)
     dropout: float | None = option(None, "Dropout on the hidden layer.", 0, 0.95)
@@ -268,6 +269,13 @@ class Training(Options):
     information: Literal["decorrelation", "infonce", "mine"] = option(
         "decorrelation", "The estimator of mutual information."
     )
+    renormalise: bool | None = option(
+        None, "infomlp, distill: where rows have unit length, give the diffused rows unit length too."
+    )
+    teacher: Literal["separate", "shared"] | None = option(
+        None, "distill: the teacher has its own weights, or the student's."
+    )
+    teacher_weight: float | None = option(None, "distill: the weight of the teacher's own label loss.", 0)
     soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
     temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
     sets: tuple[str, ...] = option((), "The diffused feature sets to use. Default: the method's own.")

@@ -14,8 +14,8 @@ from infomlp.storage import FeatureStore
 
 from .timing import figure, in_turn, ratio, seconds
 
-# Both sides train the paper's model: no input dropout, smoothing or weight averaging.
-PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0}
+# Both sides train the paper's model: no input dropout, smoothing, weight averaging or renormalising.
+PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0, "renormalise": False}
 TIGHT = "900MiB"  # leaves room for a quarter of the Reddit-shaped store
 
 

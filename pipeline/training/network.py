@@ -22,13 +22,13 @@ def new_layers(shapes: dict[str, tuple[int, int]], prefix: str = "") -> Weights:
     return weights
 
 
-def new_network(widths: Sequence[int], hidden: int, classes: int, prefix: str = "") -> Weights:
+def new_network(widths: Sequence[int], hidden: int, embedding: int, classes: int, prefix: str = "") -> Weights:
     """Each input has its own first layer and an equal share of the hidden units. With none, the model is linear."""
     if not hidden:
         return new_layers({"head": (sum(widths), classes)}, prefix)
     share = -(-hidden // len(widths))
     first = {f"input{place}": (width, share) for place, width in enumerate(widths)}
-    return new_layers({**first, "embed": (share * len(widths), hidden), "head": (hidden, classes)}, prefix)
+    return new_layers({**first, "embed": (share * len(widths), embedding), "head": (embedding, classes)}, prefix)
 
 
 class Masks:
@@ -98,16 +98,21 @@ class Network:
         product = _SparseLinear.apply(self.weights[f"{self.prefix}{name}.weight"], values)
         return (product + self.weights[f"{self.prefix}{name}.bias"]).to(self.dtype)
 
-    def hidden(self, inputs: Sequence[Any], input_dropout: float = 0) -> Tensor:
-        """After ReLU and dropout, but without dropout's rescaling, which the next layer's weight takes."""
-        if self.is_linear:
-            return self._linear("head", inputs[0] if len(inputs) == 1 else torch.cat([*inputs], 1), input_dropout)
+    def first_layer(self, inputs: Sequence[Any], input_dropout: float = 0) -> Tensor:
         parts = [self._linear(f"input{place}", values, input_dropout) for place, values in enumerate(inputs)]
-        hidden = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    def activate(self, sums: Tensor) -> Tensor:
+        """ReLU and dropout, in place, but without dropout's rescaling, which the next layer's weight takes."""
         if self.masks and self.dropout:
             # Zeroed before the ReLU and out of autograd's sight: the ReLU's gradient then drops the same units.
-            hidden.data.mul_(self.masks.like(hidden, self.dropout))
-        return hidden.relu_()
+            sums.data.mul_(self.masks.like(sums, self.dropout))
+        return sums.relu_()
+
+    def hidden(self, inputs: Sequence[Any], input_dropout: float = 0) -> Tensor:
+        if self.is_linear:
+            return self._linear("head", inputs[0] if len(inputs) == 1 else torch.cat([*inputs], 1), input_dropout)
+        return self.activate(self.first_layer(inputs, input_dropout))
 
     def _embed(self) -> Tensor:
         if "embed" not in self._cast:

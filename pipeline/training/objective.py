@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..transforms import Transforms
 from . import losses
 from .device import Device
 from .network import Masks, Network, Weights, new_layers, new_network
-from .settings import Settings, Task
+from .settings import GRAPH_FREE, Settings, Task
 
 TEACHER = "teacher."
-TEACHER_WEIGHT = 0.5
 # These make one alpha mean about the same for each estimator.
 INFORMATION_SCALE = {"infonce": 500.0, "mine": 100.0}
 
@@ -43,17 +43,19 @@ class Objective:
         balanced = ((rows - counts) / counts).clamp_min(1) if task.multilabel else rows / (len(counts) * counts)
         self.class_weights = balanced if settings.class_weights == "balanced" else None
         self._classes = torch.arange(len(counts), device=device.place)
+        renormalises = settings.renormalise and settings.method in GRAPH_FREE
+        self._unit_blocks = Transforms.from_json(task.store.manifest.transforms).normalised if renormalises else []
 
     def new_weights(self) -> Weights:
         settings, classes = self.settings, len(self.task.classes)
         widths = [self.task.store.sets[name] for name in settings.model_sets]
-        weights = new_network(widths, settings.hidden, classes)
-        if settings.method == "distill" and settings.two_views:
-            weights |= new_network(widths, settings.hidden, classes, TEACHER)
+        weights = new_network(widths, settings.hidden, settings.embedding, classes)
+        if settings.method == "distill" and settings.two_views and settings.teacher == "separate":
+            weights |= new_network(widths, settings.hidden, settings.embedding, classes, TEACHER)
         if settings.method == "zaug":
-            weights |= new_layers({"own_head": (settings.hidden, classes)})
+            weights |= new_layers({"own_head": (settings.embedding, classes)})
         if settings.two_views and settings.information == "mine":
-            weights["critic.weight"] = torch.eye(settings.hidden)
+            weights["critic.weight"] = torch.eye(settings.embedding)
         return weights
 
     @staticmethod
@@ -77,34 +79,41 @@ class Objective:
         bound = losses.info_nce(z, z_aug) if settings.information == "infonce" else losses.mine(z, z_aug, weights)
         return settings.alpha * INFORMATION_SCALE[settings.information] * bound
 
+    def _renormalise(self, diffused: Tensor) -> None:
+        """Diffusion shortens a row, by more the more neighbours it averages, and both views meet the same biases."""
+        for span in self._unit_blocks:
+            torch.nn.functional.normalize(diffused[:, span], out=diffused[:, span])
+
     @torch.no_grad()
-    def _soft_labels(self, weights: Weights, batch: Batch) -> Tensor:
-        """The teacher's answers on the diffused rows, without dropout, sharpened."""
-        teacher = Network(weights, self.device.dtype, prefix=TEACHER)
-        logits = teacher.logits(teacher.hidden([_first(batch.inputs[1], batch.uniform)]))
+    def _soft_labels(self, teacher: Network, sums: Tensor) -> Tensor:
+        """The teacher's answers from its first layer's `sums`, without dropout, sharpened."""
+        logits = Network(teacher.weights, self.device.dtype, prefix=teacher.prefix).logits(sums.relu())
         return self.probabilities(logits if self.task.multilabel else logits / self.settings.temperature)
 
     def loss(self, weights: Weights, batch: Batch) -> Tensor:
         settings, count = self.settings, batch.uniform
-        network = Network(weights, self.device.dtype, self.masks, settings.dropout)
+        other = network = Network(weights, self.device.dtype, self.masks, settings.dropout)
         if not settings.two_views:
             return self._label_loss(network.logits(network.hidden(batch.inputs, settings.input_dropout)), batch)
+        self._renormalise(batch.inputs[1])
         hidden = network.hidden(batch.inputs[:1], settings.input_dropout)
         if settings.method == "distill":
-            other = Network(weights, self.device.dtype, self.masks, settings.dropout, TEACHER)
-            hidden_aug = other.hidden(batch.inputs[1:])
-            logits = network.logits(hidden)
-            taught = losses.row_losses(logits[:count], self._soft_labels(weights, batch), self.task.multilabel)
+            if settings.teacher == "separate":
+                other = Network(weights, self.device.dtype, self.masks, settings.dropout, TEACHER)
+            sums = other.first_layer(batch.inputs[1:])
+            soft_labels = self._soft_labels(other, sums[:count])
+            hidden_aug, logits = other.activate(sums), network.logits(hidden)
+            taught = losses.row_losses(logits[:count], soft_labels, self.task.multilabel)
             ramp = (batch.step / self.ramp_steps).clamp_max(1)
             loss = self.labelled_share * self._label_loss(logits, batch)
-            loss = loss + TEACHER_WEIGHT * self._label_loss(other.logits(hidden_aug), batch)
+            loss = loss + settings.teacher_weight * self._label_loss(other.logits(hidden_aug), batch)
             loss = loss + settings.soft_weight * ramp * losses.masked_mean(taught, batch.teachable)
         elif settings.method == "zaug":
-            other, hidden_aug = network, network.hidden(batch.inputs[1:])
+            hidden_aug = network.hidden(batch.inputs[1:])
             loss = self._label_loss(network.logits(hidden, "own_head"), batch)
             loss = loss + self._label_loss(network.logits(hidden_aug, frozen=True), batch)
         else:
-            other, hidden_aug = network, network.hidden([_first(batch.inputs[1], count)])
+            hidden_aug = network.hidden([_first(batch.inputs[1], count)])
             loss = self._label_loss(network.logits(hidden), batch)
         if count < 2 or not (settings.alpha or settings.beta):
             return loss

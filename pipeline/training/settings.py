@@ -12,7 +12,17 @@ from ..options import Training
 
 # Few labels need strong regularisation and slow steps. Many need a long, lightly regularised fit.
 FEW_LABELS = 2000
-_OFF = {"input_dropout": 0.0, "label_smoothing": 0.0, "alpha": 0.0, "beta": 0.0, "soft_weight": 0.0, "temperature": 1.0}
+_OFF = {
+    "input_dropout": 0.0,
+    "label_smoothing": 0.0,
+    "alpha": 0.0,
+    "beta": 0.0,
+    "renormalise": False,
+    "teacher": "separate",
+    "teacher_weight": 0.5,
+    "soft_weight": 0.0,
+    "temperature": 1.0,
+}
 _FEW = {**_OFF, "hidden": 512, "learning_rate": 1e-3, "weight_decay": 3e-5, "dropout": 0.6, "averaging": 0.95}
 _MANY = {**_OFF, "hidden": 512, "learning_rate": 2.5e-3, "weight_decay": 1e-6, "dropout": 0.15, "averaging": 0.99}
 _LINEAR = {**_OFF, "hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5, "dropout": 0.0, "averaging": 0.0}
@@ -31,27 +41,63 @@ DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "infomlp": _INFOMLP,
     "zaug": _INFOMLP,
     "distill": (
+        # With few labels, a network that learns from its own answers collapses onto some of the classes.
         {
             **_FEW,
-            "weight_decay": 3e-6,
-            "input_dropout": 0.4,
+            "learning_rate": 6e-3,
+            "weight_decay": 7e-4,
+            "dropout": 0.7,
+            "input_dropout": 0.6,
             "label_smoothing": 0.3,
-            "alpha": 2.5e-3,
-            "beta": 3e-5,
-            "soft_weight": 0.7,
-            "temperature": 0.27,
+            "averaging": 0.98,
+            "alpha": 1.5e-3,
+            "beta": 4e-5,
+            "teacher_weight": 0.15,
+            "soft_weight": 0.8,
+            "temperature": 0.55,
         },
         {
-            **_INFOMLP[1],
-            "learning_rate": 4e-3,
-            "beta": 3e-5,
-            "label_smoothing": 0.1,
+            **_MANY,
+            "learning_rate": 7e-3,
+            "input_dropout": 0.3,
+            "embedding": 128,
+            "alpha": 2e-3,
+            "beta": 2e-5,
+            "teacher": "shared",
+            "teacher_weight": 0.3,
             "soft_weight": 0.4,
-            "temperature": 0.6,
         },
     ),
     "sgc": (_LINEAR, {**_LINEAR, "learning_rate": 0.02, "weight_decay": 1e-6}),
     "gpca": ({**_LINEAR, "weight_decay": 5e-4}, _MLP[1]),
+}
+# Scored nodes take part in the InfoMLP terms here, so closer agreement and less dropout pay.
+TRANSDUCTIVE: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "distill": (
+        {
+            "learning_rate": 2e-3,
+            "weight_decay": 3e-4,
+            "dropout": 0.6,
+            "input_dropout": 0.4,
+            "averaging": 0.95,
+            "alpha": 2.5e-3,
+            "beta": 3e-5,
+            "teacher_weight": 0.5,
+            "soft_weight": 0.7,
+            "temperature": 0.27,
+        },
+        {
+            "hidden": 256,
+            "learning_rate": 4.5e-3,
+            "dropout": 0.0,
+            "input_dropout": 0.07,
+            "label_smoothing": 0.1,
+            "alpha": 0.032,
+            "beta": 4.5e-4,
+            "renormalise": True,
+            "teacher_weight": 1.2,
+        },
+    ),
 }
 HARMFUL_DROP = 0.1
 NARROW = 100  # fewer features than this have too little redundancy for input dropout
@@ -74,6 +120,7 @@ class Settings:
     patience: int
     batch_size: int
     hidden: int
+    embedding: int
     learning_rate: float
     weight_decay: float
     dropout: float
@@ -83,6 +130,9 @@ class Settings:
     alpha: float
     beta: float
     information: str
+    renormalise: bool
+    teacher: str
+    teacher_weight: float
     soft_weight: float
     temperature: float
     sets: tuple[str, ...]
@@ -173,11 +223,14 @@ def _check(settings: Settings, store: FeatureStore) -> None:
 def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
-    defaults = DEFAULTS["mlp" if task.ignores_graph(options) else options.method]
-    values: dict[str, Any] = {**defaults[len(task.train) >= FEW_LABELS], "label_set": None}
+    method, many = "mlp" if task.ignores_graph(options) else options.method, len(task.train) >= FEW_LABELS
+    values: dict[str, Any] = {**DEFAULTS[method][many], "label_set": None}
+    if store.setting == "transductive" and method in TRANSDUCTIVE:
+        values |= TRANSDUCTIVE[method][many]
     if store.manifest.features < NARROW:
         values["input_dropout"] = 0.0
     values |= given
+    values.setdefault("embedding", values["hidden"])
     values["sets"] = options.sets or _default_sets(options.method, store)
     values.setdefault("metric", task.published or default_metric(task.counts, task.multilabel))
     two_views = _has_two_views(options.method, values["alpha"], values["beta"], values["soft_weight"])

@@ -44,7 +44,8 @@ def test_a_hub_is_summed_exactly(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [{"method": name} for name in ("infomlp", "mlp", "distill", "zaug", "sgc", "sign")]
-    + [{"information": "infonce"}, {"information": "mine"}, {"class_weights": "balanced"}],
+    + [{"information": "infonce"}, {"information": "mine"}, {"class_weights": "balanced"}]
+    + [{"method": "distill", "teacher": "shared"}],
 )
 def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     common = {"epochs": 40, "hidden": 0 if options.get("method") == "sgc" else 64, "learning_rate": 0.01, **options}
@@ -53,11 +54,13 @@ def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     assert on_gpu["valid"] == pytest.approx(on_cpu["valid"], abs=0.06)
 
 
-def test_replayed_steps_follow_the_cpu_exactly(shared_store, tmp_path):
+@pytest.mark.parametrize("options", [{}, {"method": "distill", "teacher": "shared", "renormalise": True}])
+def test_replayed_steps_follow_the_cpu_exactly(tmp_path, options):
+    preprocess(arrays(), tmp_path / "s", scale="l2")
     exact = {"epochs": 10, "hidden": 32, "dropout": 0, "input_dropout": 0, "precision": "float32", "batch_size": 70}
     losses = []
     for device in ("cuda", "cpu"):
-        train(shared_store, tmp_path / device, device=device, **exact)
+        train(tmp_path / "s", tmp_path / device, device=device, **exact, **options)
         losses.append([epoch["loss"] for epoch in load_model(tmp_path / device).description["history"]])
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 

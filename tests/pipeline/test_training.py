@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import QUICK, SMALL, arrays, by_id, real, weights
+from torch.nn.functional import cross_entropy
 
 from infomlp.pipeline import evaluate, load_model, preprocess, train
 from infomlp.pipeline.options import Training
@@ -12,11 +13,13 @@ from infomlp.pipeline.training.device import Device
 from infomlp.pipeline.training.feed import Feed
 from infomlp.pipeline.training.losses import decorrelation
 from infomlp.pipeline.training.network import Masks, Network, new_network
+from infomlp.pipeline.training.objective import Objective
 from infomlp.pipeline.training.settings import Task, resolve
 from infomlp.storage import FeatureStore, InputError, StoreError
 
 SCARCE = replace(SMALL, split=(0.1, 0.3))
 METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
+VARIANTS = [{"method": "distill", "teacher": "shared"}, {"information": "infonce"}, {"information": "mine"}]
 
 
 def plain_loss(z, z_aug, alpha, beta):
@@ -50,28 +53,26 @@ def test_the_whole_step_has_the_gradients_of_plain_float64(dtype, tolerance, spa
     torch.manual_seed(0)
     x = torch.nn.functional.normalize((torch.rand(600, 300) < 0.02).float())
     x_aug, y = (x + x.roll(1, 0) + x.roll(2, 0)) / 6, torch.randint(4, (600,))
-    ours = {name: weight.requires_grad_() for name, weight in new_network([300], 64, 4).items()}
+    ours = {name: weight.requires_grad_() for name, weight in new_network([300], 64, 48, 4).items()}
     network = Network(ours, dtype)
     hidden, hidden_aug = (
         network.hidden([sp.csr_matrix(x) if sparse else x.to(dtype)]),
         network.hidden([x_aug.to(dtype)]),
     )
     loss = decorrelation(network.embed(hidden), network.embed(hidden_aug), 2e-3, 1e-5)
-    (loss + torch.nn.functional.cross_entropy(network.logits(hidden), y)).backward()
+    (loss + cross_entropy(network.logits(hidden), y)).backward()
     w = {name: weight.detach().double().requires_grad_() for name, weight in ours.items()}
     z, z_aug = (
         (v.double() @ w["input0.weight"] + w["input0.bias"]).relu() @ w["embed.weight"] + w["embed.bias"]
         for v in (x, x_aug)
     )
-    (
-        plain_loss(z, z_aug, 2e-3, 1e-5) + torch.nn.functional.cross_entropy(z @ w["head.weight"] + w["head.bias"], y)
-    ).backward()
+    (plain_loss(z, z_aug, 2e-3, 1e-5) + cross_entropy(z @ w["head.weight"] + w["head.bias"], y)).backward()
     for name in ("input0.weight", "embed.weight", "head.weight"):
         assert relative(ours[name].grad, w[name].grad) < tolerance
 
 
 def test_dropout_drops_its_share_and_the_same_gradients():
-    own = {name: weight.abs().requires_grad_() for name, weight in new_network([4], 500, 2).items()}
+    own = {name: weight.abs().requires_grad_() for name, weight in new_network([4], 500, 8, 2).items()}
     hidden = Network(own, torch.float32, Masks(0), dropout=0.3).hidden([torch.ones(200, 4)])
     hidden.sum().backward()
     assert (hidden == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
@@ -96,16 +97,71 @@ def test_batches_hold_only_training_labels_and_teach_no_scored_node(tmp_path):
     assert sorted(seen) == list(range(600))
 
 
+def first_step(folder, **options):
+    """The objective, its weights and a batch, on a transductive store of unit-length rows. There is no dropout."""
+    graph = arrays(SCARCE)
+    graph["test"][:200] = False  # nodes in no split get soft labels
+    preprocess(graph, folder, scale="l2", setting="transductive")
+    task, device = Task(FeatureStore(folder)), Device.choose("cpu", "float32")
+    settings = resolve(Training(method="distill", hidden=32, dropout=0, input_dropout=0, **options), task)
+    feed = Feed(settings, task, device, 1 << 30, 0, 1)
+    objective = Objective(settings, task, device, feed.labelled_share, ramp_steps=1)
+    torch.manual_seed(0)
+    return objective, {name: w.requires_grad_() for name, w in objective.new_weights().items()}, next(feed.epoch(1))
+
+
+@pytest.mark.parametrize(("teacher", "renormalise"), [("separate", False), ("shared", True)])
+def test_distillation_has_the_loss_and_gradients_of_plain_float64(tmp_path, teacher, renormalise):
+    given = {"alpha": 0.01, "beta": 1e-3, "soft_weight": 0.7, "teacher_weight": 0.3, "temperature": 0.5}
+    objective, ours, batch = first_step(
+        tmp_path, teacher=teacher, renormalise=renormalise, embedding=8, label_smoothing=0.2, **given
+    )
+    w, count = {name: weight.detach().double().requires_grad_() for name, weight in ours.items()}, batch.uniform
+    x, x_aug = (values.double() for values in batch.inputs)
+
+    def forward(values, prefix):
+        layer = lambda name, values: values @ w[f"{prefix}{name}.weight"] + w[f"{prefix}{name}.bias"]  # noqa: E731
+        z = layer("embed", layer("input0", values).relu())
+        labelled = layer("head", z)[batch.labelled], batch.targets[batch.labelled].long()
+        return z[:count], layer("head", z)[:count][batch.teachable], cross_entropy(*labelled, label_smoothing=0.2)
+
+    z, logits, own = forward(x, "")
+    z_aug, answers, teachers = forward(
+        x_aug / x_aug.norm(dim=1, keepdim=True) if renormalise else x_aug, "teacher." * (teacher == "separate")
+    )
+    taught = cross_entropy(logits, (answers.detach() / 0.5).softmax(1))
+    expected = objective.labelled_share * own + 0.3 * teachers + 0.7 * taught + plain_loss(z, z_aug, 0.01, 1e-3)
+    found = objective.loss(ours, batch)
+    assert z.shape[1] == 8
+    assert found.item() == pytest.approx(expected.item(), rel=1e-4)
+    for name, gradient, exact in zip(
+        ours, torch.autograd.grad(found, [*ours.values()]), torch.autograd.grad(expected, [*w.values()])
+    ):
+        assert relative(gradient, exact) < 1e-3, name
+
+
+@pytest.mark.parametrize("teacher", ["separate", "shared"])
+def test_the_teachers_answers_reach_no_scored_node(tmp_path, teacher):
+    objective, own, batch = first_step(tmp_path, teacher=teacher, alpha=0, beta=0)
+
+    def loss_when_negated(rows):
+        changed = batch.inputs[1].clone()
+        changed[: batch.uniform][rows] *= -1
+        return objective.loss(own, replace(batch, inputs=[batch.inputs[0], changed])).item()
+
+    assert loss_when_negated(~batch.teachable) == objective.loss(own, batch).item()
+    assert loss_when_negated(batch.teachable & ~batch.labelled[: batch.uniform]) != objective.loss(own, batch).item()
+
+
 def trained(graph, folder, setting):
     from infomlp.pipeline import add
 
     summary = preprocess(graph, folder, setting=setting, max_k=3, keep_hops=True)
     add(folder, "gpca", components=8, beta=0.2)
-    for method in METHODS:
-        train(folder, folder / f"{method}.model", method=method, **QUICK)
-    models = {
-        method: (weights(file), load_model(file).decider) for method in METHODS for file in [folder / f"{method}.model"]
-    }
+    models = []
+    for options in [*({"method": method} for method in METHODS), *VARIANTS]:
+        train(folder, file := folder / f"{len(models)}.model", **options, **QUICK)
+        models.append((weights(file), load_model(file).decider))
     return models, summary["k"], summary["entropy"], FeatureStore(folder).manifest.transforms
 
 
@@ -135,9 +191,7 @@ def scarce_store(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"method": "distill"}, {"information": "infonce"}, {"information": "mine"}, {"method": "zaug"}]
-)
+@pytest.mark.parametrize("options", [{}, {"method": "distill"}, {"method": "zaug"}, *VARIANTS])
 def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options):
     common = {"hidden": 128, "epochs": 60, "learning_rate": 0.005}
     plain = train(scarce_store, tmp_path / "mlp", method="mlp", **common)
