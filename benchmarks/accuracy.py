@@ -38,6 +38,7 @@ DOWNLOADED = {
 WITH_GCN = ("cora", "citeseer", "computers", "photo")
 COLUMNS = ("mlp", "infomlp", "infomlp tuned", "distill", "distill tuned", "gcn")
 DEPTHS = (2, 10)  # diffused views that tuning may choose in place of the store's own
+WIDE = 4096  # with more features than this, tuning keeps to 256 hidden units, which halves its time
 
 
 def seeds_of(graph):
@@ -50,12 +51,16 @@ def config_of(graph, setting, method):
 
 def search(graph, setting, arguments, store):
     """Tune on the validation nodes of seed 0."""
-    labelled_store(graph, store, 0, setting=setting)
-    for depth in DEPTHS:
+    summary = labelled_store(graph, store, 0, setting=setting)
+    for depth in set(DEPTHS) - {summary["k"]}:
         add(store, "aug", k=depth)
+    options = {
+        "trials": arguments.tune,
+        "device": arguments.device,
+        "hidden": 256 if summary["features"] > WIDE else None,
+    }
     for method in {column.split()[0] for column in arguments.columns if column.endswith("tuned")}:
-        file = config_of(graph, setting, method)
-        result = tune(store, file, method=method, trials=arguments.tune, device=arguments.device, overwrite=True)
+        result = tune(store, config_of(graph, setting, method), method=method, overwrite=True, **options)
         print(graph, setting, json.dumps(result), flush=True)
 
 

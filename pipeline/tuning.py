@@ -1,6 +1,7 @@
 """`tune`: an Optuna search on the validation score. It never reads a test label."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -17,6 +18,7 @@ from .progress import log
 from .runner import open_runner
 from .training.job import training_options
 from .training.settings import TWO_VIEWS, Settings, Task, resolve
+from .transforms import Transforms
 
 # A tuple is (lowest, highest, on a log scale); a list is a set of choices.
 _LINEAR: Json = {
@@ -26,23 +28,34 @@ _LINEAR: Json = {
 }
 _MLP: Json = {
     **_LINEAR,
-    "learning_rate": (6e-4, 8e-3, True),
-    "weight_decay": (2e-7, 2e-3, True),
+    "learning_rate": (6e-4, 1.2e-2, True),
+    "weight_decay": (2e-7, 3e-3, True),
     "dropout": (0.0, 0.8, False),
     "label_smoothing": [0.0, 0.1, 0.3],
-    "averaging": [0.0, 0.95, 0.99],
-    "hidden": [512, 1024],
+    "averaging": [0.0, 0.95, 0.98, 0.99],
+    "hidden": [256, 512, 1024],
 }
-_INFOMLP: Json = {**_MLP, "alpha": (2e-4, 2e-2, True), "beta": (1e-6, 1e-3, True)}
+_TWO_VIEWS: Json = {**_MLP, "alpha": (5e-4, 0.1, True), "beta": (1e-6, 3e-3, True)}
+_INFOMLP: Json = {**_TWO_VIEWS, "renormalise": [False, True]}
+_TEACHING: Json = {
+    "teacher": ["separate", "shared"],
+    "teacher_weight": (0.03, 2.0, True),
+    "soft_weight": (0.05, 3.0, True),
+    "temperature": (0.2, 1.2, True),
+}
 SPACES: dict[str, Json] = {
     "mlp": _MLP,
     "sign": _MLP,
     "infomlp": _INFOMLP,
-    "zaug": _INFOMLP,
-    "distill": {**_INFOMLP, "soft_weight": (0.1, 3.0, True), "temperature": (0.2, 1.2, True)},
+    "zaug": _TWO_VIEWS,
+    "distill": {**_INFOMLP, **_TEACHING},
     "sgc": _LINEAR,
     "gpca": _LINEAR,
 }
+DRAWN_AT_FIRST = 3
+TRIALS_FOR_A_FINALIST = 10
+RUN_OFF_SEEDS = 2  # for each of a trial's
+Scorer = Callable[[list[Training], range], list[float]]
 
 
 @lru_cache(maxsize=1)
@@ -51,22 +64,23 @@ def _task(root: Location, label_set: str | None) -> Task:
     return Task(FeatureStore(root, label_set), keeps_rows=True)
 
 
-def _trial(root: Location, settings: Settings, repeats: int, resources: TrainingResources) -> float | None:
+def _trial(root: Location, settings: Settings, seeds: range, resources: TrainingResources) -> float:
+    """The mean validation score, or 0 if the loss diverged."""
     from .training.session import fit
 
     task = _task(root, settings.label_set)
     try:
-        runs = [
-            fit(replace(settings, seed=settings.seed + n), task, resources, score_test=False) for n in range(repeats)
-        ]
-    except InputError:  # the loss diverged
-        return None
-    return float(np.mean([model.description["result"]["valid"] for model in runs]))
+        runs = [fit(replace(settings, seed=seed), task, resources, score_test=False) for seed in seeds]
+    except InputError:
+        return 0.0
+    return float(np.mean([model.description["result"]["valid"] or 0 for model in runs]))
 
 
 def _space(options: Training, store: FeatureStore) -> Json:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
     space = {name: values for name, values in SPACES[options.method].items() if getattr(options, name) is None}
+    if not Transforms.from_json(store.manifest.transforms).normalised:
+        space.pop("renormalise", None)
     views = [name for name in store.sets if store.feature_table(name).details["kind"] in ("x_aug", "aug")]
     if options.method in TWO_VIEWS and not options.sets and len(views) > 1:
         space["sets"] = views
@@ -94,6 +108,39 @@ def _suggest(trial: Any, space: Json) -> Json:
     }
 
 
+def _search(
+    fixed: Training, start: Json, space: Json, trials: int, at_once: int, seeds: range, score: Scorer
+) -> list[tuple[Training, float]]:
+    """Each trial's options and score. The first trial is the defaults, which `start` stands for."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    first, generator = max(4, trials // 2), np.random.default_rng(fixed.seed)
+    sampler = optuna.samplers.TPESampler(seed=fixed.seed, n_startup_trials=first)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(start)
+    for _ in range(first - 1):  # a draw of every setting at once is nearly always far worse than the defaults
+        drawn = generator.permutation(list(space))[:DRAWN_AT_FIRST]
+        study.enqueue_trial({name: value for name, value in start.items() if name not in drawn})
+    results: list[tuple[Training, float]] = []
+    while len(results) < trials:
+        asked = [study.ask() for _ in range(min(at_once, trials - len(results)))]
+        suggested = [replace(fixed, **_suggest(trial, space)) for trial in asked]
+        tried = suggested if results else [fixed, *suggested[1:]]
+        for trial, candidate, valid in zip(asked, tried, score(tried, seeds)):
+            study.tell(trial, valid)
+            results.append((candidate, valid))
+        log.info(f"Trial {len(results)} of {trials}: the best validation score is {study.best_value:.4f}.")
+    return results
+
+
+def _run_off(results: list[tuple[Training, float]], seeds: range, score: Scorer) -> list[tuple[Training, float]]:
+    """The defaults, then the best trials, scored on new seeds: the best of many noisy scores is mostly the luckiest."""
+    best = sorted(results[1:], key=lambda result: -result[1])[: -(-len(results) // TRIALS_FOR_A_FINALIST)]
+    finalists = [options for options, _ in (results[0], *best)]
+    return list(zip(finalists, score(finalists, seeds)))
+
+
 def tune(
     store: PathLike,
     out: PathLike,
@@ -104,8 +151,6 @@ def tune(
     **options: Any,
 ) -> Json:
     """Search a method's settings, and write the best for `train --config`. Options that are given stay fixed."""
-    import optuna
-
     fixed, resources = training_options(config, options), Resources.take(options)
     refuse_unknown(options, Training, Resources)
     if min(trials, repeats) < 1:
@@ -114,43 +159,35 @@ def tune(
     if not len(task.valid):
         raise InputError(f"{task.store.root} has no labelled validation node to tune on.")
     defaults, space = resolve(fixed, task), _space(fixed, task.store)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(seed=fixed.seed, n_startup_trials=max(4, trials // 5))
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.enqueue_trial(_nearest(defaults, space))
-    results: list[Json] = []
+    seeds = range(fixed.seed, fixed.seed + (1 + RUN_OFF_SEEDS) * repeats)
     with open_runner(resources) as runner:
         runner.check_visible([task.store.root / FILE_NAME])
         # One trial fills a machine, through torch's own threads or its GPU.
         each = TrainingResources(memory=resources.memory, device=resources.device)
         gpu = runner.has_gpu and resources.device != "cpu"
+
+        def score(candidates: list[Training], seeds: range) -> list[float]:
+            calls = [partial(_trial, task.store.root, resolve(one, task), seeds, each) for one in candidates]
+            return runner.map("Tuning", calls, 1, gpu)
+
         try:
-            while len(results) < trials:
-                asked = [study.ask() for _ in range(min(runner.machines, trials - len(results)))]
-                suggested = [replace(fixed, **_suggest(trial, space)) for trial in asked]
-                tried = suggested if results else [fixed, *suggested[1:]]  # the first trial is the defaults
-                calls = [
-                    partial(_trial, task.store.root, resolve(candidate, task), repeats, each) for candidate in tried
-                ]
-                for trial, candidate, score in zip(asked, tried, runner.map("Tuning", calls, 1, gpu)):
-                    study.tell(trial, score if score is not None else 0.0)
-                    results.append({"valid": score, "options": candidate})
-                best = max(results, key=lambda result: result["valid"] or 0)
-                log.info(f"Trial {len(results)} of {trials}: the best {defaults.metric} is {best['valid'] or 0:.4f}.")
+            results = _search(fixed, _nearest(defaults, space), space, trials, runner.machines, seeds[:repeats], score)
+            finalists = _run_off(results, seeds[repeats:], score)
         finally:
             _task.cache_clear()
-    chosen = asdict(resolve(best["options"], task))
+    best, valid = max(finalists, key=lambda finalist: finalist[1])
+    chosen = asdict(resolve(best, task))
     given = [name for name, value in fixed.as_dict().items() if value != getattr(Training(), name) and name != "seed"]
     saved = {name: chosen[name] for name in dict.fromkeys(["method", *SPACES[fixed.method], *space, *given])}
     file.write((json.dumps(saved, indent=2) + "\n").encode(), durable=True)
     history = [
-        {"valid": r["valid"], **{name: getattr(resolve(r["options"], task), name) for name in space}} for r in results
+        {"valid": score, **{name: getattr(resolve(tried, task), name) for name in space}} for tried, score in results
     ]
     return {
         "out": str(file),
         "metric": defaults.metric,
-        "valid": best["valid"],
-        "default_valid": results[0]["valid"],
+        "valid": valid,
+        "default_valid": finalists[0][1],
         "config": saved,
         "trials": history,
     }

@@ -8,17 +8,36 @@ import pytest
 from helpers import QUICK, ROOT, arrays
 
 from infomlp.pipeline import compare, load_model, preprocess, report, train, tune
+from infomlp.pipeline.options import Training
 from infomlp.pipeline.reporting import verdict
 from infomlp.pipeline.training.job import training_options
+from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.storage import FeatureStore
 
 
-def test_tune_writes_a_config_that_train_reproduces(shared_store, tmp_path):
-    result = tune(shared_store, tmp_path / "c.json", trials=5, **QUICK)
-    assert len(result["trials"]) == 5
-    assert result["valid"] == max(trial["valid"] for trial in result["trials"]) > result["default_valid"]
-    assert json.loads((tmp_path / "c.json").read_text())["hidden"] == QUICK["hidden"]
-    assert train(shared_store, tmp_path / "m", config=tmp_path / "c.json", device="cpu")["valid"] == result["valid"]
-    assert train(shared_store, tmp_path / "d", **QUICK)["valid"] == result["default_valid"]
+def test_tune_writes_a_config_that_train_reproduces_on_the_run_off_seeds(shared_store, tmp_path):
+    result = tune(shared_store, config := tmp_path / "c.json", trials=8, **QUICK)
+
+    def valid(seed, **options):
+        return train(shared_store, tmp_path / "m", seed=seed, overwrite=True, **options)["valid"]
+
+    assert len(result["trials"]) == 8
+    assert json.loads(config.read_text())["hidden"] == QUICK["hidden"]
+    assert valid(0, config=config, device="cpu") == max(trial["valid"] for trial in result["trials"])
+    assert np.mean([valid(seed, config=config, device="cpu") for seed in (1, 2)]) == result["valid"]
+    assert np.mean([valid(seed, **QUICK) for seed in (1, 2)]) == result["default_valid"] < result["valid"]
+
+
+def test_tune_keeps_the_defaults_when_a_trial_was_only_lucky(shared_store, tmp_path, monkeypatch):
+    defaults = resolve(Training(), Task(FeatureStore(shared_store)))
+
+    def score(root, settings, seeds, resources):
+        return 0.8 if settings == defaults else 0.9 if 0 in seeds else 0.7
+
+    monkeypatch.setattr("infomlp.pipeline.tuning._trial", score)
+    result = tune(shared_store, tmp_path / "c.json", trials=6)
+    assert max(trial["valid"] for trial in result["trials"]) == 0.9
+    assert resolve(training_options(tmp_path / "c.json", {}), Task(FeatureStore(shared_store))) == defaults
 
 
 def test_the_shipped_configs_are_accepted():
