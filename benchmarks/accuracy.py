@@ -36,8 +36,9 @@ DOWNLOADED = {
     "ogbn-arxiv": (58.64, 58.2),
 }
 WITH_GCN = ("cora", "citeseer", "computers", "photo")
-COLUMNS = ("mlp", "infomlp", "infomlp tuned", "distill", "distill tuned", "gcn")
+COLUMNS = ("mlp", "infomlp", "infomlp tuned", "distill", "distill tuned", "distill ensemble", "gcn")
 DEPTHS = (2, 10)  # diffused views that tuning may choose in place of the store's own
+ENSEMBLE = 4  # networks with the tuned settings
 WIDE = 4096  # with more features than this, tuning keeps to 256 hidden units, which halves its time
 
 
@@ -69,14 +70,13 @@ def run(column, graph, setting, seed, store, device):
         from peers.gcn import train_gcn
 
         return train_gcn(store, seed, device)
-    method, *tuned = column.split()
-    config = config_of(graph, setting, method) if tuned else None
+    method, _, kind = column.partition(" ")
+    config = config_of(graph, setting, method) if kind else None
+    options = {"seed": seed, "device": device, "ensemble": ENSEMBLE if kind == "ensemble" else None}
     for name in json.loads(config.read_text()).get("sets", []) if config else []:
         if name != "x_aug":
             add(store, "aug", k=int(name.removeprefix("aug_")))
-    return train(
-        store, store.with_name("model"), method=method, config=config, seed=seed, device=device, overwrite=True
-    )
+    return train(store, store.with_name("model"), method=method, config=config, overwrite=True, **options)
 
 
 def measure(graph, setting, arguments, records, store):

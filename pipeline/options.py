@@ -258,6 +258,7 @@ class Training(Options):
     batch_size: int | None = option(None, "Rows in a batch, on each worker.", 2)
     hidden: int | None = option(None, "The width of the hidden layer.", 0, 65_536)
     embedding: int | None = option(None, "The width of Z, the layer after it.", 1, 65_536)
+    ensemble: int = option(1, "Train this many networks, and save their mean as one wider MLP.", 1, 16)
     learning_rate: float | None = option(None, "Adam's step size.", 0)
     weight_decay: float | None = option(None, "The L2 penalty.", 0)
     dropout: float | None = option(None, "Dropout on the hidden layer.", 0, 0.95)

@@ -17,6 +17,7 @@ from ...storage.manifest import Json
 from .. import progress
 from ..models.metrics import Outcome
 from .device import Device
+from .ensemble import flatten, join
 from .feed import Feed
 from .network import Network, Weights
 from .objective import Batch, Objective
@@ -35,12 +36,23 @@ class Trainer:
         self.feed = Feed(settings, task, device, memory, rank, world)
         self.objective = Objective(settings, task, device, self.feed.labelled_share, RAMP_STEPS)
         torch.manual_seed(settings.seed)
-        self.weights = {name: w.to(device.place).requires_grad_() for name, w in self.objective.new_weights().items()}
+        self.members = [
+            {name: w.to(device.place).requires_grad_() for name, w in self.objective.new_weights().items()}
+            for _ in range(settings.ensemble)
+        ]
+        self.weights = flatten(self.members)
         self.means, self.squares = ({name: torch.zeros_like(w) for name, w in self.weights.items()} for _ in range(2))
         self.counts = {name: torch.zeros((), device=device.place) for name in self.weights}
-        saved = {name: w.detach() for name, w in self.weights.items() if self.objective.is_saved(name)}
-        self.averaged: Weights = {name: w.clone() for name, w in saved.items()} if settings.averaging else saved
-        self.best: Weights = {name: w.clone() for name, w in saved.items()}
+        self.averaged_members = [
+            {
+                name: w.detach().clone() if settings.averaging else w.detach()
+                for name, w in member.items()
+                if self.objective.is_saved(name)
+            }
+            for member in self.members
+        ]
+        self.averaged = flatten(self.averaged_members)
+        self.best: Weights = {name: w.clone() for name, w in join(self.averaged_members).items()}
         self.loss = torch.zeros((), device=device.place)
         self.history: list[Json] = []
         self._step: Callable[[Batch], None] = self.step
@@ -51,10 +63,12 @@ class Trainer:
 
     def step(self, batch: Batch) -> None:
         settings, weights = self.settings, list(self.weights.values())
-        loss = self.objective.loss(self.weights, batch)
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss, weights, materialize_grads=True)]
+        gradients: list[torch.Tensor] = []
+        for member in self.members:
+            loss = self.objective.loss(member, batch)
+            gradients += [g.contiguous() for g in torch.autograd.grad(loss, [*member.values()], materialize_grads=True)]
+            self.loss += loss.detach()
         with torch.no_grad():
-            self.loss += loss
             if self.world > 1:
                 flat = torch.cat([gradient.ravel() for gradient in gradients]) / self.world
                 distributed.all_reduce(flat)
@@ -87,14 +101,15 @@ class Trainer:
             progress.tick(1 / len(self.feed.main))
         if self.world > 1:
             distributed.all_reduce(self.loss)
-        return float(self.loss) / len(self.feed.main) / self.world
+        return float(self.loss) / len(self.feed.main) / self.world / len(self.members)
 
     @torch.no_grad()
     def validate(self) -> tuple[float | None, float | None]:
         """The validation score and loss, counting each node once however the ranks share them."""
         if not len(self.task.valid):
             return None, None
-        metric, decider, network = self.settings.metric, self.task.decider, Network(self.averaged, self.device.dtype)
+        metric, decider = self.settings.metric, self.task.decider
+        network = Network(join(self.averaged_members), self.device.dtype)
         parts: list[Any] = []
         for inputs, truth in self.feed.validation():
             chances = self.objective.probabilities(network.logits(network.hidden(inputs))).cpu().numpy()
@@ -157,7 +172,7 @@ class Trainer:
                 score, valid_loss = self.validate()
                 self.history.append({"loss": loss, "valid": score, "valid_loss": valid_loss, "seconds": seconds})
                 if self.best_epoch == epoch:
-                    for name, weight in self.averaged.items():
+                    for name, weight in join(self.averaged_members).items():
                         self.best[name].copy_(weight)
                 stage.note = f"epoch {epoch + 1}" + ("" if score is None else f", {self.settings.metric} {score:.4f}")
                 after_epoch()

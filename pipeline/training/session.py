@@ -32,7 +32,7 @@ def _stream_budget(settings: Settings, task: Task, device: Device, memory: str |
     """What is left for rows, once the program, the per-node arrays, the weights and a step have theirs."""
     store, budget = task.store, machine.memory_budget(memory)
     width = sum(store.sets[name] for name in settings.training_sets)
-    weights = (width + settings.embedding) * settings.hidden
+    weights = (width + settings.embedding * settings.ensemble) * settings.hidden * settings.ensemble
     step = 40 * weights + settings.batch_size * (16 * width + 32 * (settings.hidden + settings.embedding))
     fixed = IMPORTS + NODE_BYTES * len(store) + 2 * store.labels.values.nbytes + step
     if budget < (needed := fixed + (96 << 20)):

@@ -121,6 +121,7 @@ class Settings:
     batch_size: int
     hidden: int
     embedding: int
+    ensemble: int
     learning_rate: float
     weight_decay: float
     dropout: float

@@ -54,7 +54,9 @@ def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     assert on_gpu["valid"] == pytest.approx(on_cpu["valid"], abs=0.06)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "distill", "teacher": "shared", "renormalise": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "distill", "teacher": "shared", "renormalise": True, "ensemble": 2}]
+)
 def test_replayed_steps_follow_the_cpu_exactly(tmp_path, options):
     preprocess(arrays(), tmp_path / "s", scale="l2")
     exact = {"epochs": 10, "hidden": 32, "dropout": 0, "input_dropout": 0, "precision": "float32", "batch_size": 70}

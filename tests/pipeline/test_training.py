@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from infomlp.pipeline import evaluate, load_model, preprocess, train
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.training.device import Device
+from infomlp.pipeline.training.ensemble import join
 from infomlp.pipeline.training.feed import Feed
 from infomlp.pipeline.training.losses import decorrelation
 from infomlp.pipeline.training.network import Masks, Network, new_network
@@ -19,7 +20,11 @@ from infomlp.storage import FeatureStore, InputError, StoreError
 
 SCARCE = replace(SMALL, split=(0.1, 0.3))
 METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
-VARIANTS = [{"method": "distill", "teacher": "shared"}, {"information": "infonce"}, {"information": "mine"}]
+VARIANTS = [
+    {"method": "distill", "teacher": "shared", "ensemble": 2},
+    {"information": "infonce"},
+    {"information": "mine"},
+]
 
 
 def plain_loss(z, z_aug, alpha, beta):
@@ -77,6 +82,25 @@ def test_dropout_drops_its_share_and_the_same_gradients():
     hidden.sum().backward()
     assert (hidden == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
     assert torch.equal(own["input0.bias"].grad, (hidden > 0).sum(0).float())
+
+
+@pytest.mark.parametrize(("widths", "hidden"), [([5], 8), ([5, 3, 4], 7), ([5, 3], 0)])
+def test_a_joined_ensemble_gives_the_mean_of_its_members_logits(widths, hidden):
+    torch.manual_seed(0)
+    members, inputs = [new_network(widths, hidden, 6, 4) for _ in range(3)], [torch.randn(9, w) for w in widths]
+    networks = [Network(own, torch.float32) for own in (join(members), *members)]
+    joined, *each = (network.logits(network.hidden(inputs)) for network in networks)
+    assert torch.allclose(joined, torch.stack(each).mean(0), atol=1e-6)
+
+
+def test_an_ensemble_trains_each_member_as_it_would_alone(shared_store, tmp_path):
+    options = {**QUICK, "epochs": 1, "dropout": 0, "input_dropout": 0, "precision": "float32"}
+    result = train(shared_store, tmp_path / "three", ensemble=3, **options)
+    train(shared_store, tmp_path / "one", **options)
+    three, one = (load_model(tmp_path / name) for name in ("three", "one"))
+    first, second, _ = np.split(three.weights["input0.weight"], 3, axis=1)
+    assert np.allclose(first, one.weights["input0.weight"], atol=1e-6) and not np.allclose(first, second, atol=0.01)
+    assert result["valid"] == pytest.approx(three.description["history"][0]["valid"])
 
 
 def test_batches_hold_only_training_labels_and_teach_no_scored_node(tmp_path):
