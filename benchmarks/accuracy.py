@@ -39,7 +39,6 @@ WITH_GCN = ("cora", "citeseer", "computers", "photo")
 COLUMNS = ("mlp", "infomlp", "infomlp tuned", "distill", "distill tuned", "distill ensemble", "gcn")
 DEPTHS = (2, 10)  # diffused views that tuning may choose in place of the store's own
 ENSEMBLE = 4  # networks with the tuned settings
-WIDE = 4096  # with more features than this, tuning keeps to 256 hidden units, which halves its time
 
 
 def seeds_of(graph):
@@ -55,11 +54,7 @@ def search(graph, setting, arguments, store):
     summary = labelled_store(graph, store, 0, setting=setting)
     for depth in set(DEPTHS) - {summary["k"]}:
         add(store, "aug", k=depth)
-    options = {
-        "trials": arguments.tune,
-        "device": arguments.device,
-        "hidden": 256 if summary["features"] > WIDE else None,
-    }
+    options = {"trials": arguments.tune, "device": arguments.device}
     for method in {column.split()[0] for column in arguments.columns if column.endswith("tuned")}:
         result = tune(store, config_of(graph, setting, method), method=method, overwrite=True, **options)
         print(graph, setting, json.dumps(result), flush=True)

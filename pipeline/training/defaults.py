@@ -11,7 +11,6 @@ _OFF = {
     "alpha": 0.0,
     "beta": 0.0,
     "renormalise": False,
-    "teacher": "separate",
     "teacher_weight": 0.5,
     "soft_weight": 0.0,
     "temperature": 1.0,
@@ -34,7 +33,6 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "infomlp": _INFOMLP,
     "zaug": _INFOMLP,
     "distill": (
-        # With few labels, a network that learns from its own answers collapses onto some of the classes.
         {
             **_FEW,
             "learning_rate": 6e-3,
@@ -56,7 +54,6 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "embedding": 128,
             "alpha": 2e-3,
             "beta": 2e-5,
-            "teacher": "shared",
             "teacher_weight": 0.3,
             "soft_weight": 0.4,
         },
@@ -94,11 +91,13 @@ _TRANSDUCTIVE: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 
 
-def defaults_of(method: str, labels: int, features: int, setting: str) -> dict[str, Any]:
+def defaults_of(method: str, labels: int, unlabelled: int, features: int, setting: str) -> dict[str, Any]:
     many = labels >= FEW_LABELS
     values = dict(_DEFAULTS[method][many])
     if setting == "transductive" and method in _TRANSDUCTIVE:
         values |= _TRANSDUCTIVE[method][many]
+    # A network that learns mostly from its own answers drifts, and with few labels collapses onto some of the classes.
+    values["teacher"] = "shared" if many and labels >= unlabelled else "separate"
     if features < NARROW:
         values["input_dropout"] = 0.0
     return values

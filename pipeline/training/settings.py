@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...storage.errors import InputError
+from ...storage.labels import NO_SPLIT
 from ...storage.store import FeatureStore
 from ..models.metrics import Decider, default_metric
 from ..options import Training
@@ -136,11 +137,9 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
     method = "mlp" if task.ignores_graph(options) else options.method
-    values = {
-        **defaults_of(method, len(task.train), store.manifest.features, store.setting),
-        "label_set": None,
-        **given,
-    }
+    unlabelled = sum(store.manifest.split_rows[: NO_SPLIT + 1]) - len(task.train)
+    defaults = defaults_of(method, len(task.train), unlabelled, store.manifest.features, store.setting)
+    values = {**defaults, "label_set": None, **given}
     values.setdefault("embedding", values["hidden"])
     values["sets"] = options.sets or _default_sets(options.method, store)
     values.setdefault("metric", task.published or default_metric(task.counts, task.multilabel))

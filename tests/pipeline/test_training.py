@@ -222,6 +222,14 @@ def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options
     assert train(scarce_store, tmp_path / "m", **options, **common)["valid"] > plain["valid"] + 0.03
 
 
+@pytest.mark.parametrize(("per_class", "teacher"), [(None, "shared"), (700, "separate"), (100, "separate")])
+def test_the_student_is_its_own_teacher_only_where_most_nodes_are_labelled(tmp_path, per_class, teacher):
+    preprocess(arrays(replace(SMALL, nodes=8000, split=(0.8, 0.1))), tmp_path, max_k=1, labels_per_class=per_class)
+    task = Task(FeatureStore(tmp_path))
+    assert (len(task.train) >= 2000) == (per_class != 100)
+    assert resolve(Training(method="distill"), task).teacher == teacher
+
+
 def test_the_graph_terms_are_off_where_edges_join_unlike_nodes(tmp_path):
     preprocess(real("texas"), tmp_path / "s")
     for method in ("mlp", "infomlp"):
