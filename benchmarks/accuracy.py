@@ -3,6 +3,7 @@
 import argparse
 import json
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
 from graphs import GIVEN_SPLITS, WORK, labelled_store
@@ -10,6 +11,10 @@ from records import Records, percent, print_table
 
 from infomlp.pipeline import add, train, tune
 from infomlp.pipeline.comparison import gain
+from infomlp.pipeline.training.job import training_options
+from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.storage import FeatureStore
+from infomlp.storage.checksums import fingerprint
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 SETTINGS = ("transductive", "cold-start")
@@ -67,11 +72,13 @@ def run(column, graph, setting, seed, store, device):
         return train_gcn(store, seed, device)
     method, _, kind = column.partition(" ")
     config = config_of(graph, setting, method) if kind else None
-    options = {"seed": seed, "device": device, "ensemble": ENSEMBLE if kind == "ensemble" else None}
+    options = {"method": method, "seed": seed, "ensemble": ENSEMBLE if kind == "ensemble" else None}
     for name in json.loads(config.read_text()).get("sets", []) if config else []:
         if name != "x_aug":
             add(store, "aug", k=int(name.removeprefix("aug_")))
-    return train(store, store.with_name("model"), method=method, config=config, overwrite=True, **options)
+    # A model is named by its settings, so a search that kept the defaults trains nothing twice.
+    settings = resolve(training_options(config, dict(options)), Task(FeatureStore(store)))
+    return train(store, store.with_name(fingerprint(asdict(settings))), config=config, device=device, **options)
 
 
 def measure(graph, setting, arguments, records, store):

@@ -4,7 +4,7 @@ from typing import Any
 
 # Few labels need strong regularisation. Many need a long, lightly regularised fit.
 FEW_LABELS = 2000
-NARROW = 100  # fewer features than this have too little redundancy for input dropout
+NARROW = 100  # fewer features than this are too few to drop any, or to tell each visible node from the others
 _OFF = {
     "input_dropout": 0.0,
     "label_smoothing": 0.0,
@@ -94,10 +94,10 @@ _TRANSDUCTIVE: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 def defaults_of(method: str, labels: int, unlabelled: int, features: int, setting: str) -> dict[str, Any]:
     many = labels >= FEW_LABELS
     values = dict(_DEFAULTS[method][many])
-    if setting == "transductive" and method in _TRANSDUCTIVE:
+    if features < NARROW:
+        values["input_dropout"] = 0.0
+    elif setting == "transductive" and method in _TRANSDUCTIVE:
         values |= _TRANSDUCTIVE[method][many]
     # A network that learns mostly from its own answers drifts, and with few labels collapses onto some of the classes.
     values["teacher"] = "shared" if many and labels >= unlabelled else "separate"
-    if features < NARROW:
-        values["input_dropout"] = 0.0
     return values
