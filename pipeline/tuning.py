@@ -76,13 +76,14 @@ def _trial(root: Location, settings: Settings, seeds: range, resources: Training
     return float(np.mean([model.description["result"]["valid"] or 0 for model in runs]))
 
 
-def _space(options: Training, store: FeatureStore) -> Json:
+def _space(options: Training, task: Task) -> Json:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
-    space = {name: values for name, values in SPACES[options.method].items() if getattr(options, name) is None}
+    store, method = task.store, "mlp" if task.ignores_graph(options) else options.method
+    space = {name: values for name, values in SPACES[method].items() if getattr(options, name) is None}
     if not Transforms.from_json(store.manifest.transforms).normalised:
         space.pop("renormalise", None)
     views = [name for name in store.sets if store.feature_table(name).details["kind"] in ("x_aug", "aug")]
-    if options.method in TWO_VIEWS and not options.sets and len(views) > 1:
+    if method in TWO_VIEWS and not options.sets and len(views) > 1:
         space["sets"] = views
     return space
 
@@ -158,7 +159,7 @@ def tune(
     file, task = new_file(out, resources.overwrite, ".json"), Task(FeatureStore(store, fixed.label_set))
     if not len(task.valid):
         raise InputError(f"{task.store.root} has no labelled validation node to tune on.")
-    defaults, space = resolve(fixed, task), _space(fixed, task.store)
+    defaults, space = resolve(fixed, task), _space(fixed, task)
     seeds = range(fixed.seed, fixed.seed + (1 + RUN_OFF_SEEDS) * repeats)
     with open_runner(resources) as runner:
         runner.check_visible([task.store.root / FILE_NAME])

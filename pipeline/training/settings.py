@@ -137,7 +137,7 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     store = task.store
     given = {name: value for name, value in options.as_dict().items() if value is not None}
     method = "mlp" if task.ignores_graph(options) else options.method
-    unlabelled = sum(store.manifest.split_rows[: NO_SPLIT + 1]) - len(task.train)
+    unlabelled = int(np.count_nonzero(store.split_codes <= NO_SPLIT)) - len(task.train)
     defaults = defaults_of(method, len(task.train), unlabelled, store.manifest.features, store.setting)
     values = {**defaults, "label_set": None, **given}
     values.setdefault("embedding", values["hidden"])

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import QUICK, ROOT, arrays
+from helpers import QUICK, ROOT, arrays, real
 
 from infomlp.pipeline import compare, load_model, preprocess, report, train, tune
 from infomlp.pipeline.options import Training
@@ -38,6 +38,16 @@ def test_tune_keeps_the_defaults_when_a_trial_was_only_lucky(shared_store, tmp_p
     result = tune(shared_store, tmp_path / "c.json", trials=6)
     assert max(trial["valid"] for trial in result["trials"]) == 0.9
     assert resolve(training_options(tmp_path / "c.json", {}), Task(FeatureStore(shared_store))) == defaults
+
+
+def test_tune_searches_a_plain_mlp_where_the_graph_terms_are_off(tmp_path):
+    preprocess(real("texas"), tmp_path / "s")
+    ours, plain = (
+        tune(tmp_path / "s", tmp_path / f"{method}.json", method=method, trials=4, **QUICK)
+        for method in ("infomlp", "mlp")
+    )
+    assert ours["trials"] == plain["trials"]
+    assert ours["config"]["alpha"] == ours["config"]["beta"] == 0
 
 
 def test_the_shipped_configs_are_accepted():
