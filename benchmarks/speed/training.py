@@ -10,13 +10,14 @@ from peers.training import train_plain
 from records import print_table
 
 from infomlp.pipeline import load_model, train
+from infomlp.pipeline.training.session import IMPORTS
 from infomlp.storage import FeatureStore
 
 from .timing import figure, in_turn, ratio, seconds
 
 # Both sides train the paper's model: no input dropout, smoothing, weight averaging or renormalising.
 PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0, "renormalise": False}
-TIGHT = "900MiB"  # leaves room for a quarter of the Reddit-shaped store
+TIGHT = f"{(IMPORTS >> 20) + 450}MiB"  # leaves room for a quarter of the Reddit-shaped store
 
 
 def ours(path, epochs, **options):

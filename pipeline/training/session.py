@@ -18,7 +18,7 @@ from .device import Device
 from .loop import Trainer
 from .settings import Settings, Task
 
-IMPORTS = 450 << 20
+IMPORTS = (750 if torch.version.cuda else 450) << 20  # a CUDA build loads its libraries even with no GPU
 NODE_BYTES = 40
 
 

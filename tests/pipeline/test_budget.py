@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 from helpers import SMALL, assert_close, by_id, cli
 
 from infomlp.pipeline import preprocess, train
@@ -40,20 +41,9 @@ def test_memory_does_not_grow_with_k_and_changes_no_value(tmp_path):
     assert max(peaks) < parse_size("520MiB")
     assert peaks[1] < peaks[0] + parse_size("100MB")  # half of one hop
     assert_close(by_id(tmp_path / "8", "x_aug"), by_id(tmp_path / "free", "x_aug"))
-    assert peak(
-        "train",
-        tmp_path / "8",
-        "--out",
-        tmp_path / "m",
-        "--epochs",
-        1,
-        "--hidden",
-        32,
-        "--memory",
-        "620MiB",
-        "--device",
-        "cpu",
-    ) < parse_size("620MiB")
+    budget = "920MiB" if torch.version.cuda else "620MiB"
+    small = ("--epochs", 1, "--hidden", 32, "--device", "cpu")
+    assert peak("train", tmp_path / "8", "--out", tmp_path / "m", "--memory", budget, *small) < parse_size(budget)
 
 
 @on_linux
