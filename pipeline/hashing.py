@@ -4,12 +4,13 @@ import unicodedata
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
+
+from .compiling import inlined_kernel, kernel
 
 BATCH = 1024
 
 
-@njit(nogil=True, cache=True, inline="always")
+@inlined_kernel
 def mix(value: np.uint64) -> np.uint64:
     """SplitMix64's finaliser."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -17,7 +18,7 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _hash(offsets: np.ndarray, data: np.ndarray, seed: np.uint64) -> np.ndarray:
     hashes = np.empty(len(offsets) - 1, np.uint64)
     start = mix(seed + np.uint64(0x9E3779B97F4A7C15))
@@ -53,7 +54,7 @@ def uniform(values: pa.Array, seed: int) -> np.ndarray:
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _insert(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.ndarray) -> tuple[int, int]:
     """Fill the table with (32 bits of hash, position) pairs. Returns the first repeated id's positions, or -1."""
     mask = len(slots) - 1
@@ -70,7 +71,7 @@ def _insert(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.
     return -1, -1
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _find(
     slots: np.ndarray,
     own_starts: np.ndarray,

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ..storage.location import Location
 from ..storage.manifest import Json
+from .compiling import kernel
 from .sources.source import FeaturePart, check_finite
 from .steps import array_file, read_array
 from .transforms import Block, Transforms, choose_scale, row_norms, spans
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _measure(values: np.ndarray, rows: np.ndarray, fitted_rows: int, origin: np.ndarray, sums: np.ndarray) -> int:
     """Add the rows that the scaler is fitted on to each column's sum, sum of squares, non-zeros and negatives."""
     total, squares, nonzero, negative = sums[0], sums[1], sums[2], sums[3]

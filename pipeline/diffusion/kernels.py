@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compiling import kernel
 from .lanes import CACHE_LINE, add, convert, dot, load, prefetch, scale, store, zero
 
 # A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.
@@ -24,7 +24,7 @@ def lanes_of(panel: np.ndarray) -> tuple[bool, ...]:
     return (True,) * panel.shape[1]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _gather(source: np.ndarray, indices: np.ndarray, weights: Any, start: int, stop: int, lanes: Any) -> Any:
     result, last = zero(lanes), np.uint64(len(indices) - 1)
     ahead = np.uint64(min(AHEAD_VALUES // len(lanes), 128))
@@ -35,7 +35,7 @@ def _gather(source: np.ndarray, indices: np.ndarray, weights: Any, start: int, s
     return result
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def hop(
     first: int,
     last: int,
@@ -74,7 +74,7 @@ def hop(
             store(total, row, add(load(total, row, lanes), scale(result, gain)))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def add_dots(
     left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray, sums: np.ndarray, lanes: Any
 ) -> None:
@@ -86,7 +86,7 @@ def add_dots(
         sums[pair] += dot(convert(load(left, left_rows[pair], lanes)), convert(load(right, right_rows[pair], lanes)))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def group_sums(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The sum of `panel[rows]` in each of `count` groups."""
     sums = np.zeros((count, panel.shape[1]))

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
 from ...storage import shards
 from ...storage.batches import prefetch
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
+from ..compiling import kernel
 from ..hashing import mix
 from ..sources.source import EdgePart
 from ..steps import array_file, read_array, shard_result
@@ -24,7 +24,7 @@ BINS = 4096
 SHARD_KEYS = 3_000_000
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _keys(sources: np.ndarray, targets: np.ndarray, row_of: np.ndarray, directed: bool, shift: int) -> tuple:
     """Keys with no loops, grouped by bin; the input position of each; and where each bin starts."""
     keys, starts = np.empty(len(sources), np.int64), np.zeros(BINS + 2, np.int32)
@@ -85,7 +85,7 @@ def plan_bins(spilled: Sequence[Json]) -> list[int]:
     return sorted({0, *cuts.tolist(), BINS})
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _sampled(keys: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     kept = np.empty(len(keys), np.bool_)
     for at in range(len(keys)):

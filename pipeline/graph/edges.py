@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from ...storage import shards
 from ...storage.batches import prefetch
 from ...storage.location import Location
 from ...storage.manifest import Shard
 from ...storage.store import FeatureStore
+from ..compiling import kernel
 from ..sources.source import EdgeChunk
 
 
@@ -67,7 +67,7 @@ def positions_of(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.n
     return near[shared], places[shared]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def tally(totals: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> None:
     for edge in range(len(rows)):
         totals[rows[edge]] += 1 if weights is None else weights[edge]

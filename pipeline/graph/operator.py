@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ...storage.location import Location
+from ..compiling import kernel
 from ..steps import array_file, read_array
 from . import ordering
 from .edges import Edges, tally
@@ -63,7 +63,7 @@ def block_bounds(indptr: np.ndarray, entries: int) -> list[int]:
     return bounds
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _fill(
     cursors: np.ndarray,
     place_of: np.ndarray,

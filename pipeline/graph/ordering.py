@@ -1,15 +1,15 @@
 """A node order that keeps neighbours close in memory. It changes where rows lie, never the order of a sum."""
 
 import numpy as np
-from numba import njit
 
+from ..compiling import kernel
 from ..hashing import mix
 
 NEIGHBOURS = 16
 ROUNDS = 4
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def sample_neighbours(sample: np.ndarray, seen: np.ndarray, rows: np.ndarray, others: np.ndarray) -> None:
     """Keep a uniform sample of each row's neighbours, by reservoir, and count them in `seen`."""
     for edge in range(len(rows)):
@@ -22,7 +22,7 @@ def sample_neighbours(sample: np.ndarray, seen: np.ndarray, rows: np.ndarray, ot
             sample[row, slot] = others[edge]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> None:
     """One round of label propagation: each node takes the commonest label in its sample."""
     found = np.empty(NEIGHBOURS, np.int32)

@@ -1,11 +1,11 @@
 """GraphSAINT's class_map.json, scanned in blocks: `json.load` takes 3 GiB and most of the run on Yelp's."""
 
 import numpy as np
-from numba import njit
 
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.location import Location
+from ..compiling import kernel
 from .arrays import parsing
 from .source import check_class_count, labels_from_array
 
@@ -13,7 +13,7 @@ BLOCK_BYTES = 4 << 20
 QUOTE, COLON, COMMA, OPEN, CLOSE, POINT, MINUS, ZERO, ONE, NINE, SPACE, BEGIN, END = b'":,[].-019 {}'
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _scan(text: np.ndarray, entries: np.ndarray, ones: np.ndarray) -> tuple[int, int, int]:
     """Read whole entries into rows of (node, class or count of ones, list length or -1).
 

@@ -81,3 +81,4 @@ def test_the_demo_runs_when_installed_elsewhere(tmp_path, way):
     result = json.loads(output)
     assert result["infomlp"]["test"] > result["mlp"]["test"] + 0.05
     assert list(site.rglob("kernels.hop*.nbi")), "the installed copy is the one that ran"
+    assert not list((site / "infomlp").rglob("*.nb?")), "pip would leave these behind, to hide the next install"
