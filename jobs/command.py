@@ -12,13 +12,15 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from infomlp.pipeline.options import Options, base_type, choices, flag
+from infomlp.pipeline.options import Inputs, Options, base_type, choices, flag
 from infomlp.storage.errors import InfoMLPError
 
+RESUMABLE = ("preprocess", "add", "train")
 Store = Annotated[str, typer.Argument(help="A feature store: a folder or an s3:// address.")]
 ModelFile = Annotated[str, typer.Argument(help="A file that `train` wrote.")]
 Input = Annotated[str, typer.Argument(help="A store, a node table, a .npy or a sparse .npz.")]
@@ -38,7 +40,9 @@ def _parameter(declared: dataclasses.Field) -> inspect.Parameter:
         name = f"{name}/--no-{name[2:]}"
     elif default not in (None, ()) and kind is not bool:
         text += f" Default: {default}."
-    metavar = "|".join(choices(declared.type)) or ("A,B" if kind is tuple else None)
+    metavar = "|".join(choices(declared.type)) or (
+        "PATH" if declared.type == Inputs else "A,B" if kind is tuple else None
+    )
     given: Any = list[str] if kind is tuple else kind
     annotation: Any = Annotated[given | None, typer.Option(name, help=text, metavar=metavar)]
     return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -49,6 +53,8 @@ def command(*classes: type[Options], show: Callable[[Any], str], without: Collec
 
     def decorate(function: Callable[..., Any]) -> Callable[..., None]:
         def wrapper(as_json: bool, **given: Any) -> None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, partial(_stop, function.__name__ in RESUMABLE))
             result = function(**{name: value for name, value in given.items() if name in own or value is not None})
             print(json.dumps(result) if as_json else show(result))
             if damaged := result.get("damaged"):
@@ -71,13 +77,31 @@ def command(*classes: type[Options], show: Callable[[Any], str], without: Collec
     return decorate
 
 
-def _stop(number: int, frame: Any) -> None:
+def _stop(resumes: bool, number: int, frame: Any) -> None:
     """Unwind, so that drafts are removed and a local Ray stops. A task that is deep in its work is not waited for."""
-    print("Stopped. The same command carries on from the finished work.", file=sys.stderr, flush=True)
+    print(
+        "Stopped." + (" The same command carries on from the finished work." if resumes else ""),
+        file=sys.stderr,
+        flush=True,
+    )
     deadline = threading.Timer(10, os._exit, [128 + number])
     deadline.daemon = True
     deadline.start()
     raise SystemExit(128 + number)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"infomlp {version('infomlp')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def run(*commands: Callable[..., None]) -> None:
@@ -85,6 +109,8 @@ def run(*commands: Callable[..., None]) -> None:
     app = typer.Typer(
         help=about, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
     )
+    if len(commands) > 1:
+        app.callback()(_options)
     for function in commands:
         app.command()(function)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -92,13 +118,13 @@ def run(*commands: Callable[..., None]) -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
     # Imports make many objects and no garbage. Searching them for cycles, now and again at exit, costs 0.3 s.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
         app()
+    except MemoryError:
+        sys.exit("Error: this machine ran out of memory. Give a --memory below what it has free, or use a larger one.")
     except (InfoMLPError, OSError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        sys.exit(f"Error: {error}" + (". Free some disk, and the same command carries on." if full else ""))
+        sys.exit(f"Error: {error}" + (". Free some disk, and run the same command again." if full else ""))

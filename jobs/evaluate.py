@@ -15,7 +15,12 @@ def evaluate(
     model: ModelFile,
     input: Input,
     metric: Annotated[str | None, Option(help="Default: the model's own.", metavar="|".join(choices(Metric)))] = None,
-    split: Annotated[str | None, Option(help="Of a store: train, valid, test (the default) or all.")] = None,
+    split: Annotated[
+        str | None,
+        Option(
+            help="unseen (by the model; a table's default) or all; of a store also test (its default), valid or train."
+        ),
+    ] = None,
     **options: Any,
 ) -> Any:
     """Score a model on labelled nodes."""

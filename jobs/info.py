@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
-from infomlp.jobs.command import Store, command, run
+from infomlp.jobs.command import command, run
 
 
-@command(show=text.store)
+@command(show=text.store_or_model)
 def info(
-    store: Store, verify: Annotated[bool, Option("--verify", help="Check every shard's checksum.")] = False
+    store: Annotated[str, Argument(help="A feature store or a model.")],
+    verify: Annotated[bool, Option("--verify", help="Check every shard's checksum.")] = False,
 ) -> Any:
-    """Show what a store holds."""
+    """Show what a store or a model holds."""
     return pipeline.info(store, verify=verify)
 
 

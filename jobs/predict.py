@@ -7,10 +7,10 @@ from typer import Option
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Input, ModelFile, Overwrite, command, run
-from infomlp.pipeline.options import NodeTable
+from infomlp.pipeline.options import LABEL_OPTIONS, NodeTable
 
 
-@command(NodeTable, show=text.written, without=("labels", "label_separator", "missing_label", "keep"))
+@command(NodeTable, show=text.written, without=LABEL_OPTIONS)
 def predict(
     model: ModelFile,
     input: Input,

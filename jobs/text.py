@@ -40,6 +40,13 @@ def store(result: Result) -> str:
     return "\n".join(lines + ["Every shard matches its checksum."] * (result.get("damaged") == []))
 
 
+def _threshold(result: Result) -> list[str]:
+    if "threshold" not in result:
+        return []
+    name = "".join(filter(str.isprintable, str(result["positive"])))
+    return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
+
+
 def _breakdown(result: Result) -> list[str]:
     classes = result.get("by_class", [])
     shown = sorted(classes, key=lambda row: row["recall"])[:MAX_CLASSES] if len(classes) > MAX_CLASSES else classes
@@ -47,6 +54,7 @@ def _breakdown(result: Result) -> list[str]:
     lines = [_table([("class", "nodes", "recall", "precision"), *rows])] if rows else []
     if len(shown) < len(classes):
         lines.append(f"These are the {len(shown)} lowest recalls of {len(classes)} classes; --json has all.")
+    lines += _threshold(result)
     if "isolated" in result:
         parts = (
             f"{name} nodes ({result[name]['nodes']:,}): {_score(result[name]['score'])}"
@@ -64,20 +72,29 @@ def training(result: Result) -> str:
             f"{speed}.",
             *_breakdown(result),
             f"Test {result['metric']} {_score(result['test'])} ({result['setting']}); "
-            f"validation {_score(result['valid'])}; majority-class baseline {_score(result['baseline'])}.",
+            f"validation {_score(result['valid'])}; constant-answer baseline {_score(result['baseline'])}.",
         ]
     )
+
+
+def store_or_model(result: Result) -> str:
+    return training(result) if "model" in result else store(result)
 
 
 def evaluation(result: Result) -> str:
     where = f" ({result['split']} nodes, {result['setting']})" if "setting" in result else ""
     summary = f"{result['metric']} {_score(result['score'])} on {result['nodes']:,} nodes{where}"
-    return "\n".join([*_breakdown(result), f"{summary}; majority-class baseline {_score(result['baseline'])}."])
+    lines = _breakdown(result)
+    if result.get("left_out"):
+        lines.append(f"Left out: {result['left_out']:,} nodes that the model was trained or validated on.")
+    if result.get("seen"):
+        summary += f", of which the model has learnt from {result['seen']:,}, so this is no test score"
+    return "\n".join([*lines, f"{summary}; constant-answer baseline {_score(result['baseline'])}."])
 
 
 def written(result: Result) -> str:
     count = f"{result['nodes']:,} predictions to " if "nodes" in result else ""
-    return "\n".join([*filter(None, [result.get("verdict")]), f"Wrote {count}{result['out']}."])
+    return "\n".join([*filter(None, [result.get("verdict")]), *_threshold(result), f"Wrote {count}{result['out']}."])
 
 
 def tuning(result: Result) -> str:
@@ -92,7 +109,7 @@ def comparison(result: Result) -> str:
     rows = [
         (
             name,
-            _score(row["mean"], row["spread"]),
+            _score(row["mean"], row["spread"] if result["seeds"] > 1 else None),
             f"{row['training_seconds']:.1f} s",
             f"{1e6 * row['latency_seconds']:.0f} us",
             "yes" if row["needs_graph"] else "no",
@@ -100,7 +117,7 @@ def comparison(result: Result) -> str:
         for name, row in result["methods"].items()
     ]
     header = ("method", f"test {result['metric']}", "training", "one node", "needs the graph")
-    table = _table([header, *rows, ("majority class", _score(result["baseline"]), "", "", "no")])
+    table = _table([header, *rows, ("constant answer", _score(result["baseline"]), "", "", "no")])
     return (
         f"{table}\nMean +- standard deviation over {result['seeds']} seeds, {result['setting']}.\n{result['verdict']}"
     ).strip()

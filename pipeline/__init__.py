@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from .adding import add as add
     from .comparison import compare as compare
     from .demonstration import demo as demo
+    from .evaluation import evaluate as evaluate
     from .inspection import info as info
     from .models.export import export as export
     from .models.model import load_model as load_model
-    from .prediction import evaluate as evaluate
     from .prediction import predict as predict
     from .preprocessing import preprocess as preprocess
     from .reporting import report as report
@@ -22,7 +22,7 @@ _MODULES = {
     "add": "adding",
     "compare": "comparison",
     "demo": "demonstration",
-    "evaluate": "prediction",
+    "evaluate": "evaluation",
     "export": "models.export",
     "info": "inspection",
     "load_model": "models.model",

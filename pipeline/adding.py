@@ -11,8 +11,9 @@ import numpy as np
 
 from ..storage.checksums import file_checksum, fingerprint
 from ..storage.errors import InputError, ResourceError, StoreError
-from ..storage.location import Location, PathLike
+from ..storage.location import PathLike
 from ..storage.manifest import Json, Table
+from ..storage.retiring import known_shards
 from ..storage.shards import is_intact
 from ..storage.store import FeatureStore
 from ..storage.transaction import Transaction, writing
@@ -21,24 +22,32 @@ from .building import Builder, split_column
 from .diffusion.engine import LabelTerm
 from .diffusion.weights import Output, aug_gains, aug_output, gpca_gains, hop_outputs
 from .graph.edges import store_edges
+from .inputs import pinned_tables
 from .options import Adding, Relabelling, Resources, refuse_unknown, show_size
 from .plan import Plan, Size
 from .progress import log
 from .runner import Runner, open_runner
 from .sources.source import FeaturePart, chunk_rows
-from .staging import Staged, stage_part
+from .staging import Staged, Staging, layouts_of, stage_part
 from .steps import Steps
 from .transforms import Block, Transforms
+from .watching import Watch
 
-KINDS = ("hops", "aug", "ppr", "gpca", "labels")
+# Each kind, and the options of `Adding` that apply to it.
+KINDS = {
+    "hops": ("k", "dtype"),
+    "aug": ("name", "k", "dtype", "hop_weights", "pagerank"),
+    "ppr": ("name", "k", "dtype", "pagerank"),
+    "gpca": ("name", "k", "dtype", "alpha", "beta", "components"),
+    "labels": ("name",),
+}
 RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label", "split")
 DEFAULT_DEPTH = 10
 DEFAULT_RESTART = 0.1
 PART_SHARDS = 8
 
 
-def _stored_rows(root: Location, start: int, stop: int, index: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    store = FeatureStore(root)
+def _stored_rows(store: FeatureStore, start: int, stop: int, index: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     group = store.manifest.group_rows
     step = group * -(-chunk_rows(store.manifest.features) // group)
     for first in range(start, stop, step):
@@ -72,13 +81,13 @@ def _builder(
         keys = [f"staged/w{plan.width}-{start}" for start in bounds[:-1]]
         rows = runner.share(np.arange(len(store), dtype=np.int32))
         parts = [
-            FeaturePart("x", partial(_stored_rows, store.root, *span), [size.features]) for span in pairwise(bounds)
+            FeaturePart("x", partial(_stored_rows, store.view(None), *span), [size.features])
+            for span in pairwise(bounds)
         ]
-        calls = [
-            partial(stage_part, steps.work, key, part, None, rows, 0, plan.width) for key, part in zip(keys, parts)
-        ]
-        layouts = [part["layout"] for part in steps.run("Reading", keys, lambda: calls, slots=plan.task_slots)]
-        return Staged(steps.work, layouts, Transforms([Block(kind="matrix", width=size.features)]))
+        staging = Staging(panel_width=plan.width)
+        calls = [partial(stage_part, steps.work, key, part, None, rows, staging) for key, part in zip(keys, parts)]
+        layouts = layouts_of(steps.run("Reading", keys, lambda: calls, slots=plan.task_slots))
+        return Staged(steps.work, layouts, Transforms([Block(kind="matrix", width=size.features)]), plan.width)
 
     return Builder(
         steps=steps,
@@ -99,8 +108,6 @@ def _builder(
 def _recipes(store: FeatureStore, kind: str, options: Adding) -> dict[str, Json]:
     """For each new set, its `details`: all that it takes to make it again."""
     if kind == "hops":
-        if options.name:
-            raise InputError("Hops are always named hop_1, hop_2, ...; leave --name out.")
         return {
             name: {"kind": "hop", "k": out.depth}
             for name, out in hop_outputs(options.k or store.manifest.k or 1).items()
@@ -131,19 +138,32 @@ def _gpca_set(store: FeatureStore, builder: Builder, name: str, details: Json, d
         if store.labels.multilabel or not len(rows):
             raise InputError("--beta needs training nodes with one label each.")
         labels = LabelTerm(details["beta"], rows, store.labels.dense(rows))
-    means = runner.map("Centring", [partial(gpca.column_means, store.root, visible)])[0]
+    means = runner.map("Centring", [partial(gpca.column_means, store.view(None), visible)])[0]
     output = Output(name, details["k"])
     panels = builder.panels([output], gpca_gains(details["alpha"], details["k"]), shift=means, labels=labels)[output]
-    call = partial(gpca.fit_components, store.root, panels[0], means, visible, details["components"])
+    call = partial(gpca.fit_components, store.view(None), panels[0], means, visible, details["components"])
     return builder.write_set(name, panels, dtype, details, runner.map("Finding the components", [call], 1)[0])
 
 
 def _add_sets(
-    transaction: Transaction, runner: Runner, resources: Resources, recipes: dict[str, Json], dtype: str
+    transaction: Transaction, runner: Runner, resources: Resources, asked: dict[str, Json], dtype: str
 ) -> None:
-    store = FeatureStore(transaction.root)
+    """Make those of the sets that the store lacks, or holds damaged."""
+    store = transaction.store()
+    work = transaction.work_folder(fingerprint(store.manifest.fingerprint, asked, dtype))
+
+    def is_same(details: Json, table: Table) -> bool:
+        return (table.details, table.dtype) == (details, dtype)
+
+    recipes = {
+        name: details
+        for name, details in asked.items()
+        if _is_due(store, name, partial(is_same, details), resources.overwrite)
+    }
+    if not recipes:
+        return log.info(f"{store.root} has that already.")
     stamps = {name: fingerprint(store.manifest.fingerprint, details, dtype) for name, details in recipes.items()}
-    work, first = transaction.work_folder(fingerprint(stamps)), next(iter(recipes.values()))
+    first = next(iter(recipes.values()))
     depth, steps = max(details["k"] for details in recipes.values()), Steps(runner, work, store.root)
     builder = _builder(store, steps, stamps.__getitem__, depth, len(recipes), resources.device == "cuda")
     for table in filter(None, map(store.manifest.tables.get, recipes)):  # a repair keeps the sound shards
@@ -165,6 +185,11 @@ def _is_due(store: FeatureStore, name: str, same: Any, overwrite: bool) -> bool:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name) or name in RESERVED:
         raise InputError(f"--name {name}: use small letters, digits and _, and none of {', '.join(RESERVED)}.")
     if (table := store.manifest.tables.get(name)) is None:
+        folder = store.root / name
+        if folder.is_file() or {file.relative_to(store.root) for file in folder.files()} - known_shards(store.root):
+            raise StoreError(
+                f"{folder} is there already, and is no part of the store. Move it, or give another --name."
+            )
         return True
     if same(table):
         return not all(is_intact(store.root, shard) for shard in table.shards)
@@ -174,19 +199,19 @@ def _is_due(store: FeatureStore, name: str, same: Any, overwrite: bool) -> bool:
 
 
 def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Relabelling, overwrite: bool) -> None:
-    from .sources.tables.relabelling import label_files, relabel
+    from .sources.columns.relabelling import relabel
 
-    store = FeatureStore(transaction.root)
+    store = transaction.store()
     if store.setting != "transductive":
         raise InputError(f"{store.root} is {store.setting}: its split decided what was diffused. Preprocess again.")
-    settings = {key: value for key, value in options.as_dict().items() if key not in ("labels", "split_files")}
-    stamp = fingerprint(
-        store.manifest.fingerprint, name, settings, [file_checksum(file) for file in label_files(options)]
-    )
+    options, files, identity = pinned_tables(options)
+    watch = Watch(files)
+    stamp = fingerprint(store.manifest.fingerprint, name, identity, [file_checksum(file) for file in files])
+    work = transaction.work_folder(stamp)
     if _is_due(store, name, lambda table: table.details.get("fingerprint") == stamp, overwrite):
-        labels, split, details = relabel(store, options, runner)
+        with watch.guarding():
+            labels, split, details = relabel(store, options, runner)
         details |= {"fingerprint": stamp, "note": "The scaler and K were fitted with the store's own split."}
-        work = transaction.work_folder(stamp)
 
         def columns(start: int, stop: int) -> Json:
             return {"split": split_column(split[start:stop]), "label": labels.values.take(np.arange(start, stop))}
@@ -198,7 +223,7 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
 
 
 def repair_added(transaction: Transaction, runner: Runner, resources: Resources) -> None:
-    store = FeatureStore(transaction.root)
+    store = transaction.store()
     damaged = {file.partition("/")[0]: store.manifest.tables[file.partition("/")[0]] for file in store.verify()}
     for name, table in damaged.items():
         if table.kind == "features":
@@ -213,21 +238,16 @@ def add(store: PathLike, kind: str, **options: Any) -> Json:
         raise InputError(f"Add one of {', '.join(KINDS)}, not {kind!r}.")
     settings, relabelling, resources = Adding.take(options), Relabelling.take(options), Resources.take(options)
     refuse_unknown(options, Adding, Relabelling, Resources)
-    root = FeatureStore(store).root
+    settings.refuse(settings.changed().keys() - KINDS[kind], f"to {kind}")
+    if kind != "labels":
+        relabelling.refuse(relabelling.changed(), f"to {kind}")
+    root = FeatureStore(store, hold=False).root
+    label_set = (settings.name or "labels") if kind == "labels" else None
     with open_runner(resources) as runner, writing(root) as transaction:
         runner.check_visible([], transaction.scratch)
-        opened = FeatureStore(root)
-        if kind == "labels":
-            _add_labels(transaction, runner, settings.name or "labels", relabelling, resources.overwrite)
-        elif due := {
-            name: details
-            for name, details in _recipes(opened, kind, settings).items()
-            if _is_due(
-                opened, name, lambda t, d=details: (t.details, t.dtype) == (d, settings.dtype), resources.overwrite
-            )
-        }:
-            _add_sets(transaction, runner, resources, due, settings.dtype)
+        if label_set:
+            _add_labels(transaction, runner, label_set, relabelling, resources.overwrite)
         else:
-            log.info(f"{root} has that already.")
-        transaction.tidy((opened := FeatureStore(root)).manifest)
-    return opened.summary()
+            _add_sets(transaction, runner, resources, _recipes(transaction.store(), kind, settings), settings.dtype)
+        transaction.tidy()
+        return transaction.store().view(label_set).summary()

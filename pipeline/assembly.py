@@ -1,7 +1,7 @@
 """The steps from a source to a store's manifest: read, clean, sweep, diffuse and write."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,9 +21,10 @@ from .graph.edges import Edges, degrees, keys_of
 from .options import Preprocessing
 from .plan import Plan
 from .progress import log
+from .scaling import describe_scaling
 from .sources.source import Source
 from .splits import complete, row_order
-from .staging import Staged, fit_transforms, stage_part
+from .staging import Staged, Staging, fit_transforms, layouts_of, stage_part
 from .steps import Steps, shard_result
 from .transforms import Transforms
 
@@ -57,7 +58,7 @@ class Assembly:
             shard_rows=shard_rows,
             group_rows=group_rows,
             ids=lambda start, stop: source.ids.take(self.order[start:stop]),
-            staged=lambda: Staged(steps.work, [part["layout"] for part in self._read(edges=False)[0]], self.transforms),
+            staged=lambda: self.staged,
             edges=lambda: self.edges,
             gpu=gpu,
         )
@@ -67,46 +68,80 @@ class Assembly:
 
     def adopt(self, manifest: Manifest, damaged: list[str]) -> None:
         """Repair: take over what is sound in a finished store, so that only the damaged shards are written."""
-        self.steps.assume("transforms", {"blocks": manifest.transforms})
         for name, table in manifest.tables.items():
             if name not in ("edges", "entropy"):
                 self.builder.adopt(table, damaged)
             elif not any(shard.file in damaged for shard in table.shards):
                 self.steps.assume(name, {**asdict(table), "sweep": {**manifest.sweep, "k": manifest.k}})
 
-    def _read(self, features: bool = True, edges: bool = True) -> tuple[list[Json], list[Json]]:
+    def _read(
+        self, features: bool = True, edges: bool = True, precise: tuple[int, ...] = ()
+    ) -> tuple[list[Json], list[Json]]:
         """Stage the features and spill the edges, side by side."""
-        source, work, width = self.source, self.steps.work, self.plan.width
-        staged = {f"staged/w{width}-{n}": part for n, part in enumerate(source.features if features else [])}
+        source, work = self.source, self.steps.work
+        fitted_rows = self.split_rows[TRAIN] or self.visible
+        staging = Staging(panel_width=self.plan.width, fitted_rows=fitted_rows, precise=precise)
+        prefix = f"staged/{'precise-' if precise else ''}w{self.plan.width}"
+        staged = {f"{prefix}-{n}": part for n, part in enumerate(source.features if features else [])}
         spilled = {f"spilled/{n}": part for n, part in enumerate(source.edges if edges else [])}
 
         def calls() -> list[partial]:
             row_of = np.empty_like(self.order)
             row_of[self.order] = np.arange(self.nodes, dtype=np.int32)
             shared = self.runner.share(source.index), self.runner.share(row_of)
-            fitted = self.split_rows[TRAIN] or self.visible
             return [
                 *(
                     partial(cleaning.spill_part, work, *item, *shared, self.options.directed)
                     for item in spilled.items()
                 ),
-                *(partial(stage_part, work, *item, *shared, fitted, width) for item in staged.items()),
+                *(partial(stage_part, work, *item, *shared, staging) for item in staged.items()),
             ]
 
         results = self.steps.run("Reading", [*spilled, *staged], calls, slots=self.plan.task_slots)
         return results[len(spilled) :], results[: len(spilled)]
 
+    def _fit(self) -> Json:
+        def fit_on(precise: tuple[int, ...]) -> Json:
+            layouts = layouts_of(self._read(edges=False, precise=precise)[0])
+            fitted = fit_transforms(self.steps.work, self.source.blocks, layouts, self.options.scale)
+            return {**fitted, "precise": precise}
+
+        fitted = fit_on(())
+        if fitted["imprecise"]:
+            self.steps.discard("staged")
+            return fit_on(tuple(fitted["imprecise"]))
+        return fitted
+
     @cached_property
     def transforms(self) -> Transforms:
-        def fit() -> Json:
-            return {
-                "blocks": fit_transforms(self.source.blocks, self._read(edges=False)[0], self.options.scale).to_json()
-            }
+        return Transforms.from_json(self.steps.once("transforms", self._fit)["blocks"])
 
-        return Transforms.from_json(self.steps.once("transforms", fit)["blocks"])
+    @cached_property
+    def staged(self) -> Staged:
+        parts = self._read(edges=False, precise=tuple(self.steps.once("transforms", self._fit)["precise"]))[0]
+        staged = Staged(self.steps.work, layouts_of(parts), self.transforms, self.plan.width)
+        if not self.transforms.normalised:
+            return staged
+        norms = np.ones((self.nodes, len(self.transforms.normalised)), np.float32)
+        calls = [partial(Staged.measure_norms, replace(staged, layouts=part["layouts"])) for part in parts]
+        for rows, columns, values in self.runner.map("Measuring rows", calls, self.plan.task_slots):
+            norms[rows, columns] = values
+        return replace(staged, norms=norms)
+
+    def _report_unknown(self, unknown: int, known: int) -> None:
+        origin = self.source.edges[0].origin
+        if unknown and not known:
+            raise InputError(
+                f"{origin}: none of the {unknown:,} edges joins two of the nodes. "
+                "Check that both files spell their ids alike, and that --id-column names the right column."
+            )
+        if unknown:
+            log.warning(f"{origin}: dropped {unknown:,} of {unknown + known:,} edges, which name no known node.")
 
     def _clean(self) -> Json:
         options, spilled = self.options, self._read(features=not self.steps.finished(["transforms"]))[1]
+        listed = sum(part["listed"] for part in spilled)
+        self._report_unknown(sum(part["unknown"] for part in spilled), listed)
         bins = cleaning.plan_bins(spilled)
         files = [shards.shard_name("edges", index, self.fingerprint) for index in range(len(bins) - 1)]
         runs = self.runner.share([{"name": part["name"], "runs": part["runs"]} for part in spilled])
@@ -116,7 +151,6 @@ class Assembly:
             for n, f in enumerate(files)
         ]
         results = self.steps.run("Cleaning the edges", files, lambda: calls, slots=self.plan.task_slots)
-        listed = sum(part["listed"] for part in spilled)
         details = {
             "directed": options.directed,
             "weighted": self.source.weighted,
@@ -172,7 +206,8 @@ class Assembly:
         elif not options.keep_hops and self.plan.keeps_every_depth(self.steps.work.free_bytes()):
             outputs += [aug_output(options, depth) for depth in depths[1:]]
         gains = aug_gains(options, options.max_k)
-        groups = self.builder.run_pass("sweep", self.builder.sections[0], outputs, sample, without, gains=gains)
+        recipe = {"gains": gains, "column_weights": self.transforms.sweep_weights()}
+        groups = self.builder.run_pass("sweep", self.builder.sections[0], outputs, sample, without, **recipe)
         sums, shared = [group["sums"] for group in groups], self.runner.share(sample)
         calls = [partial(score_depth, self.steps.work, sums, shared, depth, options) for depth in depths]
         scores = self.runner.map("Estimating the entropy", calls, self.plan.task_slots)
@@ -186,7 +221,7 @@ class Assembly:
 
     def _node_columns(self) -> Callable[[int, int], Json]:
         degree = self.runner.map("Counting degrees", [partial(degrees, self.edges)])[0]
-        norms = self.builder.staged().row_norms(self.nodes) if self.transforms.normalised else None
+        norms = self.staged.norms if self.transforms.normalised else None
         split = np.repeat(np.arange(4, dtype=np.int8), self.split_rows)
         return lambda start, stop: {
             "row": np.arange(start, stop, dtype=np.int32),
@@ -199,6 +234,8 @@ class Assembly:
     def manifest(self) -> Manifest:
         options, source, builder = self.options, self.source, self.builder
         edges, transforms = self.edges, self.transforms
+        for block in transforms.blocks:
+            log.info(describe_scaling(block))
         sweep = dict(self.steps.once("entropy", self._sweep)["sweep"])
         depth = sweep.pop("k")
         labels = {"classes": self.labels.classes, "metric": source.metric, "columns": source.columns}

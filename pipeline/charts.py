@@ -56,7 +56,8 @@ def _distances(store: FeatureStore) -> Chart | None:
         for column, label in (("edges", "edges"), ("non_edges", "non-edges")):
             axes.stairs(np.array(row[column]) / sum(row[column]) / edges[1], edges, fill=True, alpha=0.6, label=label)
         entropy = store.manifest.sweep["entropy"][row["k"]]
-        axes.set(title=f"K = {row['k']}, H = {entropy:.3f}", xlabel="distance", ylabel="density")
+        title = f"K = {row['k']}" + ("" if entropy is None else f", H = {entropy:.3f}")
+        axes.set(title=title, xlabel="distance", ylabel="density")
     panels[0].legend()
     return Chart(
         "Distances between nodes", "The less the two overlap, the more the features say about the edges.", figure

@@ -15,7 +15,7 @@ from .models.model import Model
 from .options import Training, TrainingResources, refuse_unknown
 from .progress import log
 from .training.job import training_options
-from .training.settings import Task, resolve
+from .training.settings import GRAPH_TERMS_OFF, Task, refuse_idle, resolve
 
 DEFAULT_METHODS = ("mlp", "infomlp", "distill", "sgc", "sign")
 
@@ -37,16 +37,19 @@ def gain(scores: Sequence[float], others: Sequence[float]) -> tuple[float, float
     return float(differences.mean()), float(error)
 
 
-def _verdict(methods: dict[str, Json]) -> str:
-    if "mlp" not in methods:
-        return ""
+def _verdict(methods: dict[str, Json], seeds: int) -> str:
+    """A win needs two standard errors, and more where few seeds make the error itself unsure."""
+    from scipy.special import stdtrit
+
     sentences = []
-    for name in (name for name in ("infomlp", "distill") if name in methods):
+    for name in (name for name in ("infomlp", "distill") if name in methods and "mlp" in methods):
         mean, error = gain(methods[name]["scores"], methods["mlp"]["scores"])
+        if seeds == 1:
+            sentences.append(f"{name} is {100 * mean:+.1f} points from mlp, and one seed cannot tell that from chance.")
+            continue
         figure = f"{100 * mean:+.1f} points, standard error {100 * error:.1f}"
-        sentences.append(
-            f"{name} beats mlp ({figure})." if mean > 2 * error else f"{name} does not beat mlp here ({figure})."
-        )
+        wins = mean > max(2, stdtrit(seeds - 1, 0.95)) * error
+        sentences.append(f"{name} beats mlp ({figure})." if wins else f"{name} does not beat mlp here ({figure}).")
     return " ".join(sentences)
 
 
@@ -62,13 +65,22 @@ def compare(
     tuned: dict[str, Training] = {(given := training_options(file, dict(options))).method: given for file in configs}
     shared = Training.take(options)
     refuse_unknown(options, Training)
+    label_sets = {given.label_set for given in tuned.values()} - {None}
+    if len(label_sets) > 1:
+        raise InputError("The configs name different label sets. Give --label-set to choose one.")
+    shared = replace(shared, label_set=next(iter(label_sets), shared.label_set))
     task = Task(FeatureStore(store, shared.label_set), keeps_rows=True)
     if not len(task.store.labelled_rows("test")):
         raise InputError(f"{task.store.root} has no labelled test node to compare on.")
     names = (methods.replace(",", " ").split() if isinstance(methods, str) else methods) or DEFAULT_METHODS
-    planned = {
-        name: resolve(tuned.get(name) or Training.take({**shared.as_dict(), "method": name}), task) for name in names
+    asked = {
+        name: Training.take({**tuned.get(name, shared).as_dict(), "method": name, "label_set": shared.label_set})
+        for name in names
     }
+    for name in tuned.keys() - asked.keys():
+        raise InputError(f"A config is for {name}, which is not among the methods. Add it to --methods.")
+    planned = {name: resolve(given, task) for name, given in asked.items()}
+    refuse_idle(shared, list(planned.values()), task)
     if len(metrics := {settings.metric for settings in planned.values()}) != 1:
         raise InputError("The configs name different metrics. Give --metric to choose one.")
     table: dict[str, Json] = {}
@@ -94,4 +106,5 @@ def compare(
         "seeds": seeds,
         "baseline": results[0]["baseline"],
     }
-    return {**summary, "methods": table, "verdict": _verdict(table)}
+    notes = [GRAPH_TERMS_OFF] if any(map(task.ignores_graph, asked.values())) else []
+    return {**summary, "methods": table, "verdict": " ".join([_verdict(table, seeds), *notes]).strip()}

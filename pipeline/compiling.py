@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numba
 
@@ -13,7 +13,7 @@ _IS_CHECKOUT = (_PACKAGE / "pyproject.toml").is_file()
 _CACHE = (_PACKAGE if _IS_CHECKOUT else _PACKAGE.parent) / "__pycache__" / "infomlp"
 
 
-def kernel(function: Callable[..., Any], inline: str = "never") -> Any:
+def kernel(function: Callable[..., Any], inline: Literal["never", "always"] = "never") -> Any:
     """Compile a function on its first call. It releases the GIL, so threads can run it side by side."""
     config: Any = numba.config
     chosen = config.CACHE_DIR

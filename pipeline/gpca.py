@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..storage.location import Location
 from ..storage.store import FeatureStore
 from .diffusion.passes import Panels
 
@@ -27,15 +26,13 @@ def _chunks(store: FeatureStore, rows: int) -> Sequence[np.ndarray]:
     return [np.arange(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
-def column_means(root: Location, visible: int) -> np.ndarray:
-    store = FeatureStore(root)
+def column_means(store: FeatureStore, visible: int) -> np.ndarray:
     total = sum(store.read("x", rows).sum(axis=0, dtype=np.float64) for rows in _chunks(store, visible))
     return np.asarray(total / visible, np.float32)
 
 
-def fit_components(root: Location, diffused: Panels, means: np.ndarray, visible: int, count: int) -> np.ndarray:
+def fit_components(store: FeatureStore, diffused: Panels, means: np.ndarray, visible: int, count: int) -> np.ndarray:
     """Stream the visible rows of X and M X into the d x d product."""
-    store = FeatureStore(root)
     product = np.zeros((len(means), len(means)))
     for rows in _chunks(store, visible):
         product += (store.read("x", rows) - means).T @ diffused.read(rows[0], rows[-1] + 1)

@@ -1,20 +1,23 @@
 """What `preprocess` was given: the fingerprint of its content, and how to read it."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ..storage.checksums import file_checksum, fingerprint
 from ..storage.errors import InputError
 from ..storage.location import Location
-from .options import Preprocessing, Tables, flag
+from .options import Preprocessing, SplitTable, Tables, flag
 from .runner import Runner
 from .sources import layouts
 from .sources.source import Source
 
-PATH_OPTIONS = ("nodes", "edges", "features", "labels", "split_files")
+# Raise this with any change, of code or of a default, that gives another store for the same input and options.
+ALGORITHM = 2
+TABLE_ROLES = ("nodes", "edges", "features", "labels")
+UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
 
 
 @dataclass(frozen=True)
@@ -24,41 +27,73 @@ class Input:
     files: list[Location]
     identity: Any
     read: Callable[[Runner, Location], Source]
+    default_setting: str
 
     def fingerprint(self, runner: Runner, options: Preprocessing) -> str:
         checksums = runner.map("Checking the input", [partial(file_checksum, file) for file in self.files])
-        return fingerprint(checksums, self.identity, options.as_dict())
+        settings = {**options.changed(), "setting": options.setting or self.default_setting}
+        return fingerprint(ALGORITHM, checksums, self.identity, settings)
+
+
+def pinned_tables(options: SplitTable) -> tuple[Any, list[Location], Any]:
+    """The options with folders and globs listed once and for all, their files, and what else decides the result."""
+    from .sources.columns.splits import split_files
+    from .sources.tables.listing import Part
+    from .sources.tables.opening import entries
+
+    given: Mapping[str, Any] = options.changed()
+    tables = {role: entries(given[role], role) for role in TABLE_ROLES if role in given}
+    splits = {f"split {code}": entries(paths, "split_files") for code, paths in sorted(split_files(options).items())}
+    files, contents = [], []
+    for role, listed in (tables | splits).items():
+        files += [entry.file for entry in listed if isinstance(entry, Part)]
+        contents += [(role, entry.partition if isinstance(entry, Part) else entry.checksum()) for entry in listed]
+    settings = {
+        name: sorted(value) if name in UNORDERED else value
+        for name, value in given.items()
+        if name not in (*TABLE_ROLES, "split_files")
+    }
+    return replace(options, **tables), files, [settings, contents]  # type: ignore[arg-type]
 
 
 def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
     reader, marker, _ = layouts.recognise(layouts.unpack(location, scratch) if layouts.is_zip(location) else location)
     if hasattr(reader, "as_tables"):
-        from .sources.tables import graph
+        from .sources.columns import graph
 
-        return graph.read(reader.as_tables(marker), options, runner)
+        return graph.read(reader.as_tables(marker, runner.memory), options, runner)
     return reader.read(marker, options.split_index)
+
+
+def _table_input(tables: Tables, options: Preprocessing) -> Input:
+    if not (tables.nodes and tables.edges):
+        raise InputError("Give a SOURCE (a dataset's name, folder or zip), or both --nodes and --edges.")
+    for role in set(tables.no_header) - {"nodes", "edges"}:
+        if not getattr(tables, "split_files" if role == "splits" else role):
+            raise InputError(f"--no-header names {role}, but no such file is given. Leave it out.")
+    from .sources.columns import graph
+
+    pinned, files, identity = pinned_tables(tables)
+    if tables.text_model and os.path.isdir(tables.text_model):
+        files += Location.of(tables.text_model).files()
+    return Input(files, identity, lambda runner, scratch: graph.read(pinned, options, runner), "inductive")
 
 
 def open_input(source: Any, tables: Tables, options: Preprocessing) -> Input:
     if source is None:
-        if not (tables.nodes and tables.edges):
-            raise InputError("Give a SOURCE (a dataset's name, folder or zip), or both --nodes and --edges.")
-        from .sources.tables import graph
-
-        roles = graph.files(tables)
-        settings = {name: value for name, value in tables.as_dict().items() if name not in PATH_OPTIONS}
-        identity = [settings, {role: len(files) for role, files in roles.items()}]
-        files = [file for listed in roles.values() for file in listed]
-        return Input(files, identity, lambda runner, scratch: graph.read(tables, options, runner))
-    if given := [name for name, value in tables.as_dict().items() if value != getattr(Tables(), name)]:
-        raise InputError(
-            f"{flag(given[0])} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
-        )
+        return _table_input(tables, options)
     if isinstance(source, str | os.PathLike):
+        for name in tables.changed():
+            raise InputError(
+                f"{flag(name)} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
+            )
         location = layouts.locate(os.fspath(source))
-        files = [location] if layouts.is_zip(location) else layouts.recognise(location)[2]
-        return Input(files, None, partial(_read_layout, location, options))
-    from .sources import objects
+        read = partial(_read_layout, location, options)
+        if layouts.is_zip(location):
+            return Input([location], None, read, "the layout's")
+        reader, _, files = layouts.recognise(location)
+        return Input(files, None, read, "inductive" if hasattr(reader, "as_tables") else "transductive")
+    from .sources.objects import GraphObject
 
-    arrays, content = objects.as_arrays(source)
-    return Input([], content, lambda runner, scratch: objects.read(source, arrays, options.split_index))
+    graph = GraphObject(source, tables)
+    return Input([], [graph.identity(), tables.changed()], lambda runner, _: graph.read(options, runner), graph.setting)

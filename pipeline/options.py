@@ -1,12 +1,13 @@
 """Every option, once: its type, default, bounds and help. Commands and Python calls are both built from these."""
 
+import codecs
 import difflib
 import math
 import os
 import re
 import typing
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 from ..storage.errors import InputError
@@ -14,6 +15,9 @@ from ..storage.errors import InputError
 Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"]
 Method = Literal["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
 MAX_K = 64
+# Paths, each of a file, a folder or a glob. In Python, data frames too.
+Inputs = tuple[object, ...]
+LABEL_OPTIONS = ("labels", "label_separator", "missing_label", "keep")
 T = TypeVar("T", bound="Options")
 
 
@@ -64,7 +68,20 @@ class Options:
                 )
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
+
+    def changed(self) -> dict[str, Any]:
+        """The options that are not at their default. Fingerprints take these, so a new option changes none."""
+        return {
+            declared.name: getattr(self, declared.name)
+            for declared in fields(self)
+            if getattr(self, declared.name) != declared.default
+        }
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Stop if any of these options was given: it would have no effect."""
+        for name in sorted(self.changed().keys() & names):
+            raise InputError(f"{flag(name)} does not apply {reason}. Leave it out.")
 
     @classmethod
     def take(cls: type[T], given: dict[str, Any]) -> T:
@@ -73,12 +90,20 @@ class Options:
         return cls(**{name: value for name, value in own.items() if value is not None})
 
 
+def _inputs(value: Any) -> Inputs:
+    """Paths may hold commas, so several come as a list. A list of records is one table."""
+    is_several = isinstance(value, list | tuple) and not (value and isinstance(value[0], Mapping))
+    return tuple(value) if is_several else (value,)
+
+
 def _checked(name: str, annotation: Any, value: Any, bounds: Mapping[str, Any]) -> Any:
+    if annotation == Inputs:
+        return _inputs(value)
     kind = base_type(annotation)
     converted: Any
     try:
         if kind is tuple:
-            items = [value] if isinstance(value, str) else list(value)
+            items = [value] if isinstance(value, str | int) else list(value)
             parts = [part.strip() for item in items for part in str(item).split(",")]
             converted = tuple(typing.get_args(annotation)[0](part) for part in parts if part)
         elif kind is str and not isinstance(value, str | int | os.PathLike):
@@ -161,6 +186,8 @@ class Preprocessing(Weights):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.k is not None or self.hop_weights:
+            self.refuse(["select"], "where --k or --hop-weights fixes the depth")
         if self.hop_weights:
             if (self.k or 0) > len(self.hop_weights):
                 raise InputError(f"--k {self.k} needs {self.k} --hop-weights, not {len(self.hop_weights)}.")
@@ -184,36 +211,52 @@ class TableFormat(Options):
     """How to read ids and labels from a table, in every command that does."""
 
     id_column: str | None = option(None, "Default: id or node_id.")
-    labels: str | None = option(None, "Labels in their own file.")
+    labels: Inputs = option((), "Labels in their own file.")
+    by_position: bool = option(False, "A file of labels or features has no ids: its rows are in the nodes' order.")
     label_column: str | None = option(
         None, "Default: label. A range such as 0..13 names one 0/1 column for each class."
     )
     label_separator: str | None = option(None, "The text between a node's several labels, such as ';'.")
-    missing_label: str | None = option(None, "The text that stands for no label, such as NA or -1.")
-    keep: tuple[str, ...] = option(
-        (), "Columns to take as they are, though they look like ids or hold near-equal values."
-    )
+    missing_label: tuple[str, ...] = option((), "What stands for no label, such as NA or -1.")
+    keep: tuple[str, ...] = option((), "Columns to take as they are, though the run would stop to ask about them.")
     no_header: tuple[str, ...] = option(
         (), "Files with no header, of nodes, edges, features, labels, splits. Columns are then 0, 1, ..."
     )
-    encoding: str = option("utf-8", "The encoding of text files.")
+    encoding: str = option("utf-8", "The encoding of text files that have no byte-order mark.")
+    separator: str | None = option(None, "What separates cells: a character, tab or space. Default: found in the file.")
+    quoting: Literal["double", "backslash", "none"] | None = option(
+        None, "How a quote inside a quoted cell is written; none if no cell is quoted. Default: found in the file."
+    )
+    date_format: str | None = option(None, "The form of dates that could be read in two ways, like %d/%m/%Y.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if unknown := set(self.no_header) - {"nodes", "edges", "features", "labels", "splits"}:
             raise InputError(f"--no-header takes nodes, edges, features, labels or splits, not {min(unknown)!r}.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+        if self.separator is not None:
+            mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator.lower(), self.separator)
+            if len(mark.encode()) != 1 or mark in '"\r\n':
+                raise InputError(f"--separator takes one character, tab or space, not {self.separator!r}.")
+            object.__setattr__(self, "separator", mark)
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeTable(TableFormat):
     """How to read features too. `predict` and `evaluate` take these."""
 
-    features: str | None = option(None, "Features in their own file: a table, .npy, sparse .npz or JSON index lists.")
+    features: Inputs = option((), "Features in their own file: a table, .npy, sparse .npz or JSON index lists.")
     text_lines: bool = option(
         False, "Each line of the nodes is an id, a space and free text (the columns id and text)."
     )
-    decimal: Literal[".", ","] = option(".", "The decimal mark in text files.")
-    fill_missing: float | None = option(None, "Put this in place of missing numbers, and allow missing categories.")
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark in text files. Default: found in the file.")
+    fill_missing: float | None = option(
+        None, "Put this in place of missing numbers. Default: the training median, and a flag."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,10 +276,10 @@ class Relabelling(SplitTable):
 
 @dataclass(frozen=True, kw_only=True)
 class Tables(NodeTable, SplitTable):
-    nodes: str | None = option(None, "The table of nodes: a file, a folder or a glob.")
-    edges: str | None = option(None, "The table of edges: a file, a folder or a glob.")
-    source_column: str | None = option(None, "Default: src or source.")
-    target_column: str | None = option(None, "Default: dst or target.")
+    nodes: Inputs = option((), "The table of nodes: a file, a folder or a glob. May be repeated.")
+    edges: Inputs = option((), "The table of edges: a file, a folder or a glob. May be repeated.")
+    source_column: str | None = option(None, "Default: src, source or from.")
+    target_column: str | None = option(None, "Default: dst, target or to.")
     weight_column: str | None = option(None, "The column of edge weights.")
     adjacency_list: bool = option(False, "Each line of --edges is a node and then its neighbours.")
     drop_unknown_edges: bool = option(False, "Drop edges to ids that are not among the nodes.")
@@ -246,6 +289,17 @@ class Tables(NodeTable, SplitTable):
     ignore: tuple[str, ...] = option((), "Columns that are no features.")
     vocabulary: int = option(4096, "The most words kept for a text column.", 1, 100_000)
     text_model: str | None = option(None, "Embed text with this sentence-transformers model in place of TF-IDF.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.text or self.text_lines):
+            self.refuse(["vocabulary", "text_model"], "without --text")
+        if self.text_model:
+            self.refuse(["vocabulary"], "with --text-model")
+        if self.adjacency_list:
+            self.refuse(["source_column", "target_column", "weight_column"], "to an adjacency list")
+        if not (self.labels or self.features):
+            self.refuse(["by_position"], "without --labels or --features")
 
 
 @dataclass(frozen=True, kw_only=True)

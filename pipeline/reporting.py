@@ -41,7 +41,7 @@ def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str
     results = [{**model.description["result"], "free": model.sets == ["x"]} for model in models]
     results = [result for result in results if result["metric"] == results[0]["metric"]]
     free, diffused = (_best([r for r in results if r["free"] == kind]) for kind in (True, False))
-    if free and free["test"] <= free["baseline"]:
+    if free and free["test"] <= (free["baseline"] or 0):
         sentences.append(f"No graph-free model beats the baseline of {free['baseline']:.1%}, so none of these will do.")
     elif free and diffused:
         scores = (
@@ -92,6 +92,13 @@ def _score_table(models: dict[str, Model]) -> str:
     return f"<h2>Scores</h2><table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>" if models else ""
 
 
+def _labels_of(model: Model, store: FeatureStore) -> str | None:
+    """What tells one set of labels and splits from another. A model of format 1 has only its name."""
+    name = model.description["options"]["label_set"]
+    current = store.view(name).identity() if name is None or name in store.manifest.tables else name
+    return model.description.get("labels", current)
+
+
 def report(
     store: PathLike,
     out: PathLike,
@@ -105,15 +112,23 @@ def report(
 
     if figures not in (None, "png", "svg"):
         raise InputError(f"--figures is png or svg, not {figures!r}.")
-    opened, file = FeatureStore(store), new_file(out, overwrite, ".html")
+    opened, file = FeatureStore(store), new_file(out, overwrite, ".html", inputs=models)
     names = [Location.of(path).name for path in models]
     loaded = {name if names.count(name) == 1 else str(path): load_model(path) for name, path in zip(names, models)}
     manifest = opened.manifest
     for name, model in loaded.items():
         if model.description["store"] != manifest.fingerprint:
             raise InputError(f"{name} was trained on another store than {opened.root}. Report on its own store.")
+    scored_on = {name: _labels_of(model, opened) for name, model in loaded.items()}
+    if len(set(scored_on.values())) > 1:
+        raise InputError(
+            f"{' and '.join(loaded)} were not all trained with the same label set, so their test nodes differ. "
+            "Report on them apart."
+        )
     drawn = charts.draw(opened, loaded)
-    exports = {name: new_file(f"{file.uri[:-5]}-{name}.{figures}", overwrite) for name in drawn if figures}
+    exports = {
+        name: new_file(f"{file.uri[:-5]}-{name}.{figures}", overwrite, inputs=models) for name in drawn if figures
+    }
     judgement = verdict(manifest.sweep["entropy"][0], list(loaded.values()), opened.setting)
     facts = (
         f"{manifest.nodes:,} nodes, {manifest.edges:,} edges, {manifest.features:,} features, "

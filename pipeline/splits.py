@@ -38,22 +38,65 @@ def from_masks(nodes: int, masks: Mapping[int, np.ndarray], origin: object) -> n
     return from_members(nodes, {code: np.flatnonzero(mask) for code, mask in masks.items()}, origin)
 
 
-def from_shares(shares: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """80/10/10 by each node's number in [0, 1). Nodes with no label are in no split."""
-    split = np.array([TRAIN, VALID, TEST], np.int8)[np.searchsorted([0.8, 0.9], shares, side="right")]
-    split[~labelled] = NO_SPLIT
-    return split
+def _from_shares(shares: np.ndarray) -> np.ndarray:
+    """80/10/10 by a number in [0, 1)."""
+    return np.array([TRAIN, VALID, TEST], np.int8)[np.searchsorted([0.8, 0.9], shares, side="right")]
+
+
+def _in_order(sizes: np.ndarray, units: str, place: str) -> np.ndarray:
+    """The split of each unit, such as a day, from its labelled nodes: near 80/10/10, and none is empty."""
+    if len(sizes) < 3:
+        raise InputError(
+            f"{place}: the labelled nodes have {len(sizes)} different {units}, and training, validation and test "
+            "need one each. Name another column, or give a split of your own."
+        )
+    codes = _from_shares((np.cumsum(sizes) - sizes) / sizes.sum())
+    first_test = int(np.clip(np.count_nonzero(codes < TEST), 2, len(sizes) - 1))
+    first_valid = int(np.clip(np.count_nonzero(codes == TRAIN), 1, first_test - 1))
+    return np.repeat(np.array([TRAIN, VALID, TEST], np.int8), np.diff([0, first_valid, first_test, len(sizes)]))
+
+
+def by_time(times: np.ndarray, labelled: np.ndarray, place: str) -> np.ndarray:
+    """Nodes of one moment stay together. An unlabelled node is hidden with its period, or if its time is unknown."""
+    moments, sizes = np.unique(times[labelled], return_counts=True)
+    codes = np.append(_in_order(sizes, "times", place), np.int8(TEST))
+    split = codes[np.searchsorted(moments, times)]  # NaN sorts last
+    if unknown := np.count_nonzero(np.isnan(times)):
+        log.warning(f"{place}: {unknown:,} unlabelled nodes have no time, so training does not see them.")
+    return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
+
+
+def by_group(names: pa.Array, groups: np.ndarray, labelled: np.ndarray, seed: int, place: str) -> np.ndarray:
+    """`groups` are positions in `names`, or -1. A hash of the name decides, unless so few groups fall too unevenly."""
+    draws = uniform(names, seed)
+    codes = _from_shares(draws)
+    sizes = np.bincount(groups[labelled], minlength=len(names))
+    totals = np.bincount(codes, sizes, minlength=4)
+    if min(totals[VALID], totals[TEST]) <= 0.02 * sizes.sum() or totals[TRAIN] < 0.6 * sizes.sum():
+        order = np.argsort(draws)
+        order = order[sizes[order] > 0]
+        codes[order] = _in_order(sizes[order], "groups", place)
+    split = np.append(codes, np.int8(NO_SPLIT))[groups]
+    return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
 
 
 def complete(
-    ids: pa.Array, labels: Labels, given: np.ndarray | None, seed: int, per_class: int | None = None
+    ids: pa.Array,
+    labels: Labels,
+    given: np.ndarray | None,
+    seed: int,
+    per_class: int | None = None,
+    is_derived: bool = False,
 ) -> np.ndarray:
-    """The final split: generated where there is none, and with validation nodes where only train and test are given."""
+    """The final split: generated where there is none, and with validation nodes where only train and test are given.
+
+    A split that `is_derived` from times or groups hides unlabelled nodes on purpose.
+    """
     if given is None:
-        split = from_shares(uniform(ids, seed), labels.known)
+        split = np.where(labels.known, _from_shares(uniform(ids, seed)), np.int8(NO_SPLIT))
     else:
         split = given.copy()
-        if unlabelled := np.count_nonzero((split != NO_SPLIT) & ~labels.known):
+        if not is_derived and (unlabelled := np.count_nonzero((split != NO_SPLIT) & ~labels.known)):
             first = ids[int(np.argmax((split != NO_SPLIT) & ~labels.known))]
             log.warning(
                 f"{unlabelled:,} nodes in a split have no label (the first is {first}) and enter no loss or score."

@@ -1,129 +1,156 @@
 """Staging: one pass over a source's features checks them, measures them and lays them out by column panel."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..storage.location import Location
 from ..storage.manifest import Json
-from .compiling import kernel
-from .sources.source import FeaturePart, check_finite
+from .moments import Meter, Moments
+from .scaling import fit_scaling, needs_float64
+from .sources.source import FeaturePart, check_finite, is_wider_than_float32
 from .steps import array_file, read_array
-from .transforms import Block, Transforms, choose_scale, row_norms, spans
+from .transforms import Block, Transforms, spans
+
+# A block of at most this many columns is staged in float64 at once. A wider one is read again if it turns out to
+# need that, since most do not and it doubles their bytes.
+NARROW_BLOCK = 64
+SAMPLE_VALUES = 1 << 20
+SAMPLE_ROWS = (100, 20_000)
 
 
-@kernel
-def _measure(values: np.ndarray, rows: np.ndarray, fitted_rows: int, origin: np.ndarray, sums: np.ndarray) -> int:
-    """Add the rows that the scaler is fitted on to each column's sum, sum of squares, non-zeros and negatives."""
-    total, squares, nonzero, negative = sums[0], sums[1], sums[2], sums[3]
-    count = 0
-    for row in range(len(rows)):
-        if rows[row] < fitted_rows:
-            count += 1
-            for column in range(values.shape[1]):
-                value = values[row, column]
-                shifted = np.float64(value) - origin[column]
-                total[column] += shifted
-                squares[column] += shifted * shifted
-                nonzero[column] += value != 0
-                negative[column] += value < 0
-    return count
+@dataclass(frozen=True, kw_only=True)
+class Staging:
+    """Scalers are fitted on the store rows below `fitted_rows`. `precise` blocks, by first column, stay float64."""
+
+    panel_width: int
+    fitted_rows: int = 0
+    precise: tuple[int, ...] = ()
+
+    def sample_rows(self, block_width: int) -> int:
+        """Store rows are shuffled, so the first ones are a fair sample."""
+        return min(self.fitted_rows, int(np.clip(SAMPLE_VALUES // block_width, *SAMPLE_ROWS)))
 
 
-def stage_part(
-    work: Location, name: str, part: FeaturePart, index: Any, row_of: np.ndarray, fitted_rows: int, width: int
-) -> Json:
-    """Write each chunk as its store rows, its blocks' row lengths, and then its columns panel by panel."""
-    columns = sum(part.widths)
-    cuts = [cut for cut in range(1, columns) if (part.first_column + cut) % width == 0]
-    sums, origin, count, chunks = np.zeros((4, columns)), np.zeros(columns), 0, []
+class _BlockWriter:
+    """One block of one part. A chunk is written as its store rows, and then its columns panel by panel."""
+
+    def __init__(self, first: int, width: int, staging: Staging, file: Any) -> None:
+        self.first, self.width, self.staging, self.file = first, width, staging, file
+        self.cuts = [cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0]
+        self.meter = Meter(width)
+        self.chunks: list[tuple[int, int, str]] = []
+        self.sample: list[np.ndarray] = [np.empty((0, width), np.float32)]
+        self.was_rounded = False
+
+    def write(self, given: Any, positions: np.ndarray, rows: np.ndarray, origin: str, is_checked: bool) -> None:
+        is_wide = is_wider_than_float32(given.dtype)
+        stays_wide = is_wide and (self.width <= NARROW_BLOCK or self.first in self.staging.precise)
+        self.was_rounded |= is_wide and not stays_wide
+        dtype = np.float64 if stays_wide else np.float32
+        values = np.ascontiguousarray(given if is_checked else check_finite(given, positions, origin, dtype), dtype)
+        self.meter.add(values, np.flatnonzero(rows < self.staging.fitted_rows))
+        self.sample.append(values[rows < self.staging.sample_rows(self.width)])
+        self.chunks.append((self.file.append(rows), len(rows), values.dtype.name))
+        for slab in np.split(values, self.cuts, axis=1):
+            self.file.append(slab)
+
+    def finish(self) -> Json:
+        sample = np.concatenate(self.sample)
+        return {
+            "name": self.file.name,
+            "first": self.first,
+            "chunks": self.chunks,
+            "sample": (self.file.append(sample), len(sample), sample.dtype.name),
+            "moments": self.file.append(self.meter.result()),
+            "was_rounded": self.was_rounded,
+        }
+
+
+def stage_part(work: Location, name: str, part: FeaturePart, index: Any, row_of: np.ndarray, staging: Staging) -> Json:
+    firsts = np.cumsum([part.first_column, *part.widths]).tolist()
     with array_file(work, name) as file:
+        writers = [_BlockWriter(first, width, staging, file) for first, width in zip(firsts, part.widths)]
         for positions, chunk in part.read(index):
-            values = np.ascontiguousarray(check_finite(chunk, positions, part.origin))
-            rows = row_of[positions]
-            if count == 0 and (rows < fitted_rows).any():
-                origin[:] = values[np.argmax(rows < fitted_rows)]  # sums about a real row lose nothing to an offset
-            count += _measure(values, rows, fitted_rows, origin, sums)
-            chunks.append((file.append(rows), len(rows)))
-            file.append(
-                np.stack([row_norms(block) for block in np.split(values, np.cumsum(part.widths)[:-1], axis=1)], 1)
-            )
-            for slab in np.split(values, cuts, axis=1):
-                file.append(slab)
-    shift = sums[0] / max(count, 1)
-    moments = [origin + shift, np.maximum(sums[1] - count * shift**2, 0), sums[2], sums[3]]
-    layout = {"name": name, "first_column": part.first_column, "widths": part.widths, "chunks": chunks}
-    return {"files": file.files, "layout": layout, "count": count, "moments": np.array(moments).tolist()}
+            is_encoded = isinstance(chunk, list)
+            for writer, values in zip(writers, chunk if is_encoded else [chunk], strict=True):
+                writer.write(values, positions, row_of[positions], part.origin, is_encoded)
+        layouts = [writer.finish() for writer in writers]
+    return {"files": file.files, "layouts": layouts}
 
 
-def fit_transforms(blocks: Sequence[Block], staged: Sequence[Json], scale: str) -> Transforms:
-    """Merge the parts' moments, in order, and fit each block's scaling."""
-    count, mean, squares, nonzero, negative = np.zeros((5, sum(block.width for block in blocks)))
-    for part in staged:
-        if added := part["count"]:
-            moments = np.array(part["moments"])
-            span = slice(part["layout"]["first_column"], part["layout"]["first_column"] + moments.shape[1])
-            share, gap = added / (count[span] + added), moments[0] - mean[span]
-            squares[span] += moments[1] + gap**2 * count[span] * share
-            mean[span] += gap * share
-            count[span] += added
-            nonzero[span] += moments[2]
-            negative[span] += moments[3]
-    deviation = np.sqrt(squares / np.maximum(count, 1)).astype(np.float32)
-    deviation[deviation == 0] = 1
-    fitted = []
+def layouts_of(staged: Sequence[Json]) -> list[Json]:
+    return [layout for part in staged for layout in part["layouts"]]
+
+
+def fit_transforms(work: Location, blocks: Sequence[Block], layouts: Sequence[Json], scale: str) -> Json:
+    """The fitted blocks, and the first column of each that has to be staged again in float64."""
+    fitted, imprecise = [], []
     for block, span in zip(blocks, spans(blocks)):
-        chosen = choose_scale(block, scale, nonzero[span].sum() / max(count[span].sum(), 1), bool(negative[span].any()))
-        block = replace(block, scale=chosen)
-        if chosen == "standard":
-            block = replace(block, mean=mean[span].astype(np.float32).tolist(), deviation=deviation[span].tolist())
-        fitted.append(block)
-    return Transforms(fitted)
+        own = [layout for layout in layouts if layout["first"] == span.start]
+        measured, samples = [], []
+        for layout in own:
+            offset, count, dtype = layout["sample"]
+            with (work / layout["name"]).open() as file:
+                measured.append(Moments(*read_array(file, layout["moments"], (7, block.width), np.float64)))
+                samples.append(read_array(file, offset, (count, block.width), dtype))
+        moments = reduce(Moments.merge, measured)
+        fitted.append(fit_scaling(block, moments, np.concatenate(samples), scale))
+        if any(layout["was_rounded"] for layout in own) and needs_float64(fitted[-1], moments):
+            imprecise.append(span.start)
+    return {"blocks": Transforms(fitted).to_json(), "imprecise": imprecise}
 
 
 @dataclass(frozen=True)
 class Staged:
-    """Reads staged features back, scaled."""
+    """Reads staged features back, scaled. `norms` has each store row's length in each l2 block."""
 
     work: Location
     layouts: list[Json]
     transforms: Transforms
+    panel_width: int
+    norms: np.ndarray | None = None
 
-    def _chunks(self, first: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, Callable[[], np.ndarray]]]:
-        """For each chunk with columns in this panel: store rows, l2 blocks' norms, first column, and its reader."""
-        starts = [span.start for span in self.transforms.normalised]
-        for layout in self.layouts:
-            edges = np.cumsum([layout["first_column"], *layout["widths"]]).tolist()
-            low, high = max(first, edges[0]), min(stop, edges[-1])
-            if low >= high:
-                continue
-            own = [place for place, start in enumerate(starts) if start in edges[:-1]]
+    def _slabs(self, place: int, starts: Sequence[int]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """For each chunk of a block: its store rows, and its columns in each of the panels that begin at `starts`."""
+        span, scaler = self.transforms.spans[place], self.transforms.scalers[place]
+        for layout in (layout for layout in self.layouts if layout["first"] == span.start):
             with (self.work / layout["name"]).open() as file:
-                for offset, count in layout["chunks"]:
-                    rows = read_array(file, offset, count, np.int32)
-                    norms = np.ones((count, len(starts)), np.float32)
-                    if own:
-                        stored = read_array(file, offset + 4 * count, (count, len(edges) - 1), np.float32)
-                        norms[:, own] = stored[:, [edges.index(starts[place]) for place in own]]
-                    at = offset + 4 * count * (len(edges) + low - edges[0])
-                    yield rows, norms, low, partial(read_array, file, at, (count, high - low), np.float32)
+                for offset, count, dtype in layout["chunks"]:
+                    slabs = []
+                    for start in starts:
+                        low = max(start, span.start) - span.start
+                        high = min(start + self.panel_width, span.stop) - span.start
+                        at = offset + count * (4 + low * np.dtype(dtype).itemsize)
+                        with np.errstate(over="ignore", invalid="ignore"):
+                            values = scaler.standardise(read_array(file, at, (count, high - low), dtype), low)
+                            slabs.append(scaler.bound(values, low))
+                    yield read_array(file, offset, count, np.int32), slabs
 
     def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
         """Fill `panel` with the columns from `first` on, store row r going to `panel[place_of[r]]`."""
-        panel[:, max(self.transforms.width - first, 0) :] = 0
-        for rows, norms, low, read in self._chunks(first, first + panel.shape[1]):
-            values = read()
-            with np.errstate(over="ignore", invalid="ignore"):
-                self.transforms.scale(values, low, norms)
-            panel[place_of[rows], low - first : low - first + values.shape[1]] = values
+        transforms = self.transforms
+        panel[:, max(transforms.width - first, 0) :] = 0
+        for place, span in enumerate(transforms.spans):
+            low, high = max(first, span.start), min(first + self.panel_width, span.stop)
+            if low >= high:
+                continue
+            for rows, (values,) in self._slabs(place, [first]):
+                if self.norms is not None and place in transforms.normalised:
+                    norms = self.norms[rows, transforms.normalised.index(place)]
+                    transforms.scalers[place].divide(values, norms, low - span.start)
+                panel[place_of[rows], low - first : high - first] = values
 
-    def row_norms(self, nodes: int) -> np.ndarray:
-        """What undoes the scaling of each store row: one column for each l2 block."""
-        result = np.zeros((nodes, len(self.transforms.normalised)), np.float32)
-        for place, span in enumerate(self.transforms.normalised):
-            for rows, norms, _, _ in self._chunks(span.start, span.start + 1):
-                result[rows, place] = norms[:, place]
-        return result
+    def measure_norms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Entries of `norms`, as rows, columns and values. They wait for the scaling, which says what a row holds."""
+        found = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))]
+        for column, place in enumerate(self.transforms.normalised):
+            span = self.transforms.spans[place]
+            starts = range(span.start - span.start % self.panel_width, span.stop, self.panel_width)
+            for rows, slabs in self._slabs(place, starts):
+                found.append((rows, np.full_like(rows, column), self.transforms.scalers[place].norms(np.hstack(slabs))))
+        rows, columns, norms = map(np.concatenate, zip(*found))
+        return rows, columns, norms

@@ -3,21 +3,21 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..storage.errors import InputError
-from ..storage.location import Location, PathLike
+from ..storage.location import PathLike
 from ..storage.manifest import FILE_NAME, Json
 from ..storage.store import FeatureStore
 from .options import Resources, Training, TrainingResources, refuse_unknown
-from .outputs import new_file
+from .outputs import claimed, new_file
 from .progress import log
 from .runner import open_runner
 from .training.job import training_options
-from .training.settings import TWO_VIEWS, Settings, Task, resolve
+from .training.settings import TWO_VIEWS, Settings, Task, refuse_idle, resolve
 from .transforms import Transforms
 
 # A tuple is (lowest, highest, on a log scale); a list is a set of choices.
@@ -52,28 +52,38 @@ SPACES: dict[str, Json] = {
     "sgc": _LINEAR,
     "gpca": _LINEAR,
 }
+DIVERGED = -0.001  # below every score, and near enough to them for the sampler
 DRAWN_AT_FIRST = 3
 TRIALS_FOR_A_FINALIST = 10
 RUN_OFF_SEEDS = 2  # for each of a trial's
 Scorer = Callable[[list[Training], range], list[float]]
 
 
-@lru_cache(maxsize=1)
-def _task(root: Location, label_set: str | None) -> Task:
-    """Each process reads the store once for all its trials."""
-    return Task(FeatureStore(root, label_set), keeps_rows=True)
+_tasks: dict[str, Task] = {}
 
 
-def _trial(root: Location, settings: Settings, seeds: range, resources: TrainingResources) -> float:
-    """The mean validation score, or 0 if the loss diverged."""
+def _task(store: FeatureStore) -> Task:
+    """Each process reads the store once for all its trials. A Ray worker outlives a job, and the store may change."""
+    if (key := store.identity(list(store.sets))) not in _tasks:
+        _tasks.clear()
+        _tasks[key] = Task(store, keeps_rows=True)
+    return _tasks[key]
+
+
+def _trial(store: FeatureStore, settings: Settings, seeds: range, resources: TrainingResources) -> float:
+    """The mean validation score."""
+    from .training.loop import Diverged
     from .training.session import fit
 
-    task = _task(root, settings.label_set)
+    task = _task(store)
     try:
         runs = [fit(replace(settings, seed=seed), task, resources, score_test=False) for seed in seeds]
-    except InputError:
-        return 0.0
-    return float(np.mean([model.description["result"]["valid"] or 0 for model in runs]))
+    except Diverged:
+        return DIVERGED
+    scores = [model.description["result"]["valid"] for model in runs]
+    if None in scores:
+        raise InputError(f"{settings.metric} is undefined on the validation nodes, which have one class. See --metric.")
+    return float(np.mean(scores))
 
 
 def _space(options: Training, task: Task) -> Json:
@@ -152,14 +162,18 @@ def tune(
     **options: Any,
 ) -> Json:
     """Search a method's settings, and write the best for `train --config`. Options that are given stay fixed."""
+    flags = Training.take(dict(options))
     fixed, resources = training_options(config, options), Resources.take(options)
     refuse_unknown(options, Training, Resources)
     if min(trials, repeats) < 1:
         raise InputError("--trials and --repeats must be at least 1.")
-    file, task = new_file(out, resources.overwrite, ".json"), Task(FeatureStore(store, fixed.label_set))
+    file = new_file(out, resources.overwrite, ".json", inputs=[config])
+    task = Task(FeatureStore(store, fixed.label_set))
     if not len(task.valid):
         raise InputError(f"{task.store.root} has no labelled validation node to tune on.")
     defaults, space = resolve(fixed, task), _space(fixed, task)
+    refuse_idle(flags, [defaults], task)
+    opened = task.store.view(fixed.label_set)
     seeds = range(fixed.seed, fixed.seed + (1 + RUN_OFF_SEEDS) * repeats)
     with open_runner(resources) as runner:
         runner.check_visible([task.store.root / FILE_NAME])
@@ -168,27 +182,31 @@ def tune(
         gpu = runner.has_gpu and resources.device != "cpu"
 
         def score(candidates: list[Training], seeds: range) -> list[float]:
-            calls = [partial(_trial, task.store.root, resolve(one, task), seeds, each) for one in candidates]
+            calls = [partial(_trial, opened, resolve(one, task), seeds, each) for one in candidates]
             return runner.map("Tuning", calls, 1, gpu)
 
         try:
             results = _search(fixed, _nearest(defaults, space), space, trials, runner.machines, seeds[:repeats], score)
             finalists = _run_off(results, seeds[repeats:], score)
         finally:
-            _task.cache_clear()
+            _tasks.clear()
     best, valid = max(finalists, key=lambda finalist: finalist[1])
+    if valid <= DIVERGED:
+        raise InputError("The loss became infinite in every trial. Lower --learning-rate, or scale the features.")
     chosen = asdict(resolve(best, task))
     given = [name for name, value in fixed.as_dict().items() if value != getattr(Training(), name) and name != "seed"]
     saved = {name: chosen[name] for name in dict.fromkeys(["method", *SPACES[fixed.method], *space, *given])}
-    file.write((json.dumps(saved, indent=2) + "\n").encode(), durable=True)
+    with claimed(file, resources.overwrite):
+        file.write((json.dumps(saved, indent=2) + "\n").encode(), durable=True)
     history = [
-        {"valid": score, **{name: getattr(resolve(tried, task), name) for name in space}} for tried, score in results
+        {"valid": max(score, 0), **{name: getattr(resolve(tried, task), name) for name in space}}
+        for tried, score in results
     ]
     return {
         "out": str(file),
         "metric": defaults.metric,
         "valid": valid,
-        "default_valid": finalists[0][1],
+        "default_valid": max(finalists[0][1], 0),
         "config": saved,
         "trials": history,
     }

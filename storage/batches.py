@@ -95,6 +95,15 @@ class BatchStream:
                 self._cache[key] = self.hold(name, self.store.read(name, self.rows, self.encode))
         return {name: self._cache[key] for name, key in keys.items()}
 
+    @property
+    def is_loaded(self) -> bool:
+        return "_held" in self.__dict__
+
+    def preload(self) -> None:
+        """Read now the rows that would be read once anyway."""
+        if self.fits:
+            _ = self._held
+
     def _generator(self, *key: int) -> np.random.Generator | None:
         return None if self.seed is None else np.random.default_rng([*self.seed, self.rank, *key])
 
@@ -102,7 +111,7 @@ class BatchStream:
         """(store rows, values of each set) for each batch of one `DataLoader` worker's share of an epoch."""
         first, last = _even_bounds(self.steps, workers)[worker : worker + 2]
         bounds = _even_bounds(len(self.rows), self.steps)[first : last + 1]
-        if self.fits and workers == 1:
+        if self.fits:
             generator = self._generator(epoch)
             order = np.arange(len(self.rows)) if generator is None else generator.permutation(len(self.rows))
             for start, stop in pairwise(bounds):

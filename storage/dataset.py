@@ -38,7 +38,8 @@ class StoreDataset(IterableDataset):
         self._passes = torch.zeros((MAX_WORKERS + 1) * MAX_WORKERS // 2, dtype=torch.int32).share_memory_()
         self._place = (0, 1)
         self._streams: dict[tuple[int, int, int], BatchStream] = {}
-        self._stream(1)
+        # Forked loader workers share what is read here. What a worker reads itself ends with it.
+        self._stream(1).preload()
 
     def _locate(self) -> tuple[int, int]:
         # A spawned worker has no process group, and keeps the place that was pickled with it.
@@ -48,7 +49,11 @@ class StoreDataset(IterableDataset):
 
     def _stream(self, workers: int) -> BatchStream:
         rank, world = self._locate()
+        whole = self._streams.get((rank, world, 1))
+        if whole is not None and whole.is_loaded:
+            return whole
         if (key := (rank, world, workers)) not in self._streams:
+            self._streams = {place: stream for place, stream in self._streams.items() if place[:2] == (rank, world)}
             self._streams[key] = BatchStream(
                 self.store,
                 self.sets,

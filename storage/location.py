@@ -22,7 +22,8 @@ PathLike = str | os.PathLike[str]
 @cache
 def _s3(process: int, endpoint: str | None, region: str | None) -> fs.FileSystem:
     """One client for each process: connections do not survive a fork."""
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region, request_timeout=120)
+    # Background writes would queue uploads in memory without bound.
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region, request_timeout=120, background_writes=False)
 
 
 def _sync(path: str) -> None:
@@ -91,6 +92,19 @@ class Location:
     def size(self) -> int:
         return self.filesystem.get_file_info(self.path).size
 
+    def modified(self) -> float:
+        return self.filesystem.get_file_info(self.path).mtime_ns / 1e9
+
+    def state(self) -> tuple[int | None, ...]:
+        """Numbers that change when this file is written to, replaced or removed."""
+        info = self.filesystem.get_file_info(self.path)
+        inode = os.stat(self.path).st_ino if self.is_local and info.is_file else None
+        return info.size, info.mtime_ns, inode
+
+    def resolved(self) -> Location:
+        """With symbolic links followed."""
+        return Location(os.path.realpath(self.path)) if self.is_local else self
+
     def files(self, recursive: bool = True) -> list[Location]:
         """The files in this folder, sorted; none if the folder is missing."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
@@ -145,6 +159,11 @@ class Location:
         if self.is_local:
             os.makedirs(target.parent.path, exist_ok=True)
         self.filesystem.move(self.path, target.path)
+
+    def delete_if_empty(self) -> None:
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.path)
 
     def delete(self) -> None:
         """Remove this file or folder, if it is there."""

@@ -11,7 +11,7 @@ from .errors import StoreError
 from .location import Location
 
 FORMAT = "infomlp-store"
-VERSION = 1
+VERSION = 2
 FILE_NAME = "manifest.json"
 Json = dict[str, Any]
 
@@ -62,6 +62,8 @@ class Manifest:
     @classmethod
     def read(cls, root: Location) -> Manifest:
         file = root / FILE_NAME
+        if root.is_file():
+            raise StoreError(f"{root} is a file, and a store is a folder. Give the one that `preprocess --out` wrote.")
         if not file.is_file():
             raise StoreError(f"{root} is not a finished store: it has no {FILE_NAME}. Run `infomlp preprocess` first.")
         try:

@@ -10,9 +10,10 @@ from .errors import StoreError
 from .location import Location
 from .manifest import Json
 
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "description.json"
 CHECKSUM = "checksum"
+HEADER_BYTES = 1 << 20
 Arrays = dict[str, np.ndarray]
 
 
@@ -31,9 +32,17 @@ def save(file: Location, kind: str, description: Json, arrays: Arrays) -> None:
     file.write(safetensors.numpy.save({**content, CHECKSUM: _text(_checksum(content))}), durable=True)
 
 
+def is_ours(file: Location) -> bool:
+    """Whether a file is a model or a checkpoint, even a damaged one: its header names our description."""
+    with file.open() as stream:
+        return f'"{DESCRIPTION}":{{"dtype"'.encode() in stream.read(HEADER_BYTES)
+
+
 def load(file: Location, kind: str) -> tuple[Json, Arrays]:
     if not file.is_file():
         raise StoreError(f"{file} is not a {kind} file. Give the path that `infomlp train --out` wrote.")
+    if not is_ours(file):
+        raise StoreError(f"{file} is not an infomlp {kind}. Give the path that `infomlp train --out` wrote.")
     try:
         arrays = safetensors.numpy.load(file.read())
         intact = arrays.pop(CHECKSUM).tobytes().decode() == _checksum(arrays)

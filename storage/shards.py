@@ -1,6 +1,5 @@
 """Sizing, writing and checked reading of Parquet shards."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,11 +11,11 @@ import pyarrow.parquet as pq
 from .checksums import checksum, file_checksum
 from .errors import StoreError
 from .location import Location
-from .manifest import Shard
+from .manifest import FILE_NAME, Shard
 
 GROUP_BYTES = 4 << 20
 GROUPS_PER_SHARD = 8
-SHARD_NAME = re.compile(r"[^/]+/part-\d{5,}-[0-9a-f]{16}\.parquet")
+RETIRED_FOLDER = "_retired"
 
 
 def plan_shards(split_rows: Sequence[int], width: int) -> tuple[list[int], int]:
@@ -62,11 +61,22 @@ def is_intact(root: Location, shard: Shard) -> bool:
     return file_checksum(root / shard.file) == shard.checksum
 
 
+def _open(root: Location, shard: Shard) -> pa.NativeFile:
+    """A shard that a later commit superseded has moved, and is kept for the readers that were open."""
+    try:
+        return (root / shard.file).open()
+    except FileNotFoundError:
+        return (root / RETIRED_FOLDER / shard.file).open()
+
+
 @contextmanager
 def _reading(root: Location, shard: Shard) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, IndexError, pa.ArrowException) as error:
+        manifest = root / FILE_NAME
+        if manifest.is_file() and shard.file.encode() not in manifest.read() and not (root / shard.file).is_file():
+            raise StoreError(f"{root} was replaced, and the version that was opened is gone. Open it again.") from error
         raise StoreError(
             f"{root / shard.file} is missing or damaged ({str(error).splitlines()[0][:80]}). "
             "Run the command that made it again to repair it."
@@ -74,7 +84,7 @@ def _reading(root: Location, shard: Shard) -> Iterator[None]:
 
 
 def read_table(root: Location, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
-    with _reading(root, shard), (root / shard.file).open() as file:
+    with _reading(root, shard), _open(root, shard) as file:
         data = file.read_buffer()
         if checksum(data) != shard.checksum:
             raise ValueError("its checksum differs")
@@ -83,7 +93,7 @@ def read_table(root: Location, shard: Shard, columns: Sequence[str] | None = Non
 
 def read_group(root: Location, shard: Shard, group: int, width: int) -> np.ndarray:
     """The values of one row group of a feature set, read-only."""
-    with _reading(root, shard), (root / shard.file).open() as file:
+    with _reading(root, shard), _open(root, shard) as file:
         if file.size() != shard.bytes:
             raise ValueError("its size differs")
         column = pq.ParquetFile(file, pre_buffer=False).reader.read_row_group(group, [1], use_threads=False)[0]

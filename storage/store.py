@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from . import shards
+from .checksums import fingerprint
 from .errors import InputError
 from .labels import NO_SPLIT, SPLIT_NAMES, Labels
 from .location import Location, PathLike
-from .manifest import Json, Manifest, Table
+from .locks import Lease
+from .manifest import FILE_NAME, Json, Manifest, Table
 
 if TYPE_CHECKING:
     from .dataset import StoreDataset
@@ -31,13 +33,32 @@ class FeatureStore:
     """A finished store. `labels` names a set of labels and splits from `add`; the default is the store's own.
 
     A `split` is "train", "valid", "test", "visible" (the nodes that training may see) or None for all nodes.
+    This object keeps reading the version that it opened, whatever is committed meanwhile, unless `hold` is off.
     """
 
-    def __init__(self, path: PathLike | Location, labels: str | None = None) -> None:
+    def __init__(self, path: PathLike | Location, labels: str | None = None, *, hold: bool = True) -> None:
         self.root = Location.of(path)
-        self.manifest = Manifest.read(self.root)
+        while True:
+            self._lease = Lease(self.root / FILE_NAME if hold else None)
+            self.manifest = Manifest.read(self.root)
+            if not self._lease.is_outdated:
+                break
         self.label_set = labels or "nodes"
         self._table(self.label_set, "labels")
+
+    def view(self, labels: str | None) -> FeatureStore:
+        """The same version with a given label set. It has read nothing yet, so it is cheap to send to a worker."""
+        other = FeatureStore.__new__(FeatureStore)
+        other.root, other.manifest, other._lease = self.root, self.manifest, self._lease
+        other.label_set = labels or "nodes"
+        other._table(other.label_set, "labels")
+        return other
+
+    def identity(self, sets: Sequence[str] = ()) -> str:
+        """A checksum of all that a model takes from here: the preprocessing, the labels and split, and `sets`."""
+        tables = [self.manifest.tables[name] for name in (self.label_set, *sets)]
+        contents = [(table.details, [shard.checksum for shard in table.shards]) for table in tables]
+        return fingerprint(self.manifest.fingerprint, self.manifest.transforms, contents)
 
     def __len__(self) -> int:
         return self.manifest.nodes
@@ -131,6 +152,9 @@ class FeatureStore:
     def read(self, name: str, rows: np.ndarray, encode: Encoder = np.asarray) -> np.ndarray:
         """Rows of one feature set, in the order given. Only their row groups are read, each passed through `encode`."""
         table = self.feature_table(name)
+        rows = np.asarray(rows)
+        if rows.ndim != 1 or (len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(self))):
+            raise InputError(f"The rows of {self.root} are a list of whole numbers from 0 to {len(self) - 1:,}.")
         result = np.empty((len(rows), table.width), encode(np.zeros((1, 1), table.dtype)).dtype)
         places = np.argsort(rows)
         ascending = rows[places]
@@ -180,17 +204,19 @@ class FeatureStore:
         rows = self.rows(split)
         bounds = np.searchsorted(rows, np.cumsum(self.manifest.shard_rows))
         blocks = [self._node_columns(part).append_column("row", [part]) for part in np.split(rows, bounds) if len(part)]
-        root = self.root
+        opened = self.view(self.label_set)
 
         def with_features(nodes: pa.Table) -> pa.Table:
-            return FeatureStore(root)._with_features(nodes.drop_columns("row"), sets, nodes["row"].to_numpy())
+            return opened._with_features(nodes.drop_columns("row"), sets, nodes["row"].to_numpy())
 
         return ray.data.from_arrow(blocks).map_batches(with_features, batch_size=None, batch_format="pyarrow")
 
-    def lookup(self, node_ids: Iterable[Any], sets: Names = "x") -> dict[str, np.ndarray]:
+    def lookup(self, node_ids: Iterable[Any] | int, sets: Names = "x") -> dict[str, np.ndarray]:
         """Like `to_numpy`, for the given ids in the given order."""
         import pyarrow.compute as pc
 
+        if isinstance(node_ids, str) or not isinstance(node_ids, Iterable):
+            node_ids = [node_ids]
         wanted = pa.array(node_ids if isinstance(node_ids, np.ndarray) else list(node_ids))
         try:
             wanted = wanted.cast(self.ids.type)
@@ -227,6 +253,7 @@ class FeatureStore:
 
     def summary(self) -> Json:
         manifest = self.manifest
+        split_rows = manifest.split_rows if self.label_set == "nodes" else np.bincount(self.split_codes, minlength=4)
         return {
             "store": str(self.root),
             "source": manifest.source,
@@ -235,7 +262,7 @@ class FeatureStore:
             "edges": manifest.edges,
             "features": manifest.features,
             "classes": self.num_classes,
-            "splits": {name or "none": rows for name, rows in zip(SPLIT_NAMES, manifest.split_rows)},
+            "splits": {name or "none": int(rows) for name, rows in zip(SPLIT_NAMES, split_rows)},
             "k": manifest.k,
             **manifest.sweep,
             "sets": self.sets,

@@ -38,6 +38,7 @@ class Pass:
     gpu: bool = False
     shift: np.ndarray | None = None
     labels: LabelTerm | None = None
+    column_weights: np.ndarray | None = None  # for the sweep's sums alone: what is saved is divided by them again
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def _save(job: Pass, engine: Engine, output: Output, first: int) -> dict[str, st
         values = engine.hop(places) if total is None else total.take(places, axis=0)
         if output.factor != 1:
             values *= np.float32(output.factor)
+        if job.column_weights is not None:
+            return values[:, :columns] / job.column_weights[first : first + columns]
         return np.ascontiguousarray(values[:, :columns])
 
     with array_file(job.staged.work, f"{panel_folder(job.key, output)}/{first}") as file:
@@ -88,6 +91,8 @@ def _fill(job: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> Non
     if job.shift is not None:
         shift = job.shift[first : first + job.width]
         panel[:, : len(shift)] -= shift
+    if job.column_weights is not None and (weights := job.column_weights[first : first + job.width]).min() < 1:
+        panel[:, : len(weights)] *= weights
 
 
 def diffuse_group(job: Pass, operator: Operator, firsts: Sequence[int], sample: Any = None) -> Json:

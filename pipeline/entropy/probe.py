@@ -9,6 +9,8 @@ from ...storage.labels import TRAIN, VALID, Labels
 MAX_TRAINING_NODES = 20_000
 MAX_SCORED_NODES = 4_000
 MAX_DOTS = 100_000
+MIN_SCORED_NODES = 200
+MAX_CLASSES = MAX_DOTS // MIN_SCORED_NODES
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,20 @@ class Probe:
         train, valid = (starts[c] + np.flatnonzero(labels.known[starts[c] : starts[c + 1]]) for c in (TRAIN, VALID))
         train = train[:MAX_TRAINING_NODES]
         places, classes = labels.pairs(train)
+        commonest = np.argsort(-np.bincount(classes), kind="stable")[:MAX_CLASSES]
+        probed = np.isin(classes, commonest)
+        places, classes = places[probed], classes[probed]
         seen, classes = np.unique(classes, return_inverse=True)
         if len(seen) < 2:
             return None
         leave_one_out = not (transductive and len(valid))
-        scored = (train if leave_one_out else valid)[: min(MAX_SCORED_NODES, max(MAX_DOTS // len(seen), 200))]
+        scored = train if leave_one_out else valid
+        if not probed.all():
+            at, theirs = labels.pairs(scored)
+            scored = scored[np.unique(at[np.isin(theirs, seen)])]
+        scored = scored[: min(MAX_SCORED_NODES, MAX_DOTS // len(seen))]
+        if not len(scored):
+            return None
         truth = np.zeros((len(scored), len(labels.classes)), bool)
         truth[labels.pairs(scored)] = True
         return cls(train[places], classes.astype(np.int32), scored, truth[:, seen], leave_one_out)

@@ -60,9 +60,13 @@ def _check(origin: str, done: int, ends: Sequence[np.ndarray], weights: np.ndarr
 def spill_part(work: Location, name: str, part: EdgePart, index: Any, row_of: np.ndarray, directed: bool) -> Json:
     """Write each chunk as its bins' starts, its keys and its weights."""
     shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())
-    runs, totals, listed = [], np.zeros(BINS, np.int64), 0
+    runs, totals, listed, unknown = [], np.zeros(BINS, np.int64), 0, 0
     with array_file(work, name) as file:
         for sources, targets, weights in prefetch(part.read(index)):
+            if part.drops_unknown:
+                kept = np.minimum(sources, targets) >= 0
+                unknown += len(kept) - int(np.count_nonzero(kept))
+                sources, targets, weights = sources[kept], targets[kept], None if weights is None else weights[kept]
             if len(sources):
                 weights = None if weights is None else weights.astype(np.float32)
                 _check(part.origin, listed, (sources, targets), weights, len(row_of))
@@ -75,7 +79,8 @@ def spill_part(work: Location, name: str, part: EdgePart, index: Any, row_of: np
                     file.append(weights[origins])
                 totals += np.diff(starts)
                 listed += len(sources)
-    return {"files": file.files, "name": name, "runs": runs, "bins": totals.tolist(), "listed": listed}
+    counts = {"bins": totals.tolist(), "listed": listed, "unknown": unknown}
+    return {"files": file.files, "name": name, "runs": runs, **counts}
 
 
 def plan_bins(spilled: Sequence[Json]) -> list[int]:

@@ -8,10 +8,13 @@ import numpy as np
 from ...storage.location import PathLike
 from ...storage.manifest import Json
 from ..outputs import new_file
-from ..transforms import spans
+from ..progress import log
+from ..transforms import Scaler, Transforms
 from .model import Model, load_model
 
 OPSET = 17
+# Past this ratio of a column's offset to its spread, float32 keeps fewer than three digits of it.
+FLOAT32_OFFSET = 10_000
 
 
 class _Graph:
@@ -32,15 +35,39 @@ class _Graph:
         return output
 
 
-def _scaled(graph: _Graph, model: Model) -> str:
-    transforms, parts = model.transforms, []
-    standard = graph.apply("Div", graph.apply("Sub", "features", transforms.mean), transforms.deviation)
-    for block, span in zip(transforms.blocks, spans(transforms.blocks)):
-        part = graph.apply("Slice", standard, np.array([span.start]), np.array([span.stop]), np.array([1]))
-        if block.scale == "l2":
-            length = graph.apply("Max", graph.apply("ReduceL2", part, axes=[1]), np.array([1e-30], np.float32))
-            part = graph.apply("Div", part, length)
-        parts.append(part)
+def _scaled_block(graph: _Graph, values: str, scaler: Scaler, dtype: type) -> str:
+    """The steps of `Scaler`, on an input of `dtype`. The result is float32."""
+    from onnx import TensorProto
+
+    block = scaler.block
+    if block.median:
+        values = graph.apply("Where", graph.apply("IsNaN", values), np.array(block.median, dtype), values)
+    origin, unit, is_logged = np.zeros(block.width), np.ones(block.width), np.zeros(block.width, bool)
+    mean, deviation = np.array(block.mean or origin), np.array(block.deviation or unit)
+    for feature, own_origin, own_unit in scaler.logs:
+        origin[feature], unit[feature], is_logged[feature] = own_origin, own_unit, True
+    # Whichever step comes first for a column takes its offset away, in the input's precision.
+    values = graph.apply("Sub", values, np.where(is_logged, origin, mean).astype(dtype))
+    values = graph.apply("Div", values, np.where(is_logged, unit, deviation).astype(dtype))
+    values = graph.apply("Cast", values, to=TensorProto.FLOAT)
+    if block.logs:
+        centred = graph.apply("Sub", graph.apply("Asinh", values), mean.astype(np.float32))
+        values = graph.apply("Where", is_logged, graph.apply("Div", centred, deviation.astype(np.float32)), values)
+    if block.limit:
+        limit = np.array(block.limit, np.float32)
+        values = graph.apply("Min", graph.apply("Max", values, -limit), limit)
+    if block.scale == "l2":
+        counted = graph.apply("Mul", values, scaler.in_unit_row.astype(np.float32))
+        length = graph.apply("Max", graph.apply("ReduceL2", counted, axes=[1]), np.array([1e-30], np.float32))
+        values = graph.apply("Where", scaler.in_unit_row, graph.apply("Div", values, length), values)
+    return values
+
+
+def _scaled(graph: _Graph, transforms: Transforms, dtype: type) -> str:
+    parts = []
+    for scaler, span in zip(transforms.scalers, transforms.spans):
+        part = graph.apply("Slice", "features", np.array([span.start]), np.array([span.stop]), np.array([1]))
+        parts.append(_scaled_block(graph, part, scaler, dtype))
     return graph.apply("Concat", *parts, axis=1)
 
 
@@ -48,10 +75,13 @@ def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -
     """Write an ONNX file from unscaled `features` to `probabilities` and `prediction`. Returns its metadata."""
     from onnx import TensorProto, checker, helper
 
-    loaded, file = load_model(model), new_file(out, overwrite, ".onnx")
+    loaded, file = load_model(model), new_file(out, overwrite, ".onnx", inputs=[model])
     loaded.require_raw_input()
     graph, decider, classes = _Graph(), loaded.decider, len(loaded.classes)
-    hidden = _scaled(graph, loaded)
+    is_double = any(scaler.is_precise and scaler.offset_ratio > FLOAT32_OFFSET for scaler in loaded.transforms.scalers)
+    if is_double:
+        log.warning("The input `features` is float64, since float32 would round away the differences in a column.")
+    hidden = _scaled(graph, loaded.transforms, np.float64 if is_double else np.float32)
     if not loaded.is_linear:
         hidden = graph.apply("Relu", graph.apply("Gemm", hidden, *loaded.layer("input0")))
     chances = graph.apply(
@@ -68,7 +98,9 @@ def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -
     value = helper.make_tensor_value_info
     answer = (TensorProto.BOOL, ["nodes", classes]) if decider.multilabel else (TensorProto.INT64, ["nodes"])
     outputs = [value("probabilities", TensorProto.FLOAT, ["nodes", classes]), value("prediction", *answer)]
-    inputs = [value("features", TensorProto.FLOAT, ["nodes", loaded.transforms.width])]
+    inputs = [
+        value("features", TensorProto.DOUBLE if is_double else TensorProto.FLOAT, ["nodes", loaded.transforms.width])
+    ]
     body = helper.make_graph(graph.nodes, "infomlp", inputs, outputs, graph.constants)
     proto = helper.make_model(
         body, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8, producer_name="infomlp"

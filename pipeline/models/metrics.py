@@ -13,6 +13,11 @@ RANKING = ("roc-auc", "average-precision")
 IMBALANCED = 0.35
 
 
+def threshold_rows(classes: int) -> int:
+    """The rows on which one threshold for all classes is fitted. Finding it sorts every score of them."""
+    return max((1 << 20) // classes, 500)
+
+
 def default_metric(counts: np.ndarray, multilabel: bool) -> str:
     """From the training labels' counts: accuracy says little when one of two classes is rare."""
     if multilabel:
@@ -117,43 +122,70 @@ class Outcome:
         elif not decider.multilabel:
             return decider
         elif metric in ("accuracy", "micro-f1"):
-            found = [_best_threshold(self.truth[:, : self.scores.shape[1]].ravel(), self.scores.ravel(), "f1")]
+            rows, known = threshold_rows(self.scores.shape[1]), self.scores.shape[1]
+            found = [_best_threshold(self.truth[:rows, :known].ravel(), self.scores[:rows].ravel(), "f1")]
         else:
             found = [_best_threshold(self._is(c), self.scores[:, c], "f1") for c in range(self.scores.shape[1])]
         return Decider(decider.multilabel, decider.positive, tuple(found))
 
-    def _counts(self, decider: Decider) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """Each class's hits, labels and predictions; and the share of rows that are wholly right."""
+    def counts(self, decider: Decider) -> "Counts":
         decided = self.scores if self.scores.ndim == 1 else decider.decide(self.scores)
         if decider.multilabel:
             decided = np.pad(decided, ((0, 0), (0, self.classes - decided.shape[1])))
-            exact = (decided == self.truth).all(axis=1).mean()
-            return (decided & self.truth).sum(0), self.truth.sum(0), decided.sum(0), float(exact)
+            exact = int((decided == self.truth).all(axis=1).sum())
+            return Counts((decided & self.truth).sum(0), self.truth.sum(0), decided.sum(0), exact, len(decided))
         right = decided == self.truth
         hits, actual, called = (
             np.bincount(v, minlength=self.classes) for v in (self.truth[right], self.truth, decided)
         )
-        return hits, actual, called, float(right.mean())
+        return Counts(hits, actual, called, int(right.sum()), len(decided))
 
     def score(self, metric: str, decider: Decider) -> float | None:
         """None where the metric is undefined: no rows, or a ranking with one class."""
-        if not len(self.truth):
-            return None
-        if metric in RANKING:
-            columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
-            found = [
-                _ranking(metric, t, self.scores[:, c]) for c in columns if (t := self._is(c)).any() and not t.all()
-            ]
-            return float(np.mean(found)) if found else None
-        hits, actual, called, exact = self._counts(decider)
-        if metric == "accuracy":
-            return exact
-        if metric == "micro-f1" or not (present := actual + called > 0).any():
-            return float(2 * hits.sum() / max(actual.sum() + called.sum(), 1))
-        return float(np.mean(2 * hits[present] / (actual + called)[present]))
+        if metric not in RANKING:
+            return self.counts(decider).score(metric)
+        columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
+        found = [_ranking(metric, t, self.scores[:, c]) for c in columns if (t := self._is(c)).any() and not t.all()]
+        return float(np.mean(found)) if found else None
 
-    def by_class(self, decider: Decider, names: Sequence[Any]) -> list[Json]:
-        hits, actual, called, _ = self._counts(decider)
+    def constant(self, metric: str, decider: Decider, priors: np.ndarray) -> "Outcome":
+        """These rows under the one answer that scores best on the training labels, whose frequencies are `priors`."""
+        answer = priors.astype(np.float32)
+        if decider.multilabel and metric == "macro-f1":
+            answer = np.ones_like(answer)
+        elif decider.multilabel and metric == "micro-f1":
+            descending = np.sort(answer)[::-1]
+            scores = np.cumsum(descending) / (answer.sum() + np.arange(1, len(answer) + 1))
+            answer = (answer >= descending[scores.argmax()]).astype(np.float32)
+        if self.scores.ndim == 1:
+            return Outcome(self.truth, np.full(len(self.truth), answer.argmax()), self.classes)
+        return Outcome(self.truth, np.broadcast_to(answer, self.scores.shape), self.classes)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each class's hits, labels and predictions, and the rows that are wholly right. They add up over chunks."""
+
+    hits: np.ndarray
+    actual: np.ndarray
+    called: np.ndarray
+    exact: int
+    rows: int
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values())))
+
+    def score(self, metric: str) -> float | None:
+        if not self.rows:
+            return None
+        if metric == "accuracy":
+            return self.exact / self.rows
+        sizes = self.actual + self.called
+        if metric == "micro-f1" or not sizes.any():
+            return float(2 * self.hits.sum() / max(sizes.sum(), 1))
+        return float(np.mean(2 * self.hits[sizes > 0] / sizes[sizes > 0]))
+
+    def by_class(self, names: Sequence[Any]) -> list[Json]:
         return [
             {
                 "class": name,
@@ -161,13 +193,6 @@ class Outcome:
                 "recall": float(hit / count),
                 "precision": float(hit / calls) if calls else None,
             }
-            for name, hit, count, calls in zip(names, hits, actual, called)
+            for name, hit, count, calls in zip(names, self.hits, self.actual, self.called)
             if count
         ]
-
-    def baseline(self, metric: str, decider: Decider, priors: np.ndarray) -> float | None:
-        """The score of giving every node the training labels' frequencies: the majority class, for accuracy."""
-        plain = Decider(decider.multilabel, decider.positive)
-        constant = np.broadcast_to(priors, (len(self.truth), len(priors)))
-        scores = constant if self.scores.ndim == 2 else np.full(len(self.truth), priors.argmax())
-        return Outcome(self.truth, scores, self.classes).score(metric, plain)

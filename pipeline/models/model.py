@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,15 @@ from ...storage.errors import InputError
 from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json
-from ..sources.source import check_finite, chunk_rows
-from ..transforms import Transforms
+from ..drift import Drift
+from ..options import NodeTable
+from ..sources.source import check_finite, chunk_rows, is_frame
+from ..transforms import Transforms, side_by_side
+from .membership import PREFIX, Membership
 from .metrics import Decider
+
+if TYPE_CHECKING:
+    from ..sources.columns.new_nodes import NewNodes
 
 
 class Model:
@@ -23,8 +29,10 @@ class Model:
     A linear model has only the head. `description` holds the classes, the transforms and the record of training.
     """
 
-    def __init__(self, description: Json, weights: Mapping[str, np.ndarray]) -> None:
-        self.description, self.weights = description, dict(weights)
+    def __init__(self, description: Json, arrays: Mapping[str, np.ndarray]) -> None:
+        self.description = description
+        self.weights = {name: array for name, array in arrays.items() if not name.startswith(PREFIX)}
+        self.membership = Membership.from_arrays(arrays)
         self.classes: list[Any] = description["classes"]
         self.sets: list[str] = description["sets"]
         self.method: str = description["options"]["method"]
@@ -36,7 +44,14 @@ class Model:
         return f"Model({self.method}, features={self.transforms.width}, classes={len(self.classes)})"
 
     def save(self, file: Location) -> None:
-        model_file.save(file, "model", self.description, self.weights)
+        nodes = self.membership.to_arrays() if self.membership else {}
+        model_file.save(file, "model", self.description, self.weights | nodes)
+
+    def threshold_record(self) -> Json:
+        """For two classes: the one that is predicted where its probability is above `threshold`."""
+        if self.decider.positive is None:
+            return {}
+        return {"positive": self.classes[self.decider.positive], "threshold": self.decider.thresholds[0]}
 
     def layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
@@ -57,17 +72,20 @@ class Model:
     def hidden(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """From scaled features, one matrix for each of `sets`."""
         if self.is_linear:
-            return inputs[0] if len(inputs) == 1 else np.hstack(inputs)
+            return side_by_side(inputs)
         parts = []
         for place, values in enumerate(inputs):
             weight, bias = self.layer(f"input{place}")
             parts.append(values @ weight)
             parts[-1] += bias
-        hidden = parts[0] if len(parts) == 1 else np.hstack(parts)
+        hidden = side_by_side(parts)
         return np.maximum(hidden, 0, out=hidden)
 
     def _logits(self, hidden: np.ndarray) -> np.ndarray:
-        return hidden @ self.tail[0] + self.tail[1]
+        logits = hidden @ self.tail[0] + self.tail[1]
+        if not np.isfinite(logits).all():
+            raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
+        return logits
 
     def probabilities(self, hidden: np.ndarray) -> np.ndarray:
         logits = self._logits(hidden)
@@ -91,36 +109,60 @@ class Model:
                 "Give it a store with those sets, or train with infomlp, distill or mlp for nodes with no edges."
             )
 
-    def scaled(self, raw: Any, origin: object = "The input", first: int = 0) -> np.ndarray:
-        """Rows of unscaled features, checked and scaled, in a new array."""
-        if len(raw.shape) != 2 or raw.shape[1] != self.transforms.width:
-            raise InputError(
-                f"{origin} has shape {raw.shape}, but the model takes {self.transforms.width} features a row."
-            )
-        values = check_finite(raw, range(first, first + raw.shape[0]), origin)
-        return self.transforms.scale(values if values.flags.owndata and values is not raw else values.copy("K"))
+    @cached_property
+    def chunk_rows(self) -> int:
+        """Rows to classify at once. The widest layer decides, which may be the classes."""
+        return chunk_rows(max(self.transforms.width, *self.tail[0].shape))
 
-    def _hidden_chunks(self, data: Any) -> Iterator[np.ndarray]:
+    def scaled(self, parts: Sequence[np.ndarray], drift: Drift) -> np.ndarray:
+        """Scaled rows from each block's unscaled ones, which are left as they are."""
+        scaled = []
+        with np.errstate(over="ignore", invalid="ignore"):
+            for place, (scaler, part) in enumerate(zip(self.transforms.scalers, parts)):
+                values = scaler.standardise(part.astype(scaler.dtype))
+                drift.measure(place, values)
+                scaled.append(scaler.finish(values))
+        return side_by_side(scaled)
+
+    def hidden_of_raw(self, parts: Sequence[np.ndarray], drift: Drift) -> Iterator[np.ndarray]:
+        for start in range(0, max(len(parts[0]), 1), self.chunk_rows):
+            yield self.hidden([self.scaled([part[start : start + self.chunk_rows] for part in parts], drift)])
+
+    def new_nodes(self, given: Any, options: NodeTable) -> "NewNodes":
+        from ..sources.columns.new_nodes import NewNodes
+
         self.require_raw_input()
-        if hasattr(data, "__arrow_c_stream__"):
-            from ..sources.tables.new_nodes import frame_features
+        return NewNodes(given, self.transforms, options, self.description["columns"])
 
-            chunks = frame_features(data, self.transforms.blocks)
-        else:
-            matrix = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data)
-            step = chunk_rows(self.transforms.width)
-            chunks = (matrix[start : start + step] for start in range(0, max(matrix.shape[0], 1), step))
-        first = 0
-        for raw in chunks:
-            yield self.hidden([self.scaled(raw, first=first)])
-            first += raw.shape[0]
+    def _frame_chunks(self, frame: Any) -> Iterator[np.ndarray]:
+        nodes, is_empty = self.new_nodes(frame, NodeTable()), True
+        for _, parts in nodes:
+            is_empty = False
+            yield from self.hidden_of_raw(parts, nodes.drift)
+        if is_empty:
+            yield self.hidden([np.empty((0, self.transforms.width), np.float32)])
+        nodes.drift.report("The data frame")
+
+    def _array_chunks(self, data: Any) -> Iterator[np.ndarray]:
+        self.require_raw_input()
+        matrix, drift = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data), Drift(self.transforms)
+        if len(matrix.shape) != 2 or matrix.shape[1] != self.transforms.width:
+            raise InputError(
+                f"The input has shape {matrix.shape}, but the model takes {self.transforms.width} features a row."
+            )
+        for start in range(0, max(matrix.shape[0], 1), self.chunk_rows):
+            rows = matrix[start : start + self.chunk_rows]
+            values = check_finite(rows, range(start, matrix.shape[0]), "The input", None)
+            yield self.hidden([self.scaled(self.transforms.split(values), drift)])
+        drift.report("The input")
 
     def _apply(self, function: Any, data: Any) -> np.ndarray:
-        parts = [function(hidden) for hidden in self._hidden_chunks(data)]
+        chunks = self._frame_chunks(data) if is_frame(data) else self._array_chunks(data)
+        parts = [function(hidden) for hidden in chunks]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def predict_proba(self, data: Any) -> np.ndarray:
-        """(nodes, classes), in the order of `classes`. `data` is an array of unscaled features, or a data frame."""
+        """(nodes, classes), in the order of `classes`. `data` is unscaled: an array, a data frame or records."""
         return self._apply(self.probabilities, data)
 
     def embed(self, data: Any) -> np.ndarray:
@@ -133,6 +175,14 @@ class Model:
             return [self._names[row].tolist() for row in self.decider.decide(self.predict_proba(data))]
         ranked = self._logits if self.decider.positive is None else self.probabilities
         return self._names[self.decider.decide(self._apply(ranked, data))]
+
+    def _confidence(self, chances: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """With two classes the odds are taken against the threshold's, so that the predicted class has at least 0.5."""
+        if self.decider.positive is not None and self.membership is not None:  # format 1 gives the plain probability
+            threshold = self.decider.thresholds[0]
+            chances = chances * np.where(np.arange(2) == self.decider.positive, 1 - threshold, threshold)
+            chances = (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
+        return chances[np.arange(len(decided)), decided]
 
     def table(
         self, ids: pa.Array, hidden: np.ndarray, probabilities: bool = False, embeddings: bool = False
@@ -147,7 +197,7 @@ class Model:
                 lists_of(counts, chances[decided]),
             )
         else:
-            answer, confidence = names.take(decided), chances[np.arange(len(decided)), decided]
+            answer, confidence = names.take(decided), self._confidence(chances, decided)
         columns = {"node_id": ids, "prediction": answer, "confidence": confidence}
         if probabilities or len(self.classes) == 2:
             columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}

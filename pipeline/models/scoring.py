@@ -1,6 +1,6 @@
 """Running a model over a store's rows, and reporting its scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from ...storage.batches import BatchStream
 from ...storage.errors import InputError
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
-from ..sources.source import chunk_rows
+from ..drift import Drift
 from ..transforms import Transforms
-from .metrics import ClassMap, Outcome
+from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
 from .model import Model
 
 STREAM_BYTES = 96 << 20
@@ -43,33 +43,51 @@ def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator
     norms = np.empty((len(store), 0), np.float32)
     if not same and theirs.normalised:
         norms = store.column("row_norms").flatten().to_numpy().reshape(len(store), -1)
-    stream = BatchStream(store, model.sets, rows, batch_size=chunk_rows(ours.width), memory=STREAM_BYTES, seed=None)
+    stream = BatchStream(store, model.sets, rows, batch_size=model.chunk_rows, memory=STREAM_BYTES, seed=None)
+    drift = Drift(ours)
     for chunk, values in stream.epoch(0):
         inputs = [values[name].astype(np.float32, copy=False) for name in model.sets]
-        yield chunk, model.hidden(inputs if same else [ours.scale(theirs.unscale(inputs[0], norms[chunk]))])
+        yield chunk, model.hidden(inputs if same else [model.scaled(theirs.unscale(inputs[0], norms[chunk]), drift)])
+    drift.report(store.root)
 
 
-def store_outcome(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> tuple[Outcome, ClassMap]:
-    """`rows` are labelled, and there is at least one."""
+def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Iterator[Outcome]:
+    """`rows` are labelled, ascending, and there is at least one."""
     classes = ClassMap(model.classes, store.classes)
-    parts = [
-        Outcome.of(
-            classes.truth(store.labels, chunk), model.probabilities(hidden), len(classes.names), model.decider, metric
-        )
-        for chunk, hidden in hidden_rows(model, store, rows)
-    ]
-    return Outcome.join(parts), classes
+    for chunk, hidden in hidden_rows(model, store, rows):
+        truth = classes.truth(store.labels, chunk)
+        yield Outcome.of(truth, model.probabilities(hidden), len(classes.names), model.decider, metric)
 
 
-def describe(model: Model, outcome: Outcome, classes: ClassMap, metric: str, degrees: np.ndarray | None = None) -> Json:
-    """The score beside the baseline, by class, and for isolated and connected nodes apart."""
-    report: Json = {
-        "score": outcome.score(metric, model.decider),
-        "baseline": outcome.baseline(metric, model.decider, np.array(model.description["priors"])),
-        "nodes": len(outcome.truth),
-        "by_class": outcome.by_class(model.decider, classes.names),
-    }
-    if degrees is not None:
-        for name, chosen in (("isolated", degrees == 0), ("connected", degrees > 0)):
-            report[name] = {"nodes": int(chosen.sum()), "score": outcome.subset(chosen).score(metric, model.decider)}
+def describe(
+    model: Model, outcomes: Iterable[Outcome], classes: ClassMap, metric: str, degrees: np.ndarray | None = None
+) -> Json:
+    """The score beside the baseline, by class, and for isolated and connected nodes apart.
+
+    Only a ranking holds every probability at once. The other metrics are counted chunk by chunk.
+    """
+    decider, priors = model.decider, np.array(model.description["priors"])
+    plain = Decider(decider.multilabel, decider.positive)
+    counts: dict[str, Counts] = {}
+    scores: dict[str, float | None] = {}
+    done = 0
+    for outcome in [Outcome.join(list(outcomes))] if metric in RANKING else outcomes:
+        views = {"score": outcome, "baseline": outcome.constant(metric, decider, priors)}
+        if degrees is not None:
+            is_isolated = degrees[done : done + len(outcome.truth)] == 0
+            views |= {"isolated": outcome.subset(is_isolated), "connected": outcome.subset(~is_isolated)}
+        for name, view in views.items():
+            added = view.counts(plain if name == "baseline" else decider)
+            counts[name] = counts[name] + added if name in counts else added
+            scores[name] = view.score(metric, decider) if metric in RANKING else counts[name].score(metric)
+        done += len(outcome.truth)
+    report: Json = {"score": scores["score"], "baseline": scores["baseline"], "nodes": done}
+    report["by_class"] = counts["score"].by_class(classes.names)
+    for name in ("isolated", "connected") if degrees is not None else ():
+        report[name] = {"nodes": counts[name].rows, "score": scores[name]}
     return report
+
+
+def store_report(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Json:
+    outcomes, classes = store_outcomes(model, store, rows, metric), ClassMap(model.classes, store.classes)
+    return describe(model, outcomes, classes, metric, store.column("degree").to_numpy()[rows])

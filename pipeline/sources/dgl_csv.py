@@ -28,10 +28,10 @@ def files(meta: Location) -> list[Location]:
     return [meta, *(entry["file"] for entry in _entries(meta))]
 
 
-def as_tables(meta: Location) -> Tables:
+def as_tables(meta: Location, memory: int) -> Tables:
     nodes, edges = _entries(meta)
     key = nodes.get("node_id_field", "node_id")
-    table = open_tables([nodes["file"]], "nodes", Tables(), [key])[0]
+    table = open_tables([str(nodes["file"])], "nodes", Tables(), memory, [key])[0]
     ignored = [column for column in table.columns if "Unnamed" in column or column.startswith("column_")]
     if graph := table.find(nodes.get("graph_id_field", "graph_id")):
         if (
@@ -41,8 +41,8 @@ def as_tables(meta: Location) -> Tables:
             raise InputError(f"{table} holds several graphs (column {graph}). Give the nodes of one.")
         ignored.append(graph)
     return Tables(
-        nodes=str(nodes["file"]),
-        edges=str(edges["file"]),
+        nodes=(str(nodes["file"]),),
+        edges=(str(edges["file"]),),
         id_column=key,
         source_column=edges.get("src_id_field", "src_id"),
         target_column=edges.get("dst_id_field", "dst_id"),

@@ -51,4 +51,5 @@ def read(node_file: Location, split_index: int) -> Source:
         split = from_masks(len(records), masks, chosen)
     labels = labels_from_array([label for _, _, label in records], node_file)
     name = f"{node_file.parent.name} (Geom-GCN layout)"
-    return matrix_source(name, features, node_file, held_part(edge_file, sources, targets), labels, split)
+    edges = held_part(edge_file, sources, targets)
+    return matrix_source(name, features, node_file, edges, labels, split, has_several_splits=bool(split_files))

@@ -43,4 +43,5 @@ def _heterophilous(file: Location, name: str, split_index: int) -> Source:
         labels,
         from_masks(features.shape[0], {code: mask[split_index] for code, mask in masks.items()}, file),
         metric="roc-auc" if len(labels.classes) == 2 else "accuracy",
+        has_several_splits=True,
     )

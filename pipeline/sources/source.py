@@ -1,6 +1,6 @@
 """What every reader gives: the small things in memory, and the large ones as parts that tasks stream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +27,10 @@ def chunk_rows(width: int) -> int:
 
 @dataclass(frozen=True)
 class FeaturePart:
-    """`read(id index)` yields (node positions, dense or sparse rows) for the blocks that start at `first_column`."""
+    """`read(id index)` yields node positions and their rows, for the blocks that start at `first_column`.
+
+    Rows are one dense or sparse matrix, or from a table's encoder a list with one for each block.
+    """
 
     origin: str
     read: Callable[[Any], Iterator[tuple[np.ndarray, Any]]]
@@ -37,11 +40,15 @@ class FeaturePart:
 
 @dataclass(frozen=True)
 class EdgePart:
-    """`read(id index)` yields chunks. `count` may be an estimate: it serves the plan."""
+    """`read(id index)` yields chunks. `count` may be an estimate: it serves the plan.
+
+    With `drops_unknown`, an end that is no node is -1, and its edge is left out.
+    """
 
     origin: str
     read: Callable[[Any], Iterator[EdgeChunk]]
     count: int
+    drops_unknown: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +65,7 @@ class Source:
     metric: str | None = None  # the published one, for a benchmark
     weighted: bool = False
     split_is_final: bool = False
+    has_several_splits: bool = False
     columns: Json = field(default_factory=dict)  # how a table named its ids and labels, for `predict`
 
     def __post_init__(self) -> None:
@@ -73,16 +81,32 @@ class Source:
         return sum(block.width for block in self.blocks)
 
 
-def check_finite(chunk: Any, positions: Any, origin: object) -> np.ndarray:
-    """Rows as float32, in the memory order that they came in."""
+def is_frame(given: Any) -> bool:
+    """A pandas, Polars or Arrow table, a dict of columns, or a list of records."""
+    if isinstance(given, list | tuple):
+        return bool(given) and isinstance(given[0], Mapping)
+    return (
+        isinstance(given, Mapping)
+        or hasattr(given, "__arrow_c_stream__")
+        or hasattr(given, "iloc")
+        or hasattr(given, "collect_schema")
+    )
+
+
+def is_wider_than_float32(dtype: np.dtype) -> bool:
+    return not np.can_cast(dtype, np.float32)
+
+
+def check_finite(chunk: Any, positions: Any, origin: object, dtype: type | None) -> np.ndarray:
+    """Rows as `dtype`, or with None as they are, in the memory order that they came in."""
     values = chunk.toarray() if hasattr(chunk, "toarray") else chunk
-    if values.dtype != np.float32:
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
-        with np.errstate(over="ignore"):
-            values = values.astype(np.float32)
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
+    with np.errstate(over="ignore"):
+        values = values.astype(dtype or values.dtype, copy=False)
+        finite = np.isfinite(values.astype(np.float32, copy=False))
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
         raise InputError(
             f"{origin}: feature {column} of row {positions[row]} (both from 0) is {values[row, column]}. "
             "Replace missing and infinite values, and those beyond float32."
@@ -95,7 +119,7 @@ def check_class_count(count: int, origin: object) -> None:
         raise InputError(f"{origin} has {count:,} classes; the limit is {MAX_CLASSES:,}. Are these really the labels?")
 
 
-def labels_from_array(values: Any, origin: object) -> Labels:
+def labels_from_array(values: Any, origin: object, negatives_are_classes: bool = False) -> Labels:
     """Classes of shape (n,) or (n, 1), NaN or negative where unknown; or zeros and ones of shape (n, classes)."""
     values = np.asarray(values)
     if values.ndim == 2 and values.shape[1] > 1:
@@ -111,7 +135,7 @@ def labels_from_array(values: Any, origin: object) -> Labels:
     if values.dtype.kind in "OUS":
         known = pa.array(values, from_pandas=True).is_valid().to_numpy(zero_copy_only=False)
     else:
-        known = values >= 0
+        known = values == values if negatives_are_classes else values >= 0
         if values.dtype.kind == "f" and (values[known] % 1 != 0).any():
             raise InputError(
                 f"{origin}: labels must be whole numbers or text, not {values[known & (values % 1 != 0)][0]}."

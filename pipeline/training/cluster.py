@@ -6,7 +6,6 @@ from typing import Any
 from ...storage.errors import InfoMLPError, ResourceError
 from ...storage.location import Location
 from ...storage.manifest import FILE_NAME
-from ...storage.store import FeatureStore
 from ..options import TrainingResources
 from ..ray_runner import RETRIES, RayRunner, connected
 from ..runner import ray_address
@@ -20,7 +19,7 @@ def _worker(job: dict[str, Any]) -> None:
     import torch
 
     torch.set_num_threads(job["threads"])
-    task = Task(FeatureStore(job["store"], job["settings"].label_set))
+    task = Task(job["store"])
     fit_and_save(
         job["settings"], task, job["resources"], job["file"], job["stamp"], ray.train.get_context().get_world_rank()
     )
@@ -42,7 +41,8 @@ def train_on_cluster(settings: Settings, task: Task, resources: TrainingResource
         threads = max(1, runner.cores // -(-workers // runner.machines))
         try:
             runner.check_visible([task.store.root / FILE_NAME], records)
-            job = {"store": task.store.root, "settings": settings, "resources": resources, "file": file, "stamp": stamp}
+            store = task.store.view(settings.label_set)  # the version that this job opened
+            job = {"store": store, "settings": settings, "resources": resources, "file": file, "stamp": stamp}
             TorchTrainer(
                 _worker,
                 train_loop_config={**job, "threads": threads},

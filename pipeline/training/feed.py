@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .settings import Settings, Task
 SCARCE = 0.25  # below this share of labelled rows, more of them join each batch
 EXTRA_ROWS = 256
 EVALUATION_ROWS = 4096
+EVALUATION_SCORES = 1 << 21
 
 
 class Feed:
@@ -31,7 +33,10 @@ class Feed:
         self.labelled_share = len(task.train) / int(np.count_nonzero(store.split_codes[rows] <= NO_SPLIT))
         sets, seed = settings.training_sets, settings.seed
         self.main = self._stream(sets, rows, settings.batch_size, memory * 8 // 10, [seed, 0])
-        self.valid = self._stream(settings.model_sets, task.valid, EVALUATION_ROWS, memory // 10, None)
+        # Early stopping has to judge the model that is saved, which reads features unrounded.
+        self.valid_device = replace(device, dtype=torch.float32) if task.may_have_offsets else device
+        size = min(EVALUATION_ROWS, EVALUATION_SCORES // len(self.classes.names))
+        self.valid = self._stream(settings.model_sets, task.valid, size, memory // 10, None)
         self.extra = None
         if len(task.train) < SCARCE * len(rows):
             size = max(EXTRA_ROWS, settings.batch_size // 4)
@@ -40,19 +45,21 @@ class Feed:
     def _stream(
         self, sets: Sequence[str], rows: np.ndarray, size: int, memory: int, seed: list[int] | None
     ) -> BatchStream:
+        device = self.valid_device if seed is None else self.device
+
         def hold(name: str, values: np.ndarray) -> Any:
-            return self.device.hold(values, may_be_sparse=name == "x" and self.settings.hidden > 0)
+            return device.hold(values, may_be_sparse=name == "x" and self.settings.hidden > 0)
 
         options: dict[str, Any] = {
             "batch_size": size,
             "memory": memory,
             "seed": seed,
-            "encode": self.device.encode,
+            "encode": device.encode,
             "hold": hold,
         }
         # On so few cores, a reader beside the step stalls torch's threads for longer than reading in turn takes.
         options["read_ahead"] = self.device.is_gpu or machine.cores() > 3 or not self.store.root.is_local
-        cache = self.task.held.setdefault((self.device, self.settings.hidden > 0), {})
+        cache = self.task.held.setdefault((device, self.settings.hidden > 0), {})
         return BatchStream(self.store, sets, rows, cache=cache, rank=self.rank, world=self.world, **options)
 
     def _extras(self, epoch: int) -> Iterator[Any]:
@@ -85,7 +92,7 @@ class Feed:
         """This rank's validation rows: their inputs and their labels."""
         for rows, values in self.valid.epoch(0):
             yield (
-                [self.device.features(values[name]) for name in self.valid.sets],
+                [self.valid_device.features(values[name]) for name in self.valid.sets],
                 self.classes.truth(self.store.labels, rows),
             )
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from ...storage import model_file
 from ...storage.checksums import fingerprint
 from ...storage.errors import InputError, StoreError
 from ...storage.location import Location, PathLike
@@ -11,10 +12,13 @@ from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ..models.model import load_model
 from ..options import Training, TrainingResources, refuse_unknown
-from ..outputs import new_file
+from ..outputs import claimed, new_file
 from ..progress import log
 from ..sources.arrays import parsing
-from .settings import Settings, Task, resolve
+from .settings import GRAPH_TERMS_OFF, Settings, Task, refuse_idle, resolve
+
+# Raise this with any change that gives another model for the same store and settings.
+ALGORITHM = 2
 
 
 def training_options(config: PathLike | None, given: dict[str, Any]) -> Training:
@@ -38,49 +42,75 @@ def _checkpoint_of(model: Location) -> Location:
     return Location(f"{model}.checkpoint")
 
 
+def _stamp(settings: Settings, task: Task, workers: int) -> str:
+    """All that shapes a model. A setting at its option's default is left out, so a new option outdates no model."""
+    defaults = Training().as_dict()
+    chosen = {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+    return fingerprint(ALGORITHM, chosen, workers, task.store.identity(settings.training_sets))
+
+
+def _saved_stamp(file: Location, kind: str) -> str | None:
+    """The stamp in a model or a checkpoint, or None if it is missing or damaged."""
+    try:
+        return model_file.load(file, kind)[0].get("fingerprint")
+    except StoreError:
+        return None
+
+
+def _refuse_to_replace(file: Location, stamp: str, overwrite: bool) -> None:
+    checkpoint = _checkpoint_of(file)
+    for taken in (file, checkpoint):
+        if taken.is_file() and not model_file.is_ours(taken):
+            raise StoreError(f"{taken} is not a file of infomlp's, so it is never replaced. Give another --out.")
+    if overwrite:
+        return
+    if file.is_file() and load_model(file).description.get("fingerprint") != stamp:
+        raise StoreError(f"{file} holds a model of another store or settings. Give another --out, or --overwrite.")
+    if _saved_stamp(checkpoint, "checkpoint") not in (None, stamp):
+        raise StoreError(
+            f"{checkpoint} holds unfinished training with another store or settings. "
+            "Run that command again to finish it, or give another --out, or --overwrite."
+        )
+
+
 def fit_and_save(
     settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str, rank: int = 0
 ) -> None:
     from .session import Checkpoint, fit
 
-    checkpoint = Checkpoint(_checkpoint_of(file), stamp)
-    model = fit(settings, task, resources, checkpoint, rank=rank)
+    before = file.state()
+    model = fit(settings, task, resources, Checkpoint(_checkpoint_of(file), stamp), rank=rank)
     if rank == 0:
+        if file.state() != before and not resources.overwrite:  # on S3, where no lock keeps a second job out
+            raise StoreError(f"Another job wrote {file} meanwhile. Give another --out.")
         model.description["fingerprint"] = stamp
         model.save(file)
 
 
-def _is_trained(file: Location, stamp: str, overwrite: bool) -> bool:
-    if not file.is_file() or overwrite:
-        return False
-    if load_model(file).description.get("fingerprint") != stamp:
-        raise StoreError(f"{file} holds a model of another store or settings. Give another --out, or --overwrite.")
-    return True
-
-
 def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **options: Any) -> Json:
     """Train a model on a store and save it at `out`. Returns its scores. The options are those of the command."""
+    flags = Training.take(dict(options))
     training, resources = training_options(config, options), TrainingResources.take(options)
     refuse_unknown(options, Training, TrainingResources)
-    file, task = new_file(out, overwrite=True), Task(FeatureStore(store, training.label_set))
+    file, task = new_file(out, overwrite=True, inputs=[config]), Task(FeatureStore(store, training.label_set))
     settings = resolve(training, task, resources.workers)
+    refuse_idle(flags, [settings], task)
     if task.ignores_graph(training):
-        log.warning("Diffusion lowers the validation probe here, so the graph terms are off. --alpha turns them on.")
-    tables = [task.store.manifest.tables[name] for name in (task.store.label_set, *settings.training_sets)]
-    stamp = fingerprint(
-        asdict(settings), resources.workers, [shard.checksum for table in tables for shard in table.shards]
-    )
-    if _is_trained(file, stamp, resources.overwrite):
+        log.warning(GRAPH_TERMS_OFF)
+    stamp, checkpoint = _stamp(settings, task, resources.workers), _checkpoint_of(file)
+    if not resources.overwrite and _saved_stamp(file, "model") == stamp:
         log.info(f"{file} is up to date.")
+        if _saved_stamp(checkpoint, "checkpoint") == stamp:  # left by a job that was stopped as it ended
+            checkpoint.delete()
     else:
-        (probe := file.parent / f".{file.name}.probe").write(b"")  # fail now if the model cannot be saved
-        probe.delete()
-        if resources.workers > 1 or resources.ray:
-            from .cluster import train_on_cluster
+        with claimed(file, overwrite=True):
+            _refuse_to_replace(file, stamp, resources.overwrite)
+            if resources.workers > 1 or resources.ray:
+                from .cluster import train_on_cluster
 
-            train_on_cluster(settings, task, resources, file, stamp)
-        else:
-            fit_and_save(settings, task, resources, file, stamp)
-    if (checkpoint := _checkpoint_of(file)).is_file():
-        checkpoint.delete()
+                train_on_cluster(settings, task, resources, file, stamp)
+            else:
+                fit_and_save(settings, task, resources, file, stamp)
+            if checkpoint.is_file():
+                checkpoint.delete()
     return {"model": str(file), **load_model(file).description["result"]}

@@ -26,6 +26,10 @@ from .settings import Settings, Task
 RAMP_STEPS = 100
 
 
+class Diverged(InputError):
+    """The loss is infinite or NaN."""
+
+
 class Trainer:
     """All randomness is a function of the seed and the epoch, so an epoch's end is all that a resumed run needs."""
 
@@ -109,7 +113,7 @@ class Trainer:
         if not len(self.task.valid):
             return None, None
         metric, decider = self.settings.metric, self.task.decider
-        network = Network(join(self.averaged_members), self.device.dtype)
+        network = Network(join(self.averaged_members), self.feed.valid_device.dtype)
         parts: list[Any] = []
         for inputs, truth in self.feed.validation():
             chances = self.objective.probabilities(network.logits(network.hidden(inputs))).cpu().numpy()
@@ -165,7 +169,7 @@ class Trainer:
                 with stage.task():
                     loss = self.train_epoch(epoch)
                 if not math.isfinite(loss):
-                    raise InputError(
+                    raise Diverged(
                         f"The loss became {loss} in epoch {epoch + 1}. Lower --learning-rate, or scale the features."
                     )
                 seconds = time.perf_counter() - started

@@ -44,7 +44,12 @@ class Objective:
         self.class_weights = balanced if settings.class_weights == "balanced" else None
         self._classes = torch.arange(len(counts), device=device.place)
         renormalises = settings.renormalise and settings.method in GRAPH_FREE
-        self._unit_blocks = Transforms.from_json(task.store.manifest.transforms).normalised if renormalises else []
+        transforms = Transforms.from_json(task.store.manifest.transforms)
+        self._unit_columns: list[slice | Tensor] = []
+        for place in transforms.normalised if renormalises else []:
+            span, scaler = transforms.spans[place], transforms.scalers[place]
+            listed = span.start + torch.from_numpy(scaler.in_unit_row).nonzero()[:, 0]
+            self._unit_columns.append(listed.to(device.place) if scaler.block.apart else span)
 
     def new_weights(self) -> Weights:
         settings, classes = self.settings, len(self.task.classes)
@@ -81,8 +86,11 @@ class Objective:
 
     def _renormalise(self, diffused: Tensor) -> None:
         """Diffusion shortens a row, by more the more neighbours it averages, and both views meet the same biases."""
-        for span in self._unit_blocks:
-            torch.nn.functional.normalize(diffused[:, span], out=diffused[:, span])
+        for columns in self._unit_columns:
+            part = diffused[:, columns]
+            torch.nn.functional.normalize(part, out=part)
+            if isinstance(columns, Tensor):  # indexing by a tensor made a copy
+                diffused[:, columns] = part
 
     @torch.no_grad()
     def _soft_labels(self, teacher: Network, sums: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What is to be learnt from a store, and the settings that follow from it and the options."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..options import Training
 from .defaults import defaults_of
 
 HARMFUL_DROP = 0.1
+GRAPH_TERMS_OFF = "Diffusion lowers the validation probe here, so the graph terms are off. --alpha turns them on."
 GRAPH_FREE = ("infomlp", "distill", "mlp")
 TWO_VIEWS = ("infomlp", "distill", "zaug")
 MAX_STEPS = 2500
@@ -91,6 +93,8 @@ class Task:
             )
         binary = len(self.classes) == 2 and not self.multilabel
         self.decider = Decider(self.multilabel, int(self.counts[1] <= self.counts[0]) if binary else None)
+        # bf16 keeps under three digits, which is too few for a column that was not centred.
+        self.may_have_offsets = store.manifest.config["scale"] in ("none", "l2")
         self.published: str | None = store.label_details["metric"]
 
     def ignores_graph(self, options: Training) -> bool:
@@ -131,6 +135,29 @@ def _check(settings: Settings, store: FeatureStore) -> None:
         raise InputError(
             "That GPCA set was made with the store's own training labels, which would leak into another split."
         )
+
+
+def _idle_options(settings: Settings, task: Task) -> set[str]:
+    """The options that can have no effect on this method, with these settings and this store."""
+    method = settings.method
+    has_unit_rows = any(block["scale"] == "l2" for block in task.store.manifest.transforms)
+    is_idle = {
+        ("teacher", "teacher_weight", "soft_weight", "temperature"): method != "distill",
+        ("temperature",): task.multilabel,
+        ("alpha", "beta", "information"): method not in TWO_VIEWS,
+        ("beta",): settings.information != "decorrelation",
+        ("renormalise",): method not in ("infomlp", "distill") or (settings.renormalise and not has_unit_rows),
+        ("sets",): method == "mlp",
+        ("dropout", "embedding"): not settings.hidden,
+    }
+    return {name for names, holds in is_idle.items() if holds for name in names}
+
+
+def refuse_idle(flags: Training, runs: Sequence[Settings], task: Task) -> None:
+    """Refuse a flag that changes none of these runs. A 0 asks for what is so anyway, and a config may hold more."""
+    idle = set.intersection(*(_idle_options(settings, task) for settings in runs))
+    methods = ", ".join(settings.method for settings in runs)
+    flags.refuse({name for name in idle if getattr(flags, name)}, f"to {methods} with these settings and this store")
 
 
 def resolve(options: Training, task: Task, workers: int = 1) -> Settings:

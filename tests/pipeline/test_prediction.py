@@ -89,7 +89,7 @@ def test_columns_are_matched_by_name_in_files_and_frames(tables, tmp_path):
     with pytest.raises(InputError, match="no column f3"):
         load_model(tables / "m").predict(frame.drop(columns="f3"))
     right = np.mean(load_model(tables / "m").predict(frame) == frame["label"])
-    assert evaluate(tables / "m", tables / "nodes.csv")["score"] == pytest.approx(right)
+    assert evaluate(tables / "m", tables / "nodes.csv", split="all")["score"] == pytest.approx(right)
 
 
 def test_text_in_a_csv_is_no_formula(tables, tmp_path):

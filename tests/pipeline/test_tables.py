@@ -71,20 +71,18 @@ def test_files_as_people_save_them_read_alike(load, form):
     assert load(AS_SAVED[form](NODES), AS_SAVED[form](EDGES)) == clean
 
 
-def test_decimal_commas_and_other_encodings_need_their_flag(load):
+def test_decimal_commas_are_read_and_other_encodings_need_their_flag(load):
     german = NODES.replace(",", ";").replace(".", ",").replace("cat", "Kätzchen").encode("cp1252")
     with pytest.raises(InputError, match="--encoding"):
         load(german)
-    with pytest.raises(InputError, match="--decimal"):
-        load(german, encoding="cp1252")
-    assert load(german, encoding="cp1252", decimal=",") == load(NODES.replace("cat", "Kätzchen"))
+    assert load(german, encoding="cp1252") == load(german, encoding="cp1252", decimal=",")
+    assert load(german, encoding="cp1252") == load(NODES.replace("cat", "Kätzchen"))
 
 
 REFUSED = {
-    "data row 2, column score: the number is missing": NODES.replace("12.25", ""),
     "data row 2, column score: the number is infinite": NODES.replace("12.25", "inf"),
     "data row 3, column age: 'old' is not a number": NODES.replace("c,22", "c,old"),
-    "thousands separators": NODES.replace("12.25", '"1,234.5"'),
+    "thousands separators": 'id,f\na,"1,234"\nb,2\nc,3\nd,4\n',
     "row 5: 6 cells where the table has 5": NODES[:-1] + ",\n",
     "the id 'a' is in data rows 1 and 4": NODES.replace("d,22", "a,22"),
     "data row 4, column id: the id is missing": NODES.replace("d,22", ",22"),
@@ -325,5 +323,5 @@ def test_a_language_model_embeds_text(load, tmp_path):
         np.array([rows[node]["x"] for node in "abcd"]), transformers.SentenceTransformer(name).encode(texts), 1e-4
     )
     train(tmp_path / "s", tmp_path / "m", epochs=30, hidden=16, learning_rate=0.01)
-    assert evaluate(tmp_path / "m", tmp_path / "nodes.csv")["nodes"] == 4
+    assert evaluate(tmp_path / "m", tmp_path / "nodes.csv", split="all")["nodes"] == 4
     assert load_model(tmp_path / "m").predict(pa.table({"title": texts[1:]})).tolist() == ["dog", "cat", "dog"]

@@ -1,1 +1,1 @@
-"""Users' own tables: CSV, TSV and Parquet files of nodes, edges, features and labels."""
+"""Reading tables: from files, folders and data frames to columns of cells."""

@@ -1,72 +1,95 @@
-"""Opening the files that play one part (nodes, edges, features, labels or splits) as tables."""
+"""Opening what plays one part (nodes, edges, features, labels or splits) as tables."""
 
+import os
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from ....storage.errors import InputError
-from ....storage.location import Location
-from ...options import TableFormat
+from ...options import TableFormat, flag
 from ...progress import log
-from .table import DelimitedTable, LineTable, ParquetTable, Table, json_table, suffix
+from ..arrays import parsing
+from ..source import is_frame
+from .dialect import NUMBER
+from .listing import Part, expand, suffix
+from .table import Table, fold
+from .text import DelimitedTable, LineTable
+from .typed import FeatherTable, ParquetTable, frame_table, json_table
 
-ID_NAMES = ("id", "node_id")
-SOURCE_NAMES = ("src", "source", "src_id", "source_id")
-TARGET_NAMES = ("dst", "target", "dst_id", "target_id")
-USUAL_NAMES = {"nodes": (*ID_NAMES, "label", "split"), "edges": (*SOURCE_NAMES, *TARGET_NAMES)}
+ID_NAMES = ("id", "node_id", ":id")
+SOURCE_NAMES = ("src", "source", "src_id", "source_id", "from", "from_id", ":start_id")
+TARGET_NAMES = ("dst", "target", "dst_id", "target_id", "to", "to_id", ":end_id")
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pt", ".npy", ".npz", ".orc", ".avro", ".h5")
+Entry = Part | Table
 
 
-def _open(file: Location, role: str, options: TableFormat, wanted: Sequence[str]) -> Table:
-    kind = suffix(file)
-    if kind in (".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pt", ".npy", ".npz"):
+def entries(given: Sequence[Any], role: str) -> list[Entry]:
+    """The files that some paths stand for, and the tables that data frames hold."""
+    found: list[Entry] = []
+    for item in given:
+        if isinstance(item, str | os.PathLike):
+            found += expand(os.fspath(item))
+        elif isinstance(item, Table | Part):
+            found.append(item)
+        elif is_frame(item):
+            found.append(frame_table(item, f"The {role}' data frame"))
+        else:
+            raise InputError(f"{flag(role)} takes paths or data frames, not a {type(item).__name__}.")
+    return found
+
+
+def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory: int) -> Table:
+    file, kind = part.file, suffix(part.file)
+    if kind in OTHER_FORMATS:
+        raise InputError(f"{file} is a {kind} file. Give the {role} as CSV, TSV, Parquet, Feather or JSON Lines.")
+    with parsing(file), file.decompressed() as stream:
+        start = stream.read(16)
+    if start.startswith(b"%%MatrixMarket"):
         raise InputError(
-            f"{file} is a {kind} file. Give the {role} as CSV, TSV or Parquet, plain or as .gz, .bz2 or .zst."
+            f"{file} is a Matrix Market file, which counts rows from 1 and holds no ids. Read it with scipy.io.mmread "
+            "and give the matrix to preprocess() as a graph's `edges`, or save the edges as two columns of ids."
         )
-    with file.open() as stream:
-        if stream.read(4) == b"PAR1" or kind == ".parquet":
-            return ParquetTable(file)
-    if kind == ".json":
-        return json_table(file, options.encoding)
-    if getattr(options, {"nodes": "text_lines", "edges": "adjacency_list"}.get(role, ""), False):
-        return LineTable(file, options.encoding)
-    return DelimitedTable(file, options.encoding, role not in options.no_header, wanted)
+    table: Table
+    if start.startswith(b"PAR1") or kind == ".parquet":
+        table = ParquetTable(file)
+    elif start.startswith(b"ARROW1"):
+        table = FeatherTable(file)
+    elif kind in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
+        table = json_table(file, options.encoding, memory)
+    elif getattr(options, {"nodes": "text_lines", "edges": "adjacency_list"}.get(role, ""), False):
+        table = LineTable(file, options.encoding)
+    else:
+        table = DelimitedTable(file, options, role not in options.no_header, wanted)
+    for column, value in part.partition.items():
+        table.imply(column, value)
+    return table
 
 
-def _is_number(text: str) -> bool:
-    return text.lstrip("-+").replace(".", "", 1).replace("e-", "", 1).replace("e+", "", 1).isdigit()
+def _check_header(table: Table, role: str) -> None:
+    counting = table.columns == [str(place) for place in range(len(table.columns))] and len(table.columns) > 2
+    if table.is_text and not table.positional and not counting and all(map(NUMBER.fullmatch, table.columns)):
+        raise InputError(
+            f"{table} starts with numbers, not column names. If it has no header, give --no-header {role}."
+        )
+    for twice in (column for column, count in Counter(table.columns).items() if count > 1):
+        raise InputError(
+            f"{table} has two columns named {twice}. Rename one, or if that row is data give --no-header {role}."
+        )
 
 
 def open_tables(
-    files: Sequence[Location], role: str, options: TableFormat, wanted: Sequence[str | None] = ()
+    given: Sequence[Any], role: str, options: TableFormat, memory: int, wanted: Sequence[str | None] = ()
 ) -> list[Table]:
-    names = [
-        *USUAL_NAMES.get(role, USUAL_NAMES["nodes"]),
-        *(n for n in (options.id_column, *wanted) if n and not _is_number(n)),
-    ]
-    tables = [_open(file, role, options, names) for file in files]
+    """`wanted` are columns that the caller will look for, beside the usual ones. They tell a header from a title."""
+    usual = (*SOURCE_NAMES, *TARGET_NAMES) if role == "edges" else (*ID_NAMES, "label", "split", options.id_column)
+    names = {fold(name) for name in (*usual, *wanted) if name and not NUMBER.fullmatch(name)}
+    found = entries(given, role)
+    # Spark writes an empty file for an empty partition.
+    found = [entry for entry in found if isinstance(entry, Table) or entry.file.size()] or found[:1]
+    tables = [entry if isinstance(entry, Table) else _open(entry, role, options, names, memory) for entry in found]
     for table in tables:
         table.holds_features = role in ("nodes", "features")
-        if table.title_lines:
-            log.info(f"{table}: skipped {table.title_lines} row(s) above the header.")
-        counting = table.columns == [str(place) for place in range(len(table.columns))] and len(table.columns) > 2
-        if (
-            isinstance(table, DelimitedTable)
-            and not table.positional
-            and not counting
-            and all(map(_is_number, table.columns))
-        ):
-            raise InputError(
-                f"{table} starts with numbers, not column names. If it has no header, give --no-header {role}."
-            )
-        if len(set(table.columns)) < len(table.columns):
-            twice = next(column for column in table.columns if table.columns.count(column) > 1)
-            raise InputError(
-                f"{table} has two columns named {twice}. Rename one, or if that row is data give --no-header {role}."
-            )
+        if table.skipped_lines:
+            log.warning(f"{table}: skipped {table.skipped_lines:,} line(s) of titles or comments.")
+        _check_header(table, role)
     return tables
-
-
-def id_column(table: Table, options: TableFormat, role: str = "nodes") -> str | None:
-    """A file with no header has its ids first if it lists the nodes. Any other has them only where --id-column says."""
-    names = [options.id_column] if options.id_column else []
-    if role == "nodes" and options.id_column:
-        return table.need(names, "Check --id-column.")
-    return table.find(*names, *ID_NAMES, *(["0"] if role == "nodes" and table.positional else []))

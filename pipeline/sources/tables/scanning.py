@@ -1,32 +1,23 @@
-"""Reading a few small columns whole, and joining other files to the nodes."""
+"""Reading a few small columns whole."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from ....storage.errors import InputError
-from ...hashing import IdIndex
-from ...progress import log
+from ....storage.errors import InputError, ResourceError
+from ...options import show_size
+from ...plan import IMPORTS
 from ...runner import Runner
 from . import cells
 from .table import ArrowTable, Chunk, Table
 
-TOTALS = {"total", "totals", "sum", "grand total"}
-
-
-def _read_columns(table: Table, key: str | None, columns: Sequence[str]) -> pa.Table:
-    own = [table.need([name], "Every file needs the same columns.") for name in ([key] if key else []) + list(columns)]
-    parts = [
-        pa.table(
-            [cells.ids(chunk, name) if key and not place else chunk[name] for place, name in enumerate(own)],
-            names=[*map(str, range(len(own)))],
-        )
-        for chunk in table.chunks(own or table.columns[:1])
-    ]
-    return pa.concat_tables(parts) if parts else pa.table({})
+# What a job will hold for these columns: some copies of their bytes, and arrays with an entry for each row.
+COPIES = 2
+ROW_BYTES = 64
+SMALLEST_ALLOWANCE = 64 << 20  # under a budget that is too small for anything, the plan names what the job needs
+MAX_TEXT_BYTES = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -43,56 +34,62 @@ class Scanned:
         return str(self.chunk.table)
 
 
+def _check_size(origin: object, rows: int, size: int, memory: int) -> None:
+    if (needed := COPIES * size + ROW_BYTES * rows) > max(memory - IMPORTS, SMALLEST_ALLOWANCE):
+        raise ResourceError(
+            f"{origin}: the ids and labels of its first {rows:,} rows already need {show_size(IMPORTS + needed)} "
+            f"of memory, and the job has {show_size(memory)}. Raise --memory."
+        )
+    if size > MAX_TEXT_BYTES + 12 * rows:
+        raise InputError(f"{origin} has over 2 GiB of ids and labels, which is the limit. Use shorter ids or integers.")
+
+
+def _read_columns(table: Table, key: str | None, columns: Sequence[str], memory: int) -> pa.Table:
+    """The columns are named by their place. One that this file lacks is left out, and so will be null."""
+    key = key and table.need([key], "Every file needs the id column.")
+    own = {str(place): column for place, name in enumerate(columns) if (column := table.find(name))}
+    parts, rows, size = [], 0, 0
+    for chunk in table.chunks([key or table.columns[0], *own.values()]):
+        ids = cells.ids(chunk, key) if key else pa.nulls(len(chunk))
+        parts.append(pa.table({"id": ids, **{place: chunk[column] for place, column in own.items()}}))
+        rows, size = rows + len(chunk), size + parts[-1].nbytes
+        _check_size(table, rows, size, memory)
+    return pa.concat_tables(parts) if parts else pa.table({})
+
+
+def _united(parts: Sequence[pa.Table]) -> pa.Table:
+    """Where files disagree on a column's type, it is read as text."""
+    for name in {name for part in parts for name in part.column_names}:
+        kinds = {part[name].type for part in parts if name in part.column_names}
+        if len(kinds) > 1 and not any(map(pa.types.is_nested, kinds)):
+            parts = [
+                part.drop_columns(name).append_column(name, part[name].cast(pa.string()))
+                if name in part.column_names
+                else part
+                for part in parts
+            ]
+    return pa.concat_tables(parts, promote_options="permissive").combine_chunks()
+
+
 def scan(tables: Sequence[Table], key: str | None, columns: Sequence[str], runner: Runner) -> Scanned:
-    columns = list(dict.fromkeys(columns)) or ([] if key else tables[0].columns[:1])
-    parts = runner.map("Reading ids and labels", [partial(_read_columns, table, key, columns) for table in tables])
+    columns = list(dict.fromkeys(columns))
+    calls = [partial(_read_columns, table, key, columns, runner.memory) for table in tables]
+    parts = runner.map("Reading ids and labels", calls)
     name = str(tables[0]) + (f" and {len(tables) - 1} more files" if len(tables) > 1 else "")
-    if not any(len(part) for part in parts):
+    rows = [len(part) for part in parts]
+    if not sum(rows):
         raise InputError(f"{name} has no rows below its header.")
+    _check_size(name, sum(rows), sum(part.nbytes for part in parts), runner.memory)
     try:
-        data = pa.concat_tables([part for part in parts if len(part)], promote_options="permissive").combine_chunks()
+        data = _united([part for part in parts if len(part)])
     except pa.ArrowException as error:
         raise InputError(f"{name}: the files disagree on a column's type ({error}). Save them alike.") from error
-    rest = data.select(range(bool(key), data.num_columns)).rename_columns(columns)
-    batch = rest.to_batches()[0] if columns else pa.record_batch({})
-    whole = ArrowTable(name, rest)
-    whole.holds_features = False
-    return Scanned(
-        tables,
-        [len(part) for part in parts],
-        data[0].chunk(0) if key else None,
-        Chunk(whole, 0, batch),
-    )
-
-
-def index_of(ids: pa.Array, origin: object) -> IdIndex:
-    if cells.loosely(str(ids[-1])) in TOTALS:
-        raise InputError(f"{origin}: the last row, {ids[-1]}, looks like a row of totals. Remove it.")
-    index = IdIndex(ids)
-    if index.repeat:
-        first, again = index.repeat
-        raise InputError(
-            f"{origin}: the id {ids[first].as_py()!r} is in data rows {first + 1:,} and {again + 1:,}. Keep one."
-        )
-    return index
-
-
-def join(side: Scanned, index: IdIndex | None, nodes: int) -> np.ndarray:
-    """The node of each row of another file: by id if both have ids, and else by position."""
-    if side.ids is None or index is None:
-        if sum(side.rows) != nodes:
-            raise InputError(
-                f"{side.name} has {sum(side.rows):,} rows for {nodes:,} nodes. "
-                "Give it an id column, or one row for each node."
-            )
-        log.warning(f"{side.name} has no id column, so its rows are joined to the nodes by position.")
-        return np.arange(nodes, dtype=np.int32)
-    index_of(side.ids, side.name)
-    positions = index.find(side.ids)
-    if len(unknown := np.flatnonzero(positions < 0)):
-        raise InputError(
-            f"{side.name} has {len(unknown):,} ids that are not among the nodes, "
-            f"such as {side.ids[unknown[0]].as_py()!r} "
-            f"in data row {unknown[0] + 1:,}. Remove those rows or add the nodes."
-        )
-    return positions
+    if any(column.num_chunks > 1 for column in data.columns):
+        raise InputError(f"{name} has over 2 GiB of text in a column of ids or labels, which is the limit.")
+    whole = {
+        column: data[str(place)].chunk(0) if str(place) in data.column_names else pa.nulls(len(data), pa.string())
+        for place, column in enumerate(columns)
+    }
+    table = ArrowTable(name, pa.table(whole))
+    table.holds_features = False
+    return Scanned(tables, rows, data["id"].chunk(0) if key else None, Chunk(table, 0, pa.record_batch(whole)))

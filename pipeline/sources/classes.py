@@ -1,0 +1,99 @@
+"""Questioning labels that are probably not classes: markers for no label, numbers, names and slips of spelling."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage.errors import InputError
+from ...storage.labels import Labels
+from ..progress import log
+
+MARKERS = {
+    *("na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "\\n", "?", "??", "-", "--", ""),
+    *("unknown", "unk", "undefined", "missing", "unlabeled", "unlabelled", "unassigned", "unclassified"),
+    *("no label", "no_label", "not labeled", "not labelled", "not available", "(blank)", "tbd", "#value!"),
+}
+LARGE_MARKERS = {99, 255, 999, 9999, 99999, 65535}
+FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
+# (classes, labelled nodes for each) from which labels look like names, and whole numbers like amounts.
+LIKE_NAMES = (10, 2)
+LIKE_AMOUNTS = (100, 5)
+
+
+def loosely(text: str) -> str:
+    """Text without the differences that are usually slips: letter case, width, and a full stop at the end."""
+    return unicodedata.normalize("NFKC", text).casefold().strip().removesuffix(".")
+
+
+def refuse_near_equal(values: Sequence[str], place: str, column: str) -> None:
+    first: dict[str, str] = {}
+    for value in values:
+        if (other := first.setdefault(loosely(value), value)) != value:
+            raise InputError(
+                f"{place}: {other!r} and {value!r} differ only in letter case, width or a full stop. "
+                f"Spell them alike, or give --keep {column} if they do differ."
+            )
+
+
+def _markers(names: Sequence[str]) -> list[str]:
+    integers = sorted(int(name) for name in names if INTEGER.fullmatch(name))
+    odd = [number for number in integers if number < 0]
+    if len(odd) > 1 and odd == list(range(-len(odd), 0)):  # a scale, such as -2 to 2
+        odd = []
+    if len(integers) > 2 and integers[-1] in LARGE_MARKERS and integers[-1] > 2 * integers[-2]:
+        odd.append(integers[-1])
+    return [*(name for name in names if loosely(name) in MARKERS), *map(str, odd)]
+
+
+def question_markers(names: Sequence[str], place: str, column: str, known: Collection[str] = ()) -> None:
+    for name in (name for name in _markers(names) if name not in known):
+        raise InputError(
+            f"{place}: is {name!r} a class? "
+            f"Give --missing-label={name} if it means no label, or --keep {column} if it is one."
+        )
+
+
+def question_count(names: Sequence[str], labelled: int, place: str, column: str) -> None:
+    """Refuse amounts and names, which no model can learn as classes."""
+    remedy = f"Name a column of classes with --label-column, or give --keep {column} if these are classes."
+    if all(FRACTION.fullmatch(name) or INTEGER.fullmatch(name) for name in names):
+        for name in filter(FRACTION.fullmatch, names):
+            raise InputError(f"{place}: {name} is a number, not a class. Cut the numbers into ranges first. {remedy}")
+    limits = [LIKE_NAMES, LIKE_AMOUNTS] if all(map(INTEGER.fullmatch, names)) else [LIKE_NAMES]
+    if any(len(names) >= classes and labelled < each * len(names) for classes, each in limits):
+        raise InputError(
+            f"{place}: {len(names):,} different labels for {labelled:,} nodes look like names or amounts. {remedy}"
+        )
+
+
+def question_classes(names: Sequence[str], labelled: int, place: str, column: str) -> None:
+    question_count(names, labelled, place, column)
+    question_markers(names, place, column)
+    refuse_near_equal(sorted(names), place, column)
+    present = set(names)
+    for name in names:
+        for mark in ";|,":
+            if mark in name and present.issuperset(part.strip() for part in name.split(mark)):
+                raise InputError(
+                    f"{place}: is {name!r} several labels? Give --label-separator '{mark}', or --keep {column} if not."
+                )
+
+
+def without_one_hot(labels: Labels, place: str, column: str, zeros_are_missing: bool) -> Labels:
+    """Rows of zeros and ones that never hold two ones are one class a node."""
+    counts = labels.values.value_lengths().fill_null(0).to_numpy()
+    if counts.max(initial=0) != 1:
+        return labels
+    if (labels.known & (counts == 0)).any() and not zeros_are_missing:
+        raise InputError(
+            f"{place}: no node has two labels, and some have only zeros. Give --missing-label=0 if those have no "
+            f"label and the others one class each, or --keep {column} if a node may have any number of classes."
+        )
+    log.info(f"{place}: the labels are one-hot, so each node has one class.")
+    codes = np.zeros(len(counts), np.int32)
+    codes[counts == 1] = labels.values.flatten().to_numpy()
+    return Labels(pa.array(codes, mask=counts == 0), labels.classes)

@@ -1,0 +1,108 @@
+"""Edges from tables: two columns of ids or of row positions, or an adjacency list."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ....storage.batches import prefetch
+from ....storage.errors import InputError
+from ...hashing import IdIndex
+from ...options import Tables
+from ...progress import log
+from ..source import EdgeChunk, EdgePart
+from ..tables import cells
+from ..tables.opening import SOURCE_NAMES, TARGET_NAMES
+from ..tables.table import Chunk, Table
+from .ids import find_nodes, refuse_id_as_header
+
+EXAMPLES = 3
+
+
+def edge_columns(table: Table, options: Tables) -> list[str]:
+    """The source, the target, and the weight if there is one."""
+    if options.adjacency_list:
+        return table.columns
+    weight = [table.need([options.weight_column], "Check --weight-column.")] if options.weight_column else []
+    others = [column for column in table.columns if column not in weight]
+    is_named = options.source_column or options.target_column or table.find(*SOURCE_NAMES, *TARGET_NAMES)
+    if not is_named and (len(others) == 2 or (table.positional and len(others) > 2)):
+        return [*others[:2], *weight]
+    remedy = "Name the two ends with --source-column and --target-column" + (
+        ", or give --separator." if table.positional else ", or give --no-header edges."
+    )
+    source = table.need([options.source_column] if options.source_column else [*SOURCE_NAMES, "0"], remedy)
+    target = table.need([options.target_column] if options.target_column else [*TARGET_NAMES, "1"], remedy)
+    if source == target:
+        raise InputError(f"{table}: the column {source} is both the source and the target. {remedy}")
+    return [source, target, *weight]
+
+
+def _pairs(chunk: Chunk) -> Chunk:
+    """An adjacency list's lines as one row for each edge."""
+    neighbours = pc.split_pattern_regex(cells.trimmed(chunk["text"]), cells.LIST_GAP)
+    pairs = pa.record_batch({"id": chunk["id"].take(pc.list_parent_indices(neighbours)), "text": neighbours.flatten()})
+    return Chunk(chunk.table, chunk.first, pairs.filter(pc.not_equal(pairs["text"], "")))
+
+
+def _ends(chunk: Chunk, column: str, options: Tables, index: IdIndex) -> np.ndarray:
+    """Each edge's node at one end, or -1."""
+    if not options.positions:
+        return find_nodes(index, cells.ids(chunk, column))
+    positions = cells.positions(chunk, column)
+    return np.where((positions < 0) | (positions >= len(index)), -1, positions)
+
+
+def _remedy(unknown: Sequence[str], index: IdIndex) -> str:
+    """Dropping edges is no remedy where the two files only spell or count their ids differently."""
+    if len(unknown) == 1 and unknown[0].partition(".")[0] in ("0", str(len(index))):
+        return "Do the edges count from 1 and the nodes from 0, or the reverse? If not, give --drop-unknown-edges."
+    for name in unknown:
+        padded = (name.zfill(width) for width in range(len(name) + 1, len(name) + 8))
+        spellings = [name.lower(), name.upper(), name.title(), name.lstrip("0"), name.strip("\"' "), *padded]
+        for at in np.flatnonzero(index.find(pa.array(spellings)) >= 0)[:1]:
+            return f"The nodes have {spellings[at]!r}: if that is the same node, spell the ids alike in both files."
+    return "Add the nodes, or give --drop-unknown-edges."
+
+
+def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex) -> Iterator[EdgeChunk]:
+    unknown, first_row = 0, 0
+    examples: dict[str, None] = {}
+    for lines in prefetch(table.chunks(columns)):
+        chunk = _pairs(lines) if options.adjacency_list else lines
+        if not len(chunk):
+            continue
+        sources, targets = (_ends(chunk, column, options, index) for column in columns[:2])
+        if not options.drop_unknown_edges and min(sources.min(), targets.min()) < 0:
+            lost = np.minimum(sources, targets) < 0
+            first_row = first_row or chunk.first + int(np.argmax(lost)) + 1
+            unknown += int(np.count_nonzero(lost))
+            for column, ends in zip(columns, (sources, targets)):
+                found = pc.unique(chunk[column].filter(ends < 0))[: max(EXAMPLES - len(examples), 0)]
+                examples |= dict.fromkeys(map(str, found.to_pylist()))
+        if not unknown:
+            yield sources, targets, cells.numbers(chunk, columns[2:], options.decimal)[:, 0] if columns[2:] else None
+    if unknown:
+        where = "" if options.adjacency_list else f" (the first is in data row {first_row:,})"
+        raise InputError(
+            f"{table}: {unknown:,} edges name nodes that are not in --nodes{where}, "
+            f"such as {', '.join(repr(name[:40]) for name in examples)}. {_remedy(list(examples), index)}"
+        )
+
+
+def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
+    parts, said = [], set()
+    for table in tables:
+        columns = edge_columns(table, options)
+        if table.is_text and not table.positional and not (options.source_column or table.find(*SOURCE_NAMES)):
+            refuse_id_as_header(table, columns[0], index, "edges")
+        if not options.adjacency_list and tuple(table.columns) not in said:
+            said.add(tuple(table.columns))
+            roles = "; ".join(f"{role} = {column}" for role, column in zip(("source", "target", "weight"), columns))
+            unused = ", ".join(column for column in table.columns if column not in columns)[:100]
+            log.info(f"{table}: {roles}." + (f" Not used: {unused} (see --weight-column)." if unused else ""))
+        read = partial(_read, table, columns, options)
+        parts.append(EdgePart(str(table), read, table.estimated_rows(), options.drop_unknown_edges))
+    return parts

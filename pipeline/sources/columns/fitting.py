@@ -1,0 +1,115 @@
+"""Fitting vocabularies, and finding the columns with gaps, on the nodes that training may see."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ....storage.errors import InputError
+from ...options import Tables
+from ...progress import log
+from ...runner import Runner
+from ...transforms import Block
+from ..classes import refuse_near_equal
+from ..source import MAX_FEATURES
+from ..tables import cells
+from ..tables.table import Chunk, Table
+from .encoding import categories, index_lists, tokens
+
+MAX_CATEGORIES = 10_000
+FEW_CATEGORIES = 32  # up to here none is rare
+ROWS_FOR_A_COUNT = 2000  # a category needs one row in this many, within these bounds, for a feature of its own
+LEAST_COUNT = (2, 10)
+
+
+def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, counts: Counter) -> None:
+    """Count the rows with each word or category, the largest index, or else the gaps in each column."""
+    if block.kind == "tfidf":
+        listed = tokens(Chunk(chunk.table, chunk.first, chunk.batch.filter(pa.array(seen))), columns[0], block.version)
+        counts.update(word for words in listed for word in set(words))
+    elif block.kind == "categorical":
+        found = categories(chunk, columns[0], block, block.fill_missing).filter(pa.array(seen)).drop_null()
+        counts.update({entry["values"]: entry["counts"] for entry in found.value_counts().to_pylist()})
+    elif block.kind == "indices":
+        rows, indices = index_lists(chunk, columns[0])
+        counts[int(indices[seen[rows]].max(initial=0))] = 1
+    else:
+        for name, values in zip(block.columns, map(chunk.__getitem__, columns)):
+            if cells.may_have_gaps(values):
+                counts[name] += int(cells.is_missing(values)[seen].sum())
+
+
+def _count_all(table: Table, blocks: Sequence[Block], visible: np.ndarray) -> list[Counter]:
+    columns = [[table.need([name], "Every file needs the same columns.") for name in b.columns] for b in blocks]
+    counts: list[Counter] = [Counter() for _ in blocks]
+    for chunk in table.chunks([name for names in columns for name in names]):
+        for block, names, count in zip(blocks, columns, counts):
+            _count(block, chunk, names, visible[chunk.first : chunk.first + len(chunk)], count)
+    return counts
+
+
+def _commonest(counts: Counter, most: int) -> list[str]:
+    return sorted(sorted(counts, key=lambda word: (-counts[word], word))[:most])
+
+
+def _with_categories(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
+    column = block.columns[0]
+    least = np.clip(rows // ROWS_FOR_A_COUNT, *LEAST_COUNT) if len(counts) > FEW_CATEGORIES else 1
+    kept = _commonest(Counter({name: count for name, count in counts.items() if count >= least}), MAX_CATEGORIES)
+    if not kept:
+        raise InputError(
+            f"{table}, column {column}: each of its {len(counts):,} categories is in fewer than {least} rows, "
+            "so a model can learn nothing from them. Try --text or --ignore."
+        )
+    if column not in {table.find(name) for name in options.keep}:
+        refuse_near_equal(kept, f"{table}, column {column}", column)
+    other = len(kept) < len(counts)
+    return replace(block, width=len(kept) + other, vocabulary=kept, other=other)
+
+
+def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
+    column = block.columns[0]
+    if block.kind == "indices":
+        if (width := max(counts, default=0) + 1) > MAX_FEATURES:
+            raise InputError(f"{table}, column {column}: an index is {width - 1:,}; the limit is {MAX_FEATURES - 1:,}.")
+        return replace(block, width=width)
+    if not counts:
+        raise InputError(f"{table}, column {column}: the training nodes have no values in it. Give --ignore {column}.")
+    if block.kind == "categorical":
+        return _with_categories(block, counts, rows, table, options)
+    words = _commonest(counts, options.vocabulary)
+    idf = [round(math.log((1 + rows) / (1 + counts[word])) + 1, 6) for word in words]
+    return replace(block, width=len(words), vocabulary=words, idf=idf)
+
+
+def fit_blocks(
+    blocks: list[Block], tables: Sequence[Table], visible: Sequence[np.ndarray], options: Tables, runner: Runner
+) -> list[Block]:
+    """`visible` marks, for each table, the rows that may be read. Columns with gaps get a last block of flags."""
+    counted = [b for b in blocks if not b.width or (b.kind != "embedding" and options.fill_missing is None)]
+    calls = [partial(_count_all, table, counted, rows) for table, rows in zip(tables, visible) if counted]
+    totals: dict[str, Counter] = {block.columns[0]: Counter() for block in blocks}
+    for counts in runner.map("Fitting vocabularies", calls):
+        for block, count in zip(counted, counts):
+            totals[block.columns[0]].update(count)
+
+    rows = sum(int(mask.sum()) for mask in visible)
+    fitted, flagged = [], []
+    for block in blocks:
+        total = totals[block.columns[0]]
+        if not block.width:
+            fitted.append(_with_vocabulary(block, total, rows, tables[0], options))
+            continue
+        used = [column for column in block.columns if total[column] < rows]
+        if empty := [column for column in block.columns if total[column] == rows]:
+            log.warning(f"{tables[0]}: not used, being empty for every training node: {', '.join(empty)[:200]}.")
+        if used:
+            fitted.append(replace(block, columns=used, width=len(used)) if block.kind == "numbers" else block)
+        flagged += [column for column in used if total[column]]
+    if flagged:
+        fitted.append(Block(kind="missing", width=len(flagged), columns=flagged, own_file=blocks[0].own_file))
+    return fitted

@@ -1,0 +1,71 @@
+"""Cutting text into blocks of whole rows. Arrow lets an unmatched quote swallow rows, so quotes are checked here."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ....storage.errors import InputError
+
+MAX_LINE = 16 << 20
+
+
+class QuoteError(InputError):
+    """The file does not quote its cells in the way that was tried."""
+
+
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") or text.count(b"\r")
+
+
+class Cutter:
+    """`quoting` is double (a quote in a cell is doubled), backslash, or none (a quote is a character like any)."""
+
+    def __init__(self, file: object, separator: str = ",", width: int = 0, quoting: str = "none") -> None:
+        self.file, self.width, self.quoting = file, width, quoting
+        mark = re.escape(separator).encode()
+        escape, escaped = (rb"\\", rb"\\.") if quoting == "backslash" else (b"", b'""')
+
+        def row(line_breaks: bytes) -> bytes:
+            inside = rb'(?:[^"%b%b]++|""|%b)*+' % (escape, line_breaks, escaped)
+            quoted = rb'(?<![^%b\r\n])"%b"(?= *[%b\r\n])' % (mark, inside, mark)
+            return rb'(?:%b|[^"%b\r\n]++|%b(?<=[^%b\r\n])")*+[\r\n]' % (quoted, escape, escape and escaped + b"|", mark)
+
+        self._one_line_rows = re.compile(rb"(?:%b)*+" % row(rb"\r\n"), re.DOTALL)
+        self._any_row = re.compile(row(b""), re.DOTALL)
+        self._separator = re.compile(mark if separator == "\t" else mark + b"(?! )")
+
+    def _is_swallowed_rows(self, row: bytes) -> bool:
+        """Two stray quotes look like one cell of many lines, but each of those lines is a whole row."""
+        return all(len(self._separator.findall(line)) == self.width - 1 for line in row.splitlines() if line)
+
+    def _whole_rows(self, text: bytes) -> int:
+        """Where the run of sound rows at the start of `text` ends."""
+        if self.quoting == "none" or b'"' not in text:
+            return max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+        end = 0
+        while True:
+            end = self._one_line_rows.match(text, end).end()  # type: ignore[union-attr]
+            row = self._any_row.match(text, end)
+            if row is None or self._is_swallowed_rows(row[0]):
+                return end
+            end = row.end()
+
+    def blocks(self, stream: Any, size: int, lines_above: int = 0) -> Iterator[bytes]:
+        rest, done, at_end = b"", lines_above, False
+        while not at_end:
+            more = stream.read(size)
+            at_end = not more
+            text = rest + (more or b"\n")
+            end = self._whole_rows(text)
+            if end:
+                yield text[:end]
+            rest = text[end:]
+            done += count_lines(text[:end]) if self.quoting != "none" else 0
+            if rest and (at_end or len(rest) > MAX_LINE):
+                if not count_lines(rest[:MAX_LINE]):
+                    raise InputError(f"{self.file} has a line of over 16 MB. Is it a table? Save wide ones as Parquet.")
+                raise QuoteError(
+                    f"{self.file}, row {done + 1:,}: a quote opens a cell and is not closed where that cell ends "
+                    f"({rest[:60].splitlines()[0].decode(errors='replace')!r}). Mend the row, or give --quoting none "
+                    "if quotes are plain text here, or --quoting double if the cell does span lines."
+                )

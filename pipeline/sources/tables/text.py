@@ -1,0 +1,216 @@
+"""Tables in text files: delimited ones, and those with an id and then anything on each line."""
+
+import codecs
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ....storage.errors import InputError
+from ....storage.location import CODECS, Location
+from ...options import TableFormat
+from ..arrays import parsing
+from .dialect import read_dialect
+from .records import Cutter, QuoteError, count_lines
+from .table import Table
+
+SAMPLE_BYTES = 1 << 16
+SAMPLE_LINES = 60
+BLOCK_BYTES = 4 << 20
+
+
+@contextmanager
+def utf8(file: Location, encoding: str) -> Iterator[Any]:
+    """A file's text as a stream of UTF-8. UTF-16 is known by its byte-order mark, so it can stand beside others."""
+    with parsing(file):
+        with file.decompressed() as stream:
+            start = stream.read(3)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = "utf-16"
+        elif start == codecs.BOM_UTF8 or encoding in ("utf-16", "utf-8-sig"):
+            encoding = "utf-8"
+        try:
+            with file.decompressed() as stream:
+                yield pa.transcoding_input_stream(stream, encoding, "utf-8")
+        except (UnicodeError, pa.ArrowInvalid) as error:
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise InputError(
+                    f"{file} is not {encoding} text. Name its encoding, like --encoding cp1252."
+                ) from error
+            raise
+
+
+def _is_empty(cells: pa.Array) -> pa.Array:
+    return pc.or_(pc.equal(pc.binary_length(cells), 0), pc.ascii_is_space(cells))
+
+
+def _blank_rows(batch: pa.Table) -> pa.Array | None:
+    """The rows with nothing in any of these columns, or None if there is none."""
+    blank = None
+    for cells in batch.itercolumns():
+        blank = _is_empty(cells) if blank is None else pc.and_(blank, _is_empty(cells))
+        if not pc.any(blank).as_py():
+            return None
+    return blank
+
+
+class DelimitedTable(Table):
+    is_text = True
+
+    def __init__(self, file: Location, options: TableFormat, has_header: bool, wanted: Collection[str]) -> None:
+        self.file, self.options = file, options
+        lines: list[bytes] = []
+        with utf8(file, options.encoding) as stream:
+            for block in Cutter(file).blocks(stream, SAMPLE_BYTES):
+                lines += block.splitlines(keepends=True)[: SAMPLE_LINES - len(lines)]
+                if len(lines) == SAMPLE_LINES or (len(lines) > 2 and sum(map(len, lines)) > BLOCK_BYTES // 4):
+                    break
+            text = [line.decode("utf-8-sig") for line in lines]
+        if "\0" in text[0]:
+            raise InputError(f"{file} is not plain text. Save it as CSV, or give its encoding: --encoding utf-16-le.")
+        self.dialect = dialect = read_dialect(text, file, has_header, wanted, options.separator)
+        self.positional, self.skipped_lines = dialect.names is None, dialect.title_lines
+        self._top = b"".join(lines[: dialect.top_lines])
+        self._line_bytes = sum(map(len, lines[-20:])) / len(lines[-20:])
+        self._size = BLOCK_BYTES * (4 if dialect.width > 1000 else 1)
+        self._quoting = "none"  # until a quote is met
+        names = dialect.names or [str(place) for place in range(dialect.width)]
+        self._all = [name or f"column_{place}" for place, name in enumerate(names)]
+        super().__init__(file, self._all)
+        # A separator at the end of every line makes a last column with no name and no values.
+        self._padding: list[str] = []
+        while len(self.columns) > 1 and (self.positional or not names[len(self.columns) - 1]):
+            head = self.head(self.columns[-1:])
+            if head is not None and not pc.all(_is_empty(head[self.columns[-1]])).as_py():
+                break
+            self._padding.append(self.columns.pop())
+
+    @contextmanager
+    def _rows(self) -> Iterator[Any]:
+        with utf8(self.file, self.options.encoding) as stream:
+            stream.read(len(self._top))
+            yield stream
+
+    def _cut(self, quoting: str) -> Iterator[bytes]:
+        width = 0 if self.options.quoting else self.dialect.width  # the user's word ends the search for stray quotes
+        with self._rows() as stream:
+            cutter = Cutter(self.file, self.dialect.separator, width, quoting)
+            yield from cutter.blocks(stream, self._size, self.dialect.top_lines)
+
+    @cached_property
+    def _survey(self) -> tuple[str, list[int]]:
+        """The first way of quoting that fits the whole file, and the sizes of its blocks under it."""
+        is_plain_tsv = self.dialect.separator == "\t" and b'"' not in self._top
+        tried = [self.options.quoting] if self.options.quoting else ["double", "backslash", *["none"] * is_plain_tsv]
+        failures = []
+        for quoting in tried:
+            try:
+                return quoting, [len(block) for block in self._cut(quoting)]
+            except QuoteError as error:
+                failures.append(error)
+        raise failures[0]
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Up to the first quote every way of quoting reads alike, so a file with none is read only once."""
+        done = 0
+        for block in self._cut("none"):
+            if b'"' in block:
+                break
+            yield block
+            done += 1
+        else:
+            return
+        self._quoting, sizes = self._survey
+        with self._rows() as stream:
+            for place, size in enumerate(sizes):
+                block = stream.read(size)
+                if place >= done:
+                    yield block
+
+    def _parse(self, block: bytes, columns: list[str], place: int) -> pa.Table:
+        wrong: list[Any] = []
+
+        def judge(row: Any) -> str:
+            wrong.append(row)
+            return "error" if row.text.strip(f" \t\x1a`{self.dialect.separator}") else "skip"
+
+        quoting = self._quoting if b'"' in block else "none"
+        try:
+            return csv.read_csv(
+                pa.BufferReader(block or b"\n"),
+                csv.ReadOptions(column_names=self._all, block_size=len(block) + 1, use_threads=False),
+                csv.ParseOptions(
+                    delimiter=self.dialect.separator,
+                    quote_char=quoting != "none" and '"',
+                    escape_char=quoting == "backslash" and "\\",
+                    newlines_in_values=True,
+                    invalid_row_handler=judge,
+                ),
+                csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string()), include_columns=columns),
+            )
+        except pa.ArrowInvalid as error:
+            if not wrong or "columns, got" not in str(error):
+                raise
+            row = wrong[-1]
+            above = sum(count_lines(earlier) for _, earlier in zip(range(place), self._blocks()))
+            raise InputError(
+                f"{self}, row {self.dialect.top_lines + above + row.number:,}: {row.actual_columns} cells where the "
+                f"table has {row.expected_columns} ({row.text[:60]!r}). Mend the row, quote values that hold the "
+                f"separator, or give --separator if it is not {self.dialect.separator!r}."
+            ) from error
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        read = list(dict.fromkeys([self._all[0], *columns, *self._padding]))
+        with utf8(self.file, self.options.encoding):
+            for place, block in enumerate(self._blocks()):
+                if not block.isascii():
+                    block.decode()  # Arrow would check only the columns that it converts
+                rows = self._parse(block, read, place)
+                if _blank_rows(rows) is not None:
+                    blank = _blank_rows(self._parse(block, self._all, place))
+                    rows = rows if blank is None else rows.filter(pc.invert(blank))
+                for column in self._padding:
+                    if len(rows) and not pc.all(_is_empty(rows[column])).as_py():
+                        raise InputError(f"{self} has values in {column}, which has no name. Name that column.")
+                yield from rows.select(columns).combine_chunks().to_batches()
+
+    def estimated_rows(self) -> int:
+        expansion = 4 if self.file.name.lower().endswith(tuple(CODECS)) else 1
+        return int(expansion * self.file.size() / self._line_bytes)
+
+
+class LineTable(Table):
+    """Each line is an id, then white space, then the rest: free text, or a node's neighbours."""
+
+    positional = is_text = True
+    LINE = r"^\s*(?P<id>[^\s,:;][^\s,;]*?)(?:[\s,;]|:\s|:?$)\s*(?P<text>.*)"
+    # "#python" may be an id. NetworkX starts with the command that wrote the file, which has no space after its mark.
+    COMMENT = r"^\s*#(\s|#|$)|^#(-[cm]\b|\S*(/|\.py\b))"
+
+    def __init__(self, file: Location, encoding: str) -> None:
+        super().__init__(file, ["id", "text"])
+        self.file, self.encoding = file, encoding
+        self.skipped_lines = sum(comments for _, comments in self._lines())
+
+    def _lines(self) -> Iterator[tuple[pa.Array, int]]:
+        """A block's lines that hold a node, and its number of comments."""
+        with utf8(self.file, self.encoding) as stream:
+            for block in Cutter(self.file).blocks(stream, BLOCK_BYTES):
+                lines = pa.array(block.removeprefix(codecs.BOM_UTF8).splitlines(), pa.binary()).cast(pa.string())
+                is_comment = pc.match_substring_regex(lines, self.COMMENT)
+                yield lines.filter(pc.invert(pc.or_(is_comment, _is_empty(lines)))), is_comment.true_count
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        for lines, _ in self._lines():
+            parts = pc.extract_regex(lines, self.LINE)
+            if parts.null_count:
+                line = lines.filter(parts.is_null())[0].as_py()
+                raise InputError(f"{self}: the line {line[:60]!r} does not start with an id. Mend or remove it.")
+            yield pa.RecordBatch.from_struct_array(parts).select(columns)
+
+    def estimated_rows(self) -> int:
+        return self.file.size() // 6  # of an adjacency list: its edges
