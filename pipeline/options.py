@@ -90,7 +90,7 @@ class Options:
         return cls(**{name: value for name, value in own.items() if value is not None})
 
 
-def _inputs(value: Any) -> Inputs:
+def as_inputs(value: Any) -> Inputs:
     """Paths may hold commas, so several come as a list. A list of records is one table."""
     is_several = isinstance(value, list | tuple) and not (value and isinstance(value[0], Mapping))
     return tuple(value) if is_several else (value,)
@@ -98,7 +98,7 @@ def _inputs(value: Any) -> Inputs:
 
 def _checked(name: str, annotation: Any, value: Any, bounds: Mapping[str, Any]) -> Any:
     if annotation == Inputs:
-        return _inputs(value)
+        return as_inputs(value)
     kind = base_type(annotation)
     converted: Any
     try:

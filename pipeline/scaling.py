@@ -20,8 +20,8 @@ MAY_HAVE_GAPS = ("numbers", "vector", "date")
 SPARSE_WIDTH = 100
 SPARSE_DENSITY = 0.5
 DENSE_COLUMN = 0.9  # no word is in this share of the rows, and a measurement is
-LARGER_THAN_A_WORD = 8
-SMALLER_THAN_A_WORD = 1 / 30
+WORD_SIZES = 30  # how far a word's values may be from the usual, as a factor. Real word counts reach 18.
+NEARLY_ALL = 0.9
 
 # Root-mean-square distance from the median, over the median distance: 1.5 for a normal column, 2.1 for an exponential.
 HEAVY_TAIL = 3
@@ -37,9 +37,11 @@ def _word_columns(moments: Moments) -> np.ndarray | None:
     if (words & used).any():
         size = np.sqrt((moments.squares + moments.count * moments.mean**2) / np.maximum(moments.nonzero, 1))
         usual = np.quantile(size[words & used], 0.25)
-        if whole[words & used].mean() > 0.5:
+        if binary[words & used].mean() > NEARLY_ALL:  # among dummies, a few counts of 2 may pass, and no more
+            words &= whole & (size <= 3)
+        elif whole[words & used].mean() > 0.5:
             words &= whole
-        words &= ~used | ((size <= LARGER_THAN_A_WORD * usual) & (size >= SMALLER_THAN_A_WORD * usual))
+        words &= ~used | ((size <= usual * WORD_SIZES) & (size >= usual / WORD_SIZES))
     is_sparse = moments.nonzero[words].sum() < SPARSE_DENSITY * moments.count[words].sum()
     return words if words.sum() >= SPARSE_WIDTH and is_sparse else None
 

@@ -82,9 +82,10 @@ class Scaler:
         self.offset_ratio = max((abs(offset) / spread for offset, spread in offsets), default=0.0)
         self.is_precise = block.version > 1 and self.offset_ratio > LARGE_OFFSET
         self.dtype: Any = np.float64 if self.is_precise else np.float32
-        self.median, self.mean, self.deviation, self.limit = (
-            np.array(values, self.dtype) for values in (block.median, block.mean, block.deviation, block.limit)
-        )
+        self.median: np.ndarray = np.array(block.median, self.dtype)
+        self.mean: np.ndarray = np.array(block.mean, self.dtype)
+        self.deviation: np.ndarray = np.array(block.deviation, self.dtype)
+        self.limit: np.ndarray = np.array(block.limit, self.dtype)
         self.least_limit = min(block.limit, default=USUAL_LIMIT)
 
     def standardise(self, values: np.ndarray, first: int = 0) -> np.ndarray:
@@ -167,11 +168,11 @@ class Transforms:
         """What each feature counts for in the choice of K, where they differ.
 
         Thousands of words share a unit row, so one standardised column would outweigh them all. Beside such a block
-        the others are weighed down by the fourth root of its width: midway between counting as the whole block and
-        as one word. A power of two leaves the diffused values exact.
+        the others are weighed down by the cube root of its width: between counting as the whole block and as one
+        word. A power of two leaves the diffused values exact.
         """
         in_unit_row = np.concatenate([scaler.in_unit_row for scaler in self.scalers])
         if in_unit_row.all() or not in_unit_row.any():
             return None
-        weight = 0.5 ** round(np.log2(in_unit_row.sum()) / 4)
+        weight = 0.5 ** np.ceil(np.log2(in_unit_row.sum()) / 3)
         return np.where(in_unit_row, 1, weight).astype(np.float32)

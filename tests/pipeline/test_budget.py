@@ -60,6 +60,19 @@ def test_a_hub_with_wide_features_stays_in_the_budget(tmp_path):
     ) < parse_size("520MiB")
 
 
+@on_linux
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_thousands_of_classes_stay_in_the_budget(tmp_path, multilabel):
+    rng, nodes = np.random.default_rng(0), np.arange(45_000)
+    columns = {"id": nodes, "f": rng.random(45_000), "split": np.where(nodes < 6000, "train", "test")}
+    labels = [[f"c{node % 3000}", f"c{node % 7}"] if multilabel else f"c{node % 3000}" for node in nodes]
+    preprocess(out=tmp_path / "s", nodes={**columns, "label": labels}, edges={"src": nodes, "dst": nodes[::-1]}, k=1)
+    budget = "1300MiB" if torch.version.cuda else "1000MiB"
+    small = ("--epochs", 1, "--hidden", 32, "--device", "cpu")
+    assert peak("train", tmp_path / "s", "--out", tmp_path / "m", "--memory", budget, *small) < parse_size(budget)
+    assert peak("evaluate", tmp_path / "m", tmp_path / "s") < parse_size("500MiB")
+
+
 def test_a_job_that_cannot_fit_is_refused_with_the_figure_that_it_needs(source, shared_store, tmp_path, monkeypatch):
     with pytest.raises(ResourceError, match=r"needs (\d+MiB) of memory") as refusal:
         preprocess(source, tmp_path / "s", memory="100MiB")

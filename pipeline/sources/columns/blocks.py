@@ -43,6 +43,14 @@ def _is_plain_number(values: pa.Array) -> bool:
     return (values[0].as_py() or "").lstrip("-").replace(".", "", 1).isdigit()
 
 
+def is_one_word(values: pa.Array) -> bool:
+    """Whether some rows all hold the same text, such as a remark, and that is no number or truth value."""
+    found = pc.unique(values).to_pylist() if is_text(values) and len(values) > 1 else []
+    if len(found) != 1 or cells.is_missing(values[:1])[0]:
+        return False
+    return found[0].strip()[0].isalpha() and fold(found[0]) not in cells.BOOLEANS.to_pylist()
+
+
 def vector_width(chunk: Chunk, column: str, decimal: str | None) -> int | None:
     """The length of the lists in a column, if it holds lists."""
     if _is_plain_number(chunk[column]):
@@ -125,6 +133,8 @@ def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: b
             blocks.append(make(kind="date", width=len(DATE_PARTS), columns=[column]))
         elif width := vector_width(whole_head, column, options.decimal):
             blocks.append(make(kind="vector", width=width, columns=[column]))
+        elif is_one_word(whole_head[column]):
+            blocks.append(make(kind="constant", width=0, columns=[column]))
         else:
             plain.append(column)
     _refuse_ids(head, plain, options)

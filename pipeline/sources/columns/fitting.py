@@ -31,7 +31,7 @@ def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, cou
     if block.kind == "tfidf":
         listed = tokens(Chunk(chunk.table, chunk.first, chunk.batch.filter(pa.array(seen))), columns[0], block.version)
         counts.update(word for words in listed for word in set(words))
-    elif block.kind == "categorical":
+    elif block.kind in ("categorical", "constant"):
         found = categories(chunk, columns[0], block, block.fill_missing).filter(pa.array(seen)).drop_null()
         counts.update({entry["values"]: entry["counts"] for entry in found.value_counts().to_pylist()})
     elif block.kind == "indices":
@@ -86,6 +86,13 @@ def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, opt
     return replace(block, width=len(words), vocabulary=words, idf=idf)
 
 
+def _report_constant(column: str, counts: Counter, table: Table) -> None:
+    """Text that no flag names may be left out only if it tells no node from another."""
+    if len(counts) > 1:
+        raise InputError(f"{table}: the column {column} holds text. Name it in --categorical, --text or --ignore.")
+    log.warning(f"{table}: not used, being the same for every training node: {column}.")
+
+
 def fit_blocks(
     blocks: list[Block], tables: Sequence[Table], visible: Sequence[np.ndarray], options: Tables, runner: Runner
 ) -> list[Block]:
@@ -101,6 +108,9 @@ def fit_blocks(
     fitted, flagged = [], []
     for block in blocks:
         total = totals[block.columns[0]]
+        if block.kind == "constant":
+            _report_constant(block.columns[0], total, tables[0])
+            continue
         if not block.width:
             fitted.append(_with_vocabulary(block, total, rows, tables[0], options))
             continue

@@ -14,7 +14,7 @@ from ....storage.location import Location
 from ....storage.manifest import Json
 from ...drift import Drift
 from ...hashing import IdIndex
-from ...options import NodeTable, Resources
+from ...options import NodeTable, Resources, as_inputs
 from ...progress import log
 from ...runner import Runner
 from ...transforms import Block, Transforms
@@ -80,7 +80,7 @@ class NewNodes:
         self.options = replace(
             options, **{k: v for k, v in saved.items() if k not in {*options.changed(), "id_column"}}
         )
-        self.entries = entries([given], "nodes")
+        self.entries = entries(as_inputs(given), "nodes")
         self.matrix = open_matrix(self.entries, "nodes")
         feature_columns = [column for block in self.blocks for column in block.columns]
         self._names_labels = options.label_column is not None

@@ -13,6 +13,7 @@ from ...progress import log
 from ...runner import Runner
 from ..tables.scanning import Scanned, scan
 from ..tables.table import Table
+from .blocks import is_one_word
 from .ids import check_positional, join, side_key
 from .labels import LabelReader, named_labels, scatter
 from .splits import named_split, parse_split, split_columns, split_from_files
@@ -66,9 +67,14 @@ def join_labels(
     unused = [column for column in first.columns if column not in (key, *roles.taken)]
     labels = roles.labels
     if key is None:
+        if not any(table.head(table.columns[:1]) for table in tables):
+            raise InputError(f"{first} has no rows below its header.")
         check_positional(first, options, is_bare=len(unused) == (0 if labels else 1))
     if not labels:
-        labels = [unused.pop() if len(unused) == 1 else first.need(["label"], "Name the labels with --label-column.")]
+        head = first.head(unused)
+        varied = [column for column in unused if len(unused) == 1 or (head and not is_one_word(head[column]))]
+        labels = varied if len(varied) == 1 else [first.need(["label"], "Name the labels with --label-column.")]
+        unused.remove(labels[0])
     if unused:
         log.info(f"{first}: not used: {', '.join(unused)[:200]}.")
     roles = Roles(tables, key, labels, roles.split)

@@ -29,6 +29,14 @@ def _spark_vectors(vectors: pa.StructArray) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, dense, mask=vectors.is_null())
 
 
+def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Polars holds text as views, from which Arrow cannot take rows."""
+    if pa.string_view() not in batch.schema.types:
+        return batch
+    columns = [plain(values) if values.type == pa.string_view() else values for values in batch.columns]
+    return pa.record_batch(columns, batch.schema.names)
+
+
 def plain(values: pa.Array) -> pa.Array:
     kind = values.type
     if isinstance(kind, pa.UuidType):

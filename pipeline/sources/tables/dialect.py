@@ -70,15 +70,18 @@ def read_dialect(
         is_remark = cells[0].startswith(("#", "%")) and len(cells) != width
         return is_remark or (has_header and width > 1 and not any(cells[1:]))
 
-    def is_header(cells: list[str]) -> bool:
-        named = any(fold(cell) in wanted for cell in cells)
-        return has_header and named and len(cells) == width and not any("." in c and NUMBER.fullmatch(c) for c in cells)
+    full_rows = [start for start, _, cells in rows if len(cells) == width and all(cells)]
+
+    def is_header(start: int, cells: list[str]) -> bool:
+        """Below a full row, one name is not enough: a cell of data may well be "id"."""
+        names = sum(fold(cell) in wanted for cell in cells)
+        return has_header and len(cells) == width and names > (bool(full_rows) and full_rows[0] < start)
 
     first = next((row for row in rows if not is_title(row[2])), rows[0])
     # word2vec and node2vec start with the number of rows and of features, and have no header.
     if len(rows) > 1 and width > 2 and rows[0][2][0].isdigit() and rows[0][2][1:] == [str(width - 1)]:
         first, has_header = rows[1], False
-    start, stop, cells = next((row for row in rows if is_header(row[2])), first)
+    start, stop, cells = next((row for row in rows if is_header(row[0], row[2])), first)
     titles = sum(bool(line.strip(f"{separator} \r\n")) for line in lines[:start])
     return (
         Dialect(separator, cells, len(cells), stop, titles)

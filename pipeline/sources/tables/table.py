@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ....storage.checksums import checksum, fingerprint
 from ....storage.errors import InputError
-from .arrow_types import plain
+from .arrow_types import plain, without_views
 
 BATCH_VALUES = 1 << 20
 
@@ -81,7 +81,7 @@ class Table:
             for column in self._implied.keys() & columns:
                 batch = batch.append_column(column, self._implied_cells(column, first, len(batch)))
             if len(batch):
-                yield Chunk(self, first, batch)
+                yield Chunk(self, first, without_views(batch))
                 first += len(batch)
 
     def head(self, columns: Sequence[str]) -> Chunk | None:

@@ -106,7 +106,11 @@ def json_table(file: Location, encoding: str, memory: int) -> Table:
 
         is_lines = text.startswith("{") and (re.search(r"}\s*[\r\n]{", text) or file.name.lower().count("jsonl"))
         text = "[" + re.sub(r"}\s*[\r\n]\s*{", "},{", text) + "]" if is_lines else text
-        content = json.loads(text or "[]", object_pairs_hook=distinct)
+        try:
+            content = json.loads(text, object_pairs_hook=distinct)
+        except json.JSONDecodeError as error:
+            near = text[max(error.pos - 30, 0) : error.pos + 30]
+            raise InputError(f"{file} is not JSON near {near!r}: {error.msg}. Mend or export it again.") from None
     if isinstance(content, dict) and not {"id", "node_id", "src", "source"} & set(map(str.lower, content)):
         if all(isinstance(value, dict) for value in content.values()):
             return frame_table([{"id": key, **record} for key, record in content.items()], file)
