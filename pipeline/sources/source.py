@@ -104,11 +104,11 @@ def check_finite(chunk: Any, positions: Any, origin: object, dtype: type | None)
         raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
     with np.errstate(over="ignore"):
         values = values.astype(dtype or values.dtype, copy=False)
-        finite = np.isfinite(values.astype(np.float32, copy=False))
-    if not finite.all():
+        rounded = values.astype(np.float32, copy=False)
+    if not (finite := np.isfinite(rounded)).all():
         row, column = np.argwhere(~finite)[0]
         raise InputError(
-            f"{origin}: feature {column} of row {positions[row]} (both from 0) is {values[row, column]}. "
+            f"{origin}: feature {column} of row {positions[row]} (both from 0) is {rounded[row, column]}. "
             "Replace missing and infinite values, and those beyond float32."
         )
     return values

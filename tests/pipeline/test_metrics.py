@@ -29,7 +29,7 @@ def test_every_metric_agrees_with_scikit_learn(seed, classes, multilabel):
     assert {
         name: Outcome.of(truth, scores, classes, decider, name).score(name, decider) for name in expected
     } == pytest.approx(expected)
-    recalls = [row["recall"] for row in Outcome(truth, scores, classes).by_class(decider, range(classes))]
+    recalls = [row["recall"] for row in Outcome(truth, scores, classes).counts(decider).by_class(range(classes))]
     assert recalls == pytest.approx(metrics.recall_score(truth, decided, average=None))
 
 

@@ -36,9 +36,6 @@ def split_columns(table: Table, options: SplitTable) -> list[str]:
 def _times(chunk: Chunk, column: str, options: SplitTable) -> np.ndarray:
     if dates.holds_dates(chunk[column]):
         return dates.seconds(chunk, column, options.date_format)
-    months = cells.words(chunk, column)
-    if months.null_count < len(months) and all(cell[4:5] == "-" for cell in months.drop_null()[:100].to_pylist()):
-        return months.to_numpy(zero_copy_only=False).astype("datetime64[M]").astype("datetime64[D]").astype(float)
     return cells.numbers(chunk, [column], fill=np.nan)[:, 0]
 
 

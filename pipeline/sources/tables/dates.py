@@ -20,13 +20,17 @@ REMEDY = "Write dates like 2024-01-31, or give their form, like --date-format %d
 
 
 def _text(values: pa.Array) -> pa.Array:
-    return pc.if_else(cells.is_missing(values), None, cells.trimmed(values))
+    """A month, like 2024-01, is its first day."""
+    text = pc.if_else(cells.is_missing(values), None, cells.trimmed(values))
+    return pc.replace_substring_regex(text, r"^([12]\d{3}-(?:0[1-9]|1[0-2]))$", r"\1-01")
 
 
 def holds_dates(values: pa.Array) -> bool:
     if not is_text(values):
         return pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)
-    return bool(pc.all(pc.match_substring_regex(_text(values), LOOKS_LIKE)).as_py())
+    # Most is enough: the cell that is no date is then named as that.
+    looks = pc.match_substring_regex(_text(values).drop_null()[:100], LOOKS_LIKE)
+    return 2 * looks.true_count > len(looks)
 
 
 def _seconds(moments: pa.Array) -> np.ndarray:

@@ -40,7 +40,7 @@ def _separator(lines: list[str], wanted: Collection[str]) -> str:
     if len(marks) > 1:
         import clevercsv
 
-        sniffed = clevercsv.Detector().detect("".join(lines)[:SNIFFED_CHARACTERS], delimiters=marks)
+        sniffed = clevercsv.Detector().detect("".join(lines)[:SNIFFED_CHARACTERS].replace("\0", ""), delimiters=marks)
         return (sniffed and sniffed.delimiter) or marks[0]
     # Spaces are common inside values, so they separate only where nothing else does.
     return marks[0] if marks else " " if all(" " in line.strip() for line in lines[1:] or lines) else ","

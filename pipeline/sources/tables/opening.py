@@ -20,6 +20,7 @@ ID_NAMES = ("id", "node_id", ":id")
 SOURCE_NAMES = ("src", "source", "src_id", "source_id", "from", "from_id", ":start_id")
 TARGET_NAMES = ("dst", "target", "dst_id", "target_id", "to", "to_id", ":end_id")
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pt", ".npy", ".npz", ".orc", ".avro", ".h5")
+LINE_OPTIONS = {"nodes": "text_lines", "edges": "adjacency_list"}
 Entry = Part | Table
 
 
@@ -56,7 +57,7 @@ def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory:
         table = FeatherTable(file)
     elif kind in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
         table = json_table(file, options.encoding, memory)
-    elif getattr(options, {"nodes": "text_lines", "edges": "adjacency_list"}.get(role, ""), False):
+    elif getattr(options, LINE_OPTIONS.get(role, ""), False):
         table = LineTable(file, options.encoding)
     else:
         table = DelimitedTable(file, options, role not in options.no_header, wanted)
@@ -91,5 +92,7 @@ def open_tables(
         table.holds_features = role in ("nodes", "features")
         if table.skipped_lines:
             log.warning(f"{table}: skipped {table.skipped_lines:,} line(s) of titles or comments.")
+        if role in LINE_OPTIONS and not isinstance(table, LineTable):
+            options.refuse([LINE_OPTIONS[role]], f"to {table}, which is not plain text")
         _check_header(table, role)
     return tables
