@@ -1,7 +1,5 @@
 """Noticing new nodes that are unlike the training nodes."""
 
-from collections import Counter
-
 import numpy as np
 
 from .progress import log
@@ -20,31 +18,29 @@ class Drift:
 
     def __init__(self, transforms: Transforms) -> None:
         self.transforms = transforms
-        self._counts: Counter[str] = Counter()
-        self._rows: Counter[int] = Counter()
+        self._counts: dict[str, int] = {}
+        self._rows: dict[int, int] = {}
         self._sums: dict[int, np.ndarray] = {}
 
     def count(self, finding: str, rows: int) -> None:
         """`finding` is a sentence with {} where the number of rows goes, as its last braces."""
         if rows:
-            self._counts[finding] += int(rows)
+            self._counts[finding] = self._counts.get(finding, 0) + int(rows)
+
+    def count_outliers(self, place: int, standardised: np.ndarray) -> None:
+        scaler = self.transforms.scalers[place]
+        beyond = (np.abs(standardised) > (scaler.limit if len(scaler.limit) else FAR_OUT)).sum(axis=0)
+        for feature in np.flatnonzero(beyond).tolist():
+            name = scaler.block.name_of(feature)
+            self.count(f"{name}: {{}} values are far outside the training range.", beyond[feature])
 
     def measure(self, place: int, standardised: np.ndarray) -> None:
         """Take in one block's rows, before they are cut off at its limits."""
-        scaler = self.transforms.scalers[place]
-        if not len(scaler.mean) or not len(standardised):
-            return
-        limit = scaler.limit if len(scaler.limit) else np.array([FAR_OUT])
-        if max(standardised.max(), -standardised.min()) > scaler.least_limit:
-            beyond = (np.abs(standardised) > limit).sum(axis=0)
-            for feature in np.flatnonzero(beyond).tolist():
-                name = scaler.block.name_of(feature)
-                self.count(f"{name}: {{}} values are far outside the training range.", beyond[feature])
-        if len(standardised) >= FEWEST_ROWS:
+        if len(standardised) >= FEWEST_ROWS and self.transforms.blocks[place].mean:
             sample = standardised[:: -(-len(standardised) // SAMPLE_ROWS)].astype(np.float64)
             sums = np.array([sample.sum(axis=0), np.square(sample).sum(axis=0)])
             self._sums[place] = self._sums.get(place, 0) + sums
-            self._rows[place] += len(sample)
+            self._rows[place] = self._rows.get(place, 0) + len(sample)
 
     def _moved_columns(self) -> list[str]:
         notes = []

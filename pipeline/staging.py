@@ -127,7 +127,9 @@ class Staged:
                         at = offset + count * (4 + low * np.dtype(dtype).itemsize)
                         with np.errstate(over="ignore", invalid="ignore"):
                             values = scaler.standardise(read_array(file, at, (count, high - low), dtype), low)
-                            slabs.append(scaler.bound(values, low))
+                        if scaler.may_pass_limits(values):
+                            scaler.bound(values, low)
+                        slabs.append(values.astype(np.float32, copy=False))
                     yield read_array(file, offset, count, np.int32), slabs
 
     def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:

@@ -103,12 +103,15 @@ class Scaler:
             values /= self.deviation[own]
         return values
 
-    def bound(self, values: np.ndarray, first: int = 0) -> np.ndarray:
+    def may_pass_limits(self, standardised: np.ndarray) -> bool:
+        """One quick look, since nearly all rows are well inside them."""
+        return bool(len(self.mean)) and np.abs(standardised).max(initial=0) > self.least_limit
+
+    def bound(self, values: np.ndarray, first: int = 0) -> None:
         """Keep a value that is far outside the training range from outweighing the rest of its row."""
-        if len(self.limit) and values.size and max(values.max(), -values.min()) > self.least_limit:
+        if len(self.limit):
             limit = self.limit[first : first + values.shape[1]]
             np.clip(values, -limit, limit, out=values)
-        return values.astype(np.float32, copy=False)
 
     def norms(self, values: np.ndarray) -> np.ndarray:
         """From whole rows of an l2 block."""
@@ -117,13 +120,6 @@ class Scaler:
     def divide(self, values: np.ndarray, norms: np.ndarray, first: int = 0) -> None:
         chosen = self.in_unit_row[first : first + values.shape[1]]
         np.divide(values, norms[:, None], out=values, where=True if chosen.all() else chosen)
-
-    def finish(self, standardised: np.ndarray) -> np.ndarray:
-        """The steps after `standardise`, on whole rows."""
-        values = self.bound(standardised)
-        if self.block.scale == "l2":
-            self.divide(values, self.norms(values))
-        return values
 
     def undo(self, values: np.ndarray, norms: np.ndarray | None) -> np.ndarray:
         raw = values.astype(np.float64 if self.logs else self.dtype)

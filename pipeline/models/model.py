@@ -1,5 +1,6 @@
 """A trained model. It predicts with NumPy alone, in float32, wherever it was trained."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -83,7 +84,7 @@ class Model:
 
     def _logits(self, hidden: np.ndarray) -> np.ndarray:
         logits = hidden @ self.tail[0] + self.tail[1]
-        if not np.isfinite(logits).all():
+        if not math.isfinite(logits.sum()):
             raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
         return logits
 
@@ -117,11 +118,17 @@ class Model:
     def scaled(self, parts: Sequence[np.ndarray], drift: Drift) -> np.ndarray:
         """Scaled rows from each block's unscaled ones, which are left as they are."""
         scaled = []
-        with np.errstate(over="ignore", invalid="ignore"):
-            for place, (scaler, part) in enumerate(zip(self.transforms.scalers, parts)):
+        for place, (scaler, part) in enumerate(zip(self.transforms.scalers, parts)):
+            with np.errstate(over="ignore", invalid="ignore"):
                 values = scaler.standardise(part.astype(scaler.dtype))
-                drift.measure(place, values)
-                scaled.append(scaler.finish(values))
+            drift.measure(place, values)
+            if scaler.may_pass_limits(values):
+                drift.count_outliers(place, values)
+                scaler.bound(values)
+            values = values.astype(np.float32, copy=False)
+            if scaler.block.scale == "l2":
+                scaler.divide(values, scaler.norms(values))
+            scaled.append(values)
         return side_by_side(scaled)
 
     def hidden_of_raw(self, parts: Sequence[np.ndarray], drift: Drift) -> Iterator[np.ndarray]:

@@ -102,16 +102,17 @@ def check_finite(chunk: Any, positions: Any, origin: object, dtype: type | None)
     values = chunk.toarray() if hasattr(chunk, "toarray") else chunk
     if values.dtype.kind not in "biuf":
         raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
-    with np.errstate(over="ignore"):
-        values = values.astype(dtype or values.dtype, copy=False)
-        rounded = values.astype(np.float32, copy=False)
+    rounded = values
+    if values.dtype != np.float32:
+        with np.errstate(over="ignore"):
+            rounded = values.astype(np.float32)
     if not (finite := np.isfinite(rounded)).all():
         row, column = np.argwhere(~finite)[0]
         raise InputError(
             f"{origin}: feature {column} of row {positions[row]} (both from 0) is {rounded[row, column]}. "
             "Replace missing and infinite values, and those beyond float32."
         )
-    return values
+    return rounded if dtype is np.float32 else values.astype(dtype or values.dtype, copy=False)
 
 
 def check_class_count(count: int, origin: object) -> None:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ....storage.errors import InputError
 
 MAX_LINE = 16 << 20
@@ -30,6 +33,9 @@ class Cutter:
             quoted = rb'(?<![^%b\r\n])"%b"(?= *[%b\r\n])' % (mark, inside, mark)
             return rb'(?:%b|[^"%b\r\n]++|%b(?<=[^%b\r\n])")*+[\r\n]' % (quoted, escape, escape and escaped + b"|", mark)
 
+        # The commonest case again, for Arrow's engine, which is several times as fast but cannot say where it stops.
+        hexed = f"\\x{ord(separator):02x}"
+        self._tidy_rows = rf'^(?:(?:"(?:[^"\r\n\\]|"")*"|[^"{hexed}\r\n\\]*)[{hexed}\r\n])*$'
         self._one_line_rows = re.compile(rb"(?:%b)*+" % row(rb"\r\n"), re.DOTALL)
         self._any_row = re.compile(row(b""), re.DOTALL)
         self._separator = re.compile(mark if separator == "\t" else mark + b"(?! )")
@@ -40,8 +46,11 @@ class Cutter:
 
     def _whole_rows(self, text: bytes) -> int:
         """Where the run of sound rows at the start of `text` ends."""
+        end = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
         if self.quoting == "none" or b'"' not in text:
-            return max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+            return end
+        if pc.match_substring_regex(pa.scalar(text[:end], pa.binary()), self._tidy_rows).as_py():
+            return end
         end = 0
         while True:
             end = self._one_line_rows.match(text, end).end()  # type: ignore[union-attr]
