@@ -12,8 +12,8 @@ PREFIX = "nodes."
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:
-    """7 and "7" are the same id, as they are everywhere."""
-    names = ids.cast(pa.large_string()).to_pylist()
+    """7, "7" and "7.0" are the same id, as they are in a join."""
+    names = [name.removesuffix(".0") for name in ids.cast(pa.large_string()).to_pylist()]
     digests = (xxhash.xxh3_64_intdigest(unicodedata.normalize("NFC", name).encode()) for name in names)
     return np.fromiter(digests, np.uint64, len(names))
 

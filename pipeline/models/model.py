@@ -143,6 +143,7 @@ class Model:
 
     def _frame_chunks(self, frame: Any) -> Iterator[np.ndarray]:
         nodes, is_empty = self.new_nodes(frame, NodeTable()), True
+        nodes.reads_ids = False
         for _, parts in nodes:
             is_empty = False
             yield from self.hidden_of_raw(parts, nodes.drift)

@@ -22,6 +22,7 @@ INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
 # (classes, labelled nodes for each) from which labels look like names, and whole numbers like amounts.
 LIKE_NAMES = (10, 2)
 LIKE_AMOUNTS = (100, 5)
+LIKE_A_RANGE = 30
 
 
 def loosely(text: str) -> str:
@@ -63,8 +64,11 @@ def question_count(names: Sequence[str], labelled: int, place: str, column: str)
     if all(FRACTION.fullmatch(name) or INTEGER.fullmatch(name) for name in names):
         for name in filter(FRACTION.fullmatch, names):
             raise InputError(f"{place}: {name} is a number, not a class. Cut the numbers into ranges first. {remedy}")
-    limits = [LIKE_NAMES, LIKE_AMOUNTS] if all(map(INTEGER.fullmatch, names)) else [LIKE_NAMES]
-    if any(len(names) >= classes and labelled < each * len(names) for classes, each in limits):
+    numbers = [int(name) for name in names] if all(map(INTEGER.fullmatch, names)) else []
+    limits = [LIKE_NAMES, LIKE_AMOUNTS] if numbers else [LIKE_NAMES]
+    # Codes for classes start at 0 or 1. A long run of numbers that starts far above is ages or years.
+    is_a_range = len(numbers) >= LIKE_A_RANGE and min(numbers) >= 10 and max(numbers) - min(numbers) < 2 * len(numbers)
+    if is_a_range or any(len(names) >= classes and labelled < each * len(names) for classes, each in limits):
         raise InputError(
             f"{place}: {len(names):,} different labels for {labelled:,} nodes look like names or amounts. {remedy}"
         )

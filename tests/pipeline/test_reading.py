@@ -70,6 +70,8 @@ def test_dropping_edges_is_not_advised_or_done_where_ids_are_only_spelt_otherwis
         load(edges=EDGES.replace("a,", "A,"))
     with pytest.raises(InputError, match="none of the 1 edges"):
         load(edges="src,dst\nA,B\n", drop_unknown_edges=True)
+    with pytest.raises(InputError, match="count from 0 and the other from 1"):
+        load("id,f\n0,1\n1,2\n2,3\n", "src,dst\n1,2\n2,3\n", drop_unknown_edges=True)
     with pytest.raises(InputError, match="Matrix Market"):
         load(edges="%%MatrixMarket matrix coordinate pattern general\n4 4 1\n1 2\n", no_header="edges")
 
@@ -213,6 +215,7 @@ def labelled(labels):
         *(([0, 1, marker], f"is '{int(marker)}' a class") for marker in (-100, -1.0, 255)),
         ([0.25, 0.5, 1], "0.25 is a number"),
         ([f"Shop {n}" for n in range(204)], "204 different labels for 204 nodes"),
+        (range(18, 58), "look like names or amounts"),
         (["a", "b", "a;b"], "--label-separator ';'"),
     ],
 )

@@ -48,6 +48,9 @@ def test_the_labels_never_become_a_feature(tmp_path):
     assert preprocess(nodes=NODES, labels=NODES[["id", "churned"]], **options)["features"] == 1
     with pytest.raises(InputError, match="churned is a copy of the labels"):
         preprocess(nodes=NODES.assign(label=NODES["churned"]), **options)
+    coded = NODES.rename(columns={"churned": "label_code"}).assign(label=np.array(["no", "yes"])[NODES["churned"]])
+    with pytest.raises(InputError, match="label_code is a copy of the labels"):
+        preprocess(nodes=coded, **options)
     preprocess(nodes=NODES, **options)
     with pytest.raises(InputError, match="churned is a feature"):
         add(tmp_path / "s", "labels", labels=NODES, label_column="churned")

@@ -31,6 +31,10 @@ AS_SAVED = {
     "a title padded with commas": lambda t: "My graph" + "," * t.partition("\n")[0].count(",") + "\n" + t,
     "a hint for Excel": lambda t: "sep=;\n" + t.replace(",", ";"),
     "a separator at each end": lambda t: t.replace("\n", ",\n"),
+    "lined up with spaces": lambda t: re.sub(r"[^,\n]+,?", lambda cell: cell[0].rstrip(",").rjust(8), t),
+    "quotes after spaces": lambda t: re.sub(r",([^,\n]+)", r', "\1"', t),
+    "a header as a comment": lambda t: "# " + t,
+    "two files joined": lambda t: t.replace("\nb", "\n" + t.partition("\n")[0] + "\nb"),
     "a code fence": lambda t: f"```csv\n{t}```\n",
 }
 
@@ -63,6 +67,8 @@ REFUSED = {
     "row of totals": NODES + "Total,120,13.75,,\n",
     "--ignore user_id": NODES.replace("age", "user_id"),
     "two columns named age": NODES.replace("score", "age"),
+    "--split-column part": NODES.replace("split", "part"),
+    "is_test looks like a split": NODES.replace("age", "is_test"),
     "no column id or node_id": NODES.replace("id", "key", 1),
     "no rows below its header": "id,age\n",
     "is empty": "",

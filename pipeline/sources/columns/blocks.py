@@ -1,5 +1,6 @@
 """Deciding what each feature column is."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from ....storage.errors import InputError
 from ...options import Tables, flag
+from ...splits import SPELLINGS
 from ...transforms import DATE_PARTS, Block
 from ..tables import cells, dates
 from ..tables.arrow_types import is_list, is_text
@@ -18,6 +20,7 @@ from .ids import ID_LIKE
 
 SAMPLE_ROWS = 2000
 NAMED_KINDS = {"categorical": "categorical", "text": "tfidf", "index_lists": "indices"}
+SPLIT_FLAG = re.compile(r"is_?(train|val|valid|validation|test)", re.IGNORECASE)
 UNIX_TIMES = [(1e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
 
 
@@ -101,8 +104,30 @@ def _refuse_ids(head: Chunk, columns: Sequence[str], options: Tables) -> None:
     if looks:
         raise InputError(
             f"{head.table}: the column {looks[0]} looks like an id, not a feature. "
-            f"Give --ignore {looks[0]} to leave it out, or --keep {looks[0]} to use it."
+            f"Give --ignore {looks[0]} to leave it out, or --keep {looks[0]} to use it. See also --id-column."
         )
+
+
+def _refuse_splits(head: Chunk, columns: Sequence[str], options: Tables) -> None:
+    """A split that is taken for a feature would put the user's test nodes among the training nodes."""
+    for column in (column for column in columns if fold(column) not in map(fold, options.keep)):
+        if SPLIT_FLAG.fullmatch(column):
+            remedy = "Name such columns train_mask, val_mask and test_mask"
+        elif _names_splits(head[column]):
+            remedy = f"Give --split-column {column}"
+        else:
+            continue
+        raise InputError(
+            f"{head.table}: the column {column} looks like a split, not a feature. "
+            f"{remedy}, or give --ignore {column} or --keep {column}."
+        )
+
+
+def _names_splits(values: pa.Array) -> bool:
+    if not is_text(values) or _is_plain_number(values):
+        return False
+    found = {fold(name) for name in pc.unique(_present(values)).to_pylist()}
+    return bool(found & {"train", "test"}) and found <= SPELLINGS.keys()
 
 
 def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: bool) -> list[Block]:
@@ -119,6 +144,7 @@ def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: b
     head = whole_head.slice(0, SAMPLE_ROWS)
     if table.columns == ["id", "indices"] and "indices" in columns and _holds_positions(whole_head, "indices"):
         named.setdefault("indices", "indices")
+    _refuse_splits(head, [column for column in columns if column not in named], options)
     make = partial(Block, own_file=own_file, fill_missing=options.fill_missing)
     blocks, plain = [], []
     for column in columns:
@@ -133,6 +159,8 @@ def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: b
             blocks.append(make(kind="date", width=len(DATE_PARTS), columns=[column]))
         elif width := vector_width(whole_head, column, options.decimal):
             blocks.append(make(kind="vector", width=width, columns=[column]))
+        elif pa.types.is_dictionary(head.batch[column].type) and is_text(head[column]):  # pandas' category type
+            blocks.append(make(kind="categorical", width=0, columns=[column]))
         elif is_one_word(whole_head[column]):
             blocks.append(make(kind="constant", width=0, columns=[column]))
         else:

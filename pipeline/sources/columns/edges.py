@@ -56,9 +56,7 @@ def _ends(chunk: Chunk, column: str, options: Tables, index: IdIndex) -> np.ndar
 
 
 def _remedy(unknown: Sequence[str], index: IdIndex) -> str:
-    """Dropping edges is no remedy where the two files only spell or count their ids differently."""
-    if len(unknown) == 1 and unknown[0].partition(".")[0] in ("0", str(len(index))):
-        return "Do the edges count from 1 and the nodes from 0, or the reverse? If not, give --drop-unknown-edges."
+    """Dropping edges is no remedy where the two files only spell their ids differently."""
     for name in unknown:
         padded = (name.zfill(width) for width in range(len(name) + 1, len(name) + 8))
         spellings = [name.lower(), name.upper(), name.title(), name.lstrip("0"), name.strip("\"' "), *padded]
@@ -67,29 +65,59 @@ def _remedy(unknown: Sequence[str], index: IdIndex) -> str:
     return "Add the nodes, or give --drop-unknown-edges."
 
 
+class _Unknown:
+    """The edges of one file that name no node."""
+
+    def __init__(self, index: IdIndex, by_position: bool) -> None:
+        self.index = index
+        self.count = self.first_row = 0
+        self.examples: dict[str, None] = {}
+        # With N nodes numbered from 0 or from 1, just one of 0 and N is a node. Edges that are numbered the other
+        # way never name it, and name only the other in its place.
+        bounds = np.array([0, -1]) if by_position else index.find(pa.array([0, len(index)]))
+        self._bound = bounds.max() if bounds.min() < 0 else -1
+
+    def add(self, chunk: Chunk, columns: Sequence[str], ends: Sequence[np.ndarray]) -> None:
+        if self._bound >= 0 and any((end == self._bound).any() for end in ends):
+            self._bound = -1
+        if min(end.min() for end in ends) >= 0:
+            return
+        lost = np.minimum(*ends) < 0
+        self.first_row = self.first_row or chunk.first + int(np.argmax(lost)) + 1
+        self.count += int(np.count_nonzero(lost))
+        for column, end in zip(columns, ends):
+            for name in pc.unique(chunk[column].filter(end < 0))[:EXAMPLES].to_pylist():
+                if len(self.examples) < EXAMPLES:
+                    self.examples[str(name)] = None
+
+    @property
+    def is_off_by_one(self) -> bool:
+        names = {name.removesuffix(".0") for name in self.examples}
+        return self._bound >= 0 and names in ({"0"}, {str(len(self.index))})
+
+    def error(self, table: Table, names_rows: bool) -> InputError:
+        where = f" (the first is in data row {self.first_row:,})" if names_rows else ""
+        remedy = _remedy(list(self.examples), self.index)
+        if self.is_off_by_one:
+            remedy = "One file seems to count from 0 and the other from 1. Number them alike, or remove those edges."
+        return InputError(
+            f"{table}: {self.count:,} edges name nodes that are not in --nodes{where}, "
+            f"such as {', '.join(repr(name[:40]) for name in self.examples)}. {remedy}"
+        )
+
+
 def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex) -> Iterator[EdgeChunk]:
-    unknown, first_row = 0, 0
-    examples: dict[str, None] = {}
+    unknown = _Unknown(index, options.positions)
     for lines in prefetch(table.chunks(columns)):
         chunk = _pairs(lines) if options.adjacency_list else lines
         if not len(chunk):
             continue
         sources, targets = (_ends(chunk, column, options, index) for column in columns[:2])
-        if not options.drop_unknown_edges and min(sources.min(), targets.min()) < 0:
-            lost = np.minimum(sources, targets) < 0
-            first_row = first_row or chunk.first + int(np.argmax(lost)) + 1
-            unknown += int(np.count_nonzero(lost))
-            for column, ends in zip(columns, (sources, targets)):
-                found = pc.unique(chunk[column].filter(ends < 0))[: max(EXAMPLES - len(examples), 0)]
-                examples |= dict.fromkeys(map(str, found.to_pylist()))
-        if not unknown:
+        unknown.add(chunk, columns, (sources, targets))
+        if options.drop_unknown_edges or not unknown.count:
             yield sources, targets, cells.numbers(chunk, columns[2:], options.decimal)[:, 0] if columns[2:] else None
-    if unknown:
-        where = "" if options.adjacency_list else f" (the first is in data row {first_row:,})"
-        raise InputError(
-            f"{table}: {unknown:,} edges name nodes that are not in --nodes{where}, "
-            f"such as {', '.join(repr(name[:40]) for name in examples)}. {_remedy(list(examples), index)}"
-        )
+    if unknown.count and (unknown.is_off_by_one or not options.drop_unknown_edges):
+        raise unknown.error(table, names_rows=not options.adjacency_list)
 
 
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
@@ -102,7 +130,9 @@ def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list
             said.add(tuple(table.columns))
             roles = "; ".join(f"{role} = {column}" for role, column in zip(("source", "target", "weight"), columns))
             unused = ", ".join(column for column in table.columns if column not in columns)[:100]
-            log.info(f"{table}: {roles}." + (f" Not used: {unused} (see --weight-column)." if unused else ""))
+            log.info(f"{table}: {roles}.")
+            if unused:
+                log.warning(f"{table}: not used: {unused}. For weights, see --weight-column.")
         read = partial(_read, table, columns, options)
         parts.append(EdgePart(str(table), read, table.estimated_rows(), options.drop_unknown_edges))
     return parts

@@ -1,12 +1,12 @@
 """Collecting a graph's features from its tables and arrays."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ....storage.errors import InputError
 from ....storage.labels import NO_SPLIT, Labels
@@ -67,20 +67,30 @@ class Features:
         return sum(block.width for block in self.blocks)
 
     def _copies_of_labels(self, head: Chunk, blocks: Sequence[Block], positions: np.ndarray) -> Iterator[str]:
+        """Columns that equal the labels, or that are named after them and follow from them, like label_code."""
         rows = np.flatnonzero(self.labels.known[positions[: len(head)]])[: COPY_ROWS[1]]
         if self.labels.multilabel or len(rows) < COPY_ROWS[0]:
             return
-        truth = pa.array(self.labels.classes).take(self.labels.dense(positions[rows]))
-        if len(pc.unique(truth)) < 2:
+        codes = self.labels.dense(positions[rows])
+        truth = pa.array(self.labels.classes).take(codes)
+        if not 2 <= len(np.unique(codes)) <= len(rows) // 2:
             return
         sample = Chunk(head.table, 0, head.batch.take(rows))
-        for block in blocks:
-            if block.kind in ("categorical", "tfidf", "embedding"):
+        stems = {fold(name) for name in self.label_names}
+        for block in (block for block in blocks if block.kind in ("numbers", "categorical", "tfidf", "embedding")):
+            for column in block.columns:
+                if stems & set(re.split(r"[\W_]+", fold(column))) or any(
+                    fold(column).startswith(f"{s}_") for s in stems
+                ):
+                    values = cells.words(sample, column).to_pylist()
+                    if len(set(values)) > 1 and len(set(zip(codes, values))) == len(set(codes)):
+                        yield column
+            if block.kind != "numbers":
                 if cells.words(sample, block.columns[0]).equals(truth.cast(pa.string())):
                     yield block.columns[0]
-            elif block.kind == "numbers" and not pa.types.is_string(truth.type):
-                values = cells.numbers(head.slice(0, rows[-1] + 1), block.columns, self.options.decimal, np.nan)[rows]
-                same = (values == truth.to_numpy(zero_copy_only=False)[:, None]).all(axis=0)
+            elif not pa.types.is_string(truth.type):
+                numbers = cells.numbers(head.slice(0, rows[-1] + 1), block.columns, self.options.decimal, np.nan)[rows]
+                same = (numbers == truth.to_numpy(zero_copy_only=False)[:, None]).all(axis=0)
                 yield from (block.columns[place] for place in np.flatnonzero(same))
 
     def _refuse_label_copies(self, table: Table, blocks: Sequence[Block], positions: np.ndarray) -> None:

@@ -23,6 +23,7 @@ from .features import Features, open_matrix
 from .ids import check_positional, could_be_ids, index_of, join, node_key, side_key
 from .roles import Joined, Roles, join_labels, read_labels, read_split
 
+NAME_THE_INDEX = ". If they are a pandas index, give it a name or call reset_index."
 TOTALS = {"total", "totals", "sum", "grand total"}
 SAVED_OPTIONS = ("label_column", "label_separator", "missing_label", "date_format")
 
@@ -39,7 +40,7 @@ def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
         head = nodes.head([key])
         return key if head and could_be_ids(head[key]) else None
     if key is None and not options.positions:
-        remedy = "Name the ids with --id-column" + (", or give --no-header nodes." if nodes.is_text else ".")
+        remedy = "Name the ids with --id-column" + (", or give --no-header nodes." if nodes.is_text else NAME_THE_INDEX)
         nodes.need(["id", "node_id"], remedy)
     return key
 

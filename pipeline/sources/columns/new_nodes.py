@@ -84,6 +84,7 @@ class NewNodes:
         self.matrix = open_matrix(self.entries, "nodes")
         feature_columns = [column for block in self.blocks for column in block.columns]
         self._names_labels = options.label_column is not None
+        self.reads_ids = True
         self.tables: list[Table] = []
         self.key: str | None = None
         self.ids: pa.Array | None = None  # read with the labels
@@ -144,8 +145,15 @@ class NewNodes:
             encoder = Encoder(table, _resolved(table, blocks, taken), self.options, self.drift)
             for chunk in table.chunks([*encoder.needed, own_key or table.columns[0]]):
                 for piece, values in encoder.pieces(chunk):
-                    yield cells.ids(piece, own_key) if own_key else pa.array(np.arange(done, done + len(piece))), values
+                    yield (
+                        cells.ids(piece, own_key)
+                        if own_key and self.reads_ids
+                        else pa.array(np.arange(done, done + len(piece))),
+                        values,
+                    )
                     done += len(piece)
+            if table.has_blank_rows and not own_key:
+                log.warning(f"{table} has no ids and has rows with nothing in them, which get no number.")
 
     def _own_table(self, blocks: Sequence[Block], ids: pa.Array | None) -> tuple[list[Any], np.ndarray | None]:
         """Each block's rows in a table of features, held in memory, and the row of each node if they meet by id."""

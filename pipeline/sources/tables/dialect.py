@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import mode
+from typing import NamedTuple
 
 from ....storage.errors import InputError
 from ..source import MAX_FEATURES
@@ -20,10 +21,17 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Dialect:
     separator: str
+    is_aligned: bool
     names: list[str] | None  # as written, if there is a header
     width: int
     top_lines: int  # before the first row of data
     title_lines: int  # those of them that are neither blank nor the header
+
+
+class _Row(NamedTuple):
+    start: int  # its lines
+    stop: int
+    cells: list[str]
 
 
 def _separator(lines: list[str], wanted: Collection[str]) -> str:
@@ -46,45 +54,64 @@ def _separator(lines: list[str], wanted: Collection[str]) -> str:
     return marks[0] if marks else " " if all(" " in line.strip() for line in lines[1:] or lines) else ","
 
 
+def squeezed(text: str) -> str:
+    """Columns that are lined up with spaces, with one space between them."""
+    return re.sub(r"(?m)^ +| +(?=[ \r\n])", "", text)
+
+
+def _rows(lines: list[str], separator: str, wanted: Collection[str]) -> list[_Row]:
+    """Those that are neither blank nor comments. NumPy writes a header as a comment, which counts as a row."""
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
+    reader, rows, start = csv.reader(lines, delimiter=separator), [], 0
+    for written in reader:
+        cells = [cell.strip() for cell in written]
+        if cells and fold(cells[0].lstrip("#% ")) in wanted and cells[0].lstrip("#% ") != cells[0] and len(cells) > 1:
+            rows.append(_Row(start, reader.line_num, [cells[0].lstrip("#% "), *cells[1:]]))
+        elif any(cells) and not COMMENT.match(lines[start]):
+            rows.append(_Row(start, reader.line_num, cells))
+        start = reader.line_num
+    return rows
+
+
+def _header(rows: list[_Row], first: _Row, width: int, wanted: Collection[str]) -> _Row:
+    """The first row that names a wanted column. Below a full row it needs two, since a cell of data may be "id"."""
+    needed = 1
+    for row in (row for row in rows if len(row.cells) == width):
+        if sum(fold(cell) in wanted for cell in row.cells) >= needed:
+            return row
+        needed = 2 if all(row.cells) else needed
+    if len(first.cells) == width - 1 and len(rows) > 2:  # R's write.table gives the row names no heading
+        return first._replace(cells=["" if "id" in map(fold, first.cells) else "id", *first.cells])
+    return first
+
+
 def read_dialect(
     lines: list[str], file: object, has_header: bool, wanted: Collection[str], separator: str | None
 ) -> Dialect:
-    """`wanted` are names that the caller will look for. The first row with one of them is the header."""
+    """`wanted` are names that the caller will look for."""
     if not any(line.strip() for line in lines):
         raise InputError(f"{file} is empty. Export it again.")
+    wanted = wanted if has_header else ()
     if separator is None or not any(separator in line for line in lines):
-        separator = _separator(lines, wanted if has_header else ())
+        separator = _separator(lines, wanted)
     if lines[0].count(separator) > MAX_FEATURES + 100:
         raise InputError(f"{file} has over {MAX_FEATURES:,} columns, which is the limit. Leave some out.")
-    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
-    reader, rows, start = csv.reader(lines, delimiter=separator), [], 0
-    for cells in reader:
-        if "".join(cells).strip() and not (COMMENT.match(lines[start]) and not set(map(fold, cells)) & set(wanted)):
-            rows.append((start, reader.line_num, [cell.strip() for cell in cells]))
-        start = reader.line_num
+    is_aligned = separator == " " and any(re.search(r"^ +\S|\S  +\S", line) for line in lines[1:])
+    rows = _rows([squeezed(line) for line in lines] if is_aligned else lines, separator, wanted)
     if not rows:
         raise InputError(f"{file} has no rows. Export it again.")
-    width = mode(len(cells) for _, _, cells in reversed(rows))
+    width = mode(len(row.cells) for row in reversed(rows))
 
     def is_title(cells: list[str]) -> bool:
         is_remark = cells[0].startswith(("#", "%")) and len(cells) != width
         return is_remark or (has_header and width > 1 and not any(cells[1:]))
 
-    full_rows = [start for start, _, cells in rows if len(cells) == width and all(cells)]
-
-    def is_header(start: int, cells: list[str]) -> bool:
-        """Below a full row, one name is not enough: a cell of data may well be "id"."""
-        names = sum(fold(cell) in wanted for cell in cells)
-        return has_header and len(cells) == width and names > (bool(full_rows) and full_rows[0] < start)
-
-    first = next((row for row in rows if not is_title(row[2])), rows[0])
+    first = next((row for row in rows if not is_title(row.cells)), rows[0])
     # word2vec and node2vec start with the number of rows and of features, and have no header.
-    if len(rows) > 1 and width > 2 and rows[0][2][0].isdigit() and rows[0][2][1:] == [str(width - 1)]:
+    if len(rows) > 1 and width > 2 and rows[0].cells[0].isdigit() and rows[0].cells[1:] == [str(width - 1)]:
         first, has_header = rows[1], False
-    start, stop, cells = next((row for row in rows if is_header(row[0], row[2])), first)
-    titles = sum(bool(line.strip(f"{separator} \r\n")) for line in lines[:start])
-    return (
-        Dialect(separator, cells, len(cells), stop, titles)
-        if has_header
-        else Dialect(separator, None, width, start, titles)
-    )
+    top = _header(rows, first, width, wanted) if has_header else first
+    titles = sum(bool(line.strip(f"{separator} \r\n")) for line in lines[: top.start])
+    if has_header:
+        return Dialect(separator, is_aligned, top.cells, len(top.cells), top.stop, titles)
+    return Dialect(separator, is_aligned, None, width, top.start, titles)

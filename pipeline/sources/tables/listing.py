@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ....storage.location import CODECS, Location
+from ...progress import log
 
 # Beside one of these, the data files are not the table: they hold deleted or unfinished rows too.
 TABLE_LOGS = {
@@ -32,8 +33,8 @@ def suffix(file: Location) -> str:
 def _refuse_logged_tables(folders: set[Location]) -> None:
     for folder in sorted(folders):
         for name, kind in TABLE_LOGS.items():
-            logs = (folder / name).files() if (folder / name).is_dir() else []
-            if any(name != "metadata" or log.name.endswith(".metadata.json") for log in logs):
+            entries = (folder / name).files() if (folder / name).is_dir() else []
+            if any(name != "metadata" or entry.name.endswith(".metadata.json") for entry in entries):
                 raise InputError(
                     f"{folder} is {kind} (see its {name}), so its files may hold rows that the table does not. "
                     "Write its rows out as plain Parquet, or give them to preprocess() as an Arrow table."
@@ -67,6 +68,9 @@ def expand(given: str) -> list[Part]:
         base = base.parent
     listed = base.files() if base == location else _matches(location)
     files = {file for file in listed if not re.search(r"(^|/)[._][^/=]*(/|$)", file.relative_to(base))}
+    for file in sorted(set(listed) - files):
+        if suffix(file) in (".csv", ".tsv", ".parquet") and file.name.startswith("_") and file.parent == base:
+            log.warning(f"{file} is not read, since its name starts with _. Rename it if it is data.")
     if not files:
         raise InputError(f"{given} does not exist or matches no file.")
     partitioned = Location(re.sub(r"(/[^/=]+=[^/]*)*$", "", base.uri))

@@ -48,6 +48,7 @@ class Table:
     positional = False
     is_text = False
     holds_features = True
+    has_blank_rows = False  # known once it has been read
     skipped_lines = 0  # of titles and comments
 
     def __init__(self, name: object, columns: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from ....storage.errors import InputError
 from ....storage.location import CODECS, Location
 from ...options import TableFormat
 from ..arrays import parsing
-from .dialect import read_dialect
+from .dialect import read_dialect, squeezed
 from .records import Cutter, QuoteError, count_lines
 from .table import Table
 
@@ -48,14 +48,21 @@ def _is_empty(cells: pa.Array) -> pa.Array:
     return pc.or_(pc.equal(pc.binary_length(cells), 0), pc.ascii_is_space(cells))
 
 
-def _blank_rows(batch: pa.Table) -> pa.Array | None:
-    """The rows with nothing in any of these columns, or None if there is none."""
-    blank = None
-    for cells in batch.itercolumns():
-        blank = _is_empty(cells) if blank is None else pc.and_(blank, _is_empty(cells))
-        if not pc.any(blank).as_py():
+def _rows_of_no_data(rows: pa.Table) -> pa.Array | None:
+    """Those that are blank in these columns, or the header again, as where files were joined. None if there is none."""
+    found = None
+    for name, cells in zip(rows.column_names, rows.itercolumns()):
+        is_void = pc.or_(_is_empty(cells), pc.equal(cells, name) if not name.isdigit() else False)
+        found = is_void if found is None else pc.and_(found, is_void)
+        if not pc.any(found).as_py():
             return None
-    return blank
+    return found
+
+
+def _unquoted(rows: pa.Table) -> pa.Table:
+    """Arrow takes a quote for text where a space comes before it, as in: 7, "cat"."""
+    cells = [pc.replace_substring_regex(column, r'^ +"([^"]*)" *$', r"\1") for column in rows.itercolumns()]
+    return pa.table(cells, rows.column_names)
 
 
 class DelimitedTable(Table):
@@ -77,9 +84,10 @@ class DelimitedTable(Table):
         self._top = b"".join(lines[: dialect.top_lines])
         self._line_bytes = sum(map(len, lines[-20:])) / len(lines[-20:])
         self._size = BLOCK_BYTES * (4 if dialect.width > 1000 else 1)
+        self._has_padded_quotes = any(f'{dialect.separator} "' in line for line in text)
         self._quoting = "none"  # until a quote is met
         names = dialect.names or [str(place) for place in range(dialect.width)]
-        self._all = [name or f"column_{place}" for place, name in enumerate(names)]
+        self._all = [name.strip('"') or f"column_{place}" for place, name in enumerate(names)]
         super().__init__(file, self._all)
         # A separator at the end of every line makes a last column with no name and no values.
         self._padding: list[str] = []
@@ -169,10 +177,16 @@ class DelimitedTable(Table):
             for place, block in enumerate(self._blocks()):
                 if not block.isascii():
                     block.decode()  # Arrow would check only the columns that it converts
+                if self.dialect.is_aligned:
+                    block = squeezed(block.decode()).encode()
                 rows = self._parse(block, read, place)
-                if _blank_rows(rows) is not None:
-                    blank = _blank_rows(self._parse(block, self._all, place))
-                    rows = rows if blank is None else rows.filter(pc.invert(blank))
+                if _rows_of_no_data(rows) is not None:
+                    void = _rows_of_no_data(self._parse(block, self._all, place))
+                    if void is not None:
+                        rows = rows.filter(pc.invert(void))
+                        self.has_blank_rows = True
+                if self._has_padded_quotes:
+                    rows = _unquoted(rows)
                 for column in self._padding:
                     if len(rows) and not pc.all(_is_empty(rows[column])).as_py():
                         raise InputError(f"{self} has values in {column}, which has no name. Name that column.")
