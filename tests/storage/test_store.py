@@ -1,16 +1,18 @@
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import ROOT, SMALL, arrays
 from torch.utils.data import DataLoader
 
-from infomlp.pipeline import load_model, preprocess
+from infomlp.pipeline import add, evaluate, load_model, predict, preprocess
 from infomlp.storage import FeatureStore, InputError, StoreError
 from infomlp.storage.batches import BatchStream
 from infomlp.storage.shards import plan_shards
@@ -149,3 +151,17 @@ def test_the_first_formats_still_open():
     test = store.to_numpy(list(store.sets), "test")
     predicted = model.probabilities(model.hidden([test["x"]])).argmax(1)
     assert np.mean(predicted == test["label"]) == model.description["result"]["test"]
+
+
+@pytest.mark.parametrize("name", ["version_1_tables", "version_2"])
+def test_each_format_predicts_from_tables_as_it_did(name, tmp_path):
+    """Each folder was written by that format's release, from a generated table. Never write them again."""
+    folder = shutil.copytree(ROOT / "tests/storage" / name, tmp_path / name)
+    expected = pd.read_csv(folder / "predictions.csv").sort_values("node_id", ignore_index=True)
+    add(folder / "store", "hops", k=1)
+    for given in ("nodes.csv", "store"):
+        predict(folder / "model", folder / given, tmp_path / "p.csv", overwrite=True)
+        found = pd.read_csv(tmp_path / "p.csv").sort_values("node_id", ignore_index=True)
+        pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    recorded = load_model(folder / "model").description["result"]["test"]
+    assert evaluate(folder / "model", folder / "store")["score"] == recorded
