@@ -10,8 +10,8 @@ from graphs import GIVEN_SPLITS, WORK, labelled_store
 from records import Records, percent, print_table
 
 from infomlp.pipeline import add, train, tune
-from infomlp.pipeline.comparison import gain
-from infomlp.pipeline.training.job import training_options
+from infomlp.pipeline.commands.compare import gain
+from infomlp.pipeline.commands.train import training_options
 from infomlp.pipeline.training.settings import Task, resolve
 from infomlp.storage import FeatureStore
 from infomlp.storage.checksums import fingerprint

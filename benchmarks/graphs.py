@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from infomlp.pipeline import preprocess
-from infomlp.pipeline.generator import SHAPES, write_graph
+from infomlp.pipeline.sources.generator import SHAPES, write_graph
 
 DATA = Path(os.environ.get("INFOMLP_DATA") or Path.home() / ".cache" / "infomlp")
 WORK = Path(os.environ.get("INFOMLP_BENCHMARK_DIR") or Path(tempfile.gettempdir()) / "infomlp-benchmarks")

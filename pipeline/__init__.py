@@ -4,34 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .adding import add as add
-    from .comparison import compare as compare
-    from .demonstration import demo as demo
-    from .evaluation import evaluate as evaluate
-    from .inspection import info as info
-    from .models.export import export as export
+    from .commands.add import add as add
+    from .commands.compare import compare as compare
+    from .commands.demo import demo as demo
+    from .commands.evaluate import evaluate as evaluate
+    from .commands.export import export as export
+    from .commands.info import info as info
+    from .commands.predict import predict as predict
+    from .commands.preprocess import preprocess as preprocess
+    from .commands.report import report as report
+    from .commands.train import train as train
+    from .commands.tune import tune as tune
     from .models.model import load_model as load_model
-    from .prediction import predict as predict
-    from .preprocessing import preprocess as preprocess
-    from .reporting import report as report
-    from .training.job import train as train
-    from .tuning import tune as tune
 
 # Each is imported on first use: preprocessing loads no torch, and training loads no Ray.
-_MODULES = {
-    "add": "adding",
-    "compare": "comparison",
-    "demo": "demonstration",
-    "evaluate": "evaluation",
-    "export": "models.export",
-    "info": "inspection",
-    "load_model": "models.model",
-    "predict": "prediction",
-    "preprocess": "preprocessing",
-    "report": "reporting",
-    "train": "training.job",
-    "tune": "tuning",
-}
 __all__ = [
     "add",
     "compare",
@@ -49,6 +35,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(name)
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    module = ".models.model" if name == "load_model" else f".commands.{name}"
+    return getattr(import_module(module, __name__), name)

@@ -17,12 +17,12 @@ from ..storage.labels import TRAIN
 from ..storage.location import PathLike
 from ..storage.manifest import Json
 from ..storage.store import FeatureStore
-from . import machine
 from .diffusion.engine import Engine, LabelTerm, diffuse
 from .diffusion.weights import gpca_gains
-from .gpca import top_components
 from .graph.edges import store_edges
 from .graph.operator import Operator, OperatorPlan, build_operator
+from .preprocessing.gpca import top_components
+from .runtime import machine
 
 PANEL_WIDTH = 64
 BATCH_NODES = 100_000

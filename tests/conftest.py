@@ -17,7 +17,7 @@ def source(tmp_path_factory):
     """A small generated graph in GraphSAINT's layout."""
     from helpers import SMALL
 
-    from infomlp.pipeline.generator import write_graph
+    from infomlp.pipeline.sources.generator import write_graph
 
     return write_graph(SMALL, tmp_path_factory.mktemp("source"))
 

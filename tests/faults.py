@@ -12,7 +12,7 @@ import numpy as np
 from helpers import SMALL, contents, weights
 
 from infomlp.pipeline import add, load_model, preprocess, train
-from infomlp.pipeline.generator import write_graph
+from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 
 # Runs a command, and sends itself a signal at its nth change to a file: just before the change, or just after.

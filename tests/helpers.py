@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from infomlp.pipeline import load_model
-from infomlp.pipeline.generator import Shape, generate
+from infomlp.pipeline.sources.generator import Shape, generate
 from infomlp.storage import FeatureStore
 
 ROOT = Path(__file__).parent.parent

@@ -13,11 +13,12 @@ import scipy.sparse as sp
 from peers.preprocess import summing
 from records import print_table
 
-from infomlp.pipeline import machine, preprocess
+from infomlp.pipeline import preprocess
 from infomlp.pipeline.diffusion.engine import Engine
 from infomlp.pipeline.graph.edges import store_edges
 from infomlp.pipeline.graph.operator import build_operator
-from infomlp.pipeline.plan import Plan, Size
+from infomlp.pipeline.preprocessing.budget import Plan, Size
+from infomlp.pipeline.runtime import machine
 from infomlp.storage import FeatureStore
 
 from .timing import INFOMLP, PEERS, figure, gib, in_turn, process, ratio, seconds

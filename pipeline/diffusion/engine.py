@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..graph.operator import Operator
-from ..runner import in_parallel
+from ..runtime.runner import in_parallel
 from . import kernels
 
 PIECE_VALUES = 1 << 22

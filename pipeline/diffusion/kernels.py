@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiling import kernel
+from ..runtime.compiling import kernel
 from .lanes import CACHE_LINE, add, convert, dot, load, prefetch, scale, store, zero
 
 # A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...storage.manifest import Json
 from ..diffusion import kernels
-from ..runner import in_parallel
-from ..steps import ArrayFile
+from ..runtime.resume import ArrayFile
+from ..runtime.runner import in_parallel
 from .probe import Probe
 
 PIECE = 50_000

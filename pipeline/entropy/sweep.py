@@ -9,7 +9,7 @@ import pyarrow as pa
 from ...storage.location import Location
 from ...storage.manifest import Json
 from ..options import Preprocessing
-from ..steps import read_array
+from ..runtime.resume import read_array
 from .estimators import ESTIMATORS, learned_distances, squared_distances
 from .sums import Sample
 

@@ -15,10 +15,10 @@ from ...storage.batches import prefetch
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
-from ..compiling import kernel
-from ..hashing import mix
+from ..nodes.ids import mix
+from ..runtime.compiling import kernel
+from ..runtime.resume import array_file, read_array, shard_result
 from ..sources.source import EdgePart
-from ..steps import array_file, read_array, shard_result
 
 BINS = 4096
 SHARD_KEYS = 3_000_000

@@ -10,7 +10,7 @@ from ...storage.batches import prefetch
 from ...storage.location import Location
 from ...storage.manifest import Shard
 from ...storage.store import FeatureStore
-from ..compiling import kernel
+from ..runtime.compiling import kernel
 from ..sources.source import EdgeChunk
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...storage.location import Location
-from ..compiling import kernel
-from ..steps import array_file, read_array
+from ..runtime.compiling import kernel
+from ..runtime.resume import array_file, read_array
 from . import ordering
 from .edges import Edges, tally
 

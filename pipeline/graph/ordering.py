@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..compiling import kernel
-from ..hashing import mix
+from ..nodes.ids import mix
+from ..runtime.compiling import kernel
 
 NEIGHBOURS = 16
 ROUNDS = 4

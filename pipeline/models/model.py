@@ -13,10 +13,10 @@ from ...storage.errors import InputError
 from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json
-from ..drift import Drift
+from ..nodes.drift import Drift
+from ..nodes.transforms import Transforms, side_by_side
 from ..options import NodeTable
 from ..sources.source import check_finite, chunk_rows, is_frame
-from ..transforms import Transforms, side_by_side
 from .membership import PREFIX, Membership
 from .metrics import Decider
 

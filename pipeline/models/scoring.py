@@ -8,8 +8,8 @@ from ...storage.batches import BatchStream
 from ...storage.errors import InputError
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
-from ..drift import Drift
-from ..transforms import Transforms
+from ..nodes.drift import Drift
+from ..nodes.transforms import Transforms
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
 from .model import Model
 

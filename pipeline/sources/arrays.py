@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from ...storage.errors import InfoMLPError, InputError, ResourceError
 from ...storage.labels import Labels
 from ...storage.location import Location
-from ..transforms import Block
+from ..nodes.transforms import Block
 from .source import EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Source, chunk_rows
 
 PART_CHUNKS = 64

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...storage.errors import InputError
 from ...storage.labels import Labels
-from ..progress import log
+from ..runtime.progress import log
 
 MARKERS = {
     *("na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "\\n", "?", "??", "-", "--", ""),

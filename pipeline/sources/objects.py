@@ -10,11 +10,11 @@ import pyarrow as pa
 from ...storage.checksums import checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.labels import NO_SPLIT, TEST, TRAIN, VALID, Labels
-from ..hashing import IdIndex
+from ..nodes.ids import IdIndex
+from ..nodes.splits import complete, from_masks, from_members
 from ..options import Preprocessing, Tables
-from ..progress import log
-from ..runner import Runner
-from ..splits import complete, from_masks, from_members
+from ..runtime.progress import log
+from ..runtime.runner import Runner
 from .arrays import held_part, matrix_source
 from .classes import question_classes, question_markers, without_one_hot
 from .source import Source, labels_from_array

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
-from ..transforms import Block
+from ..nodes.transforms import Block
 
 MAX_NODES = 2**31 - 1
 MAX_FEATURES = 200_000

@@ -6,10 +6,10 @@ from typing import Any
 from ...storage.errors import InfoMLPError, ResourceError
 from ...storage.location import Location
 from ...storage.manifest import FILE_NAME
+from ..commands.train import fit_and_save
 from ..options import TrainingResources
-from ..ray_runner import RETRIES, RayRunner, connected
-from ..runner import ray_address
-from .job import fit_and_save
+from ..runtime.ray_runner import RETRIES, RayRunner, connected
+from ..runtime.runner import ray_address
 from .settings import Settings, Task
 
 

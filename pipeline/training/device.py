@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..machine import require_gpu
+from ..runtime.machine import require_gpu
 
 SPARSE_DENSITY = 0.03
 

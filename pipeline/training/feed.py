@@ -10,8 +10,8 @@ import torch
 
 from ...storage.batches import BatchStream
 from ...storage.labels import NO_SPLIT, TRAIN
-from .. import machine
 from ..models.metrics import ClassMap
+from ..runtime import machine
 from .device import Device
 from .objective import Batch
 from .settings import Settings, Task

@@ -14,8 +14,8 @@ from ...storage import model_file
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
-from .. import progress
 from ..models.metrics import Outcome
+from ..runtime import progress
 from .device import Device
 from .ensemble import flatten, join
 from .feed import Feed

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..transforms import Transforms
+from ..nodes.transforms import Transforms
 from . import losses
 from .device import Device
 from .network import Masks, Network, Weights, new_layers, new_network

@@ -9,13 +9,13 @@ from ...storage import model_file
 from ...storage.errors import ResourceError, StoreError
 from ...storage.location import Location
 from ...storage.manifest import Json
-from .. import machine
 from ..models.membership import Membership
 from ..models.metrics import RANKING, Outcome, threshold_rows
 from ..models.model import Model
 from ..models.scoring import diffusion_record, store_outcomes, store_report
 from ..options import TrainingResources, show_size
-from ..progress import log
+from ..runtime import machine
+from ..runtime.progress import log
 from .device import Device
 from .loop import Trainer
 from .settings import Settings, Task

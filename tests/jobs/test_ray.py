@@ -20,7 +20,7 @@ from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights
 from pyarrow import fs
 
 from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune
-from infomlp.pipeline.generator import write_graph
+from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 from infomlp.storage.location import Location
 from infomlp.storage.transaction import Transaction

@@ -11,7 +11,7 @@ from helpers import QUICK, arrays, cli, contents, weights, write_tables
 from torch.utils.data import DataLoader
 
 from infomlp.pipeline import add, export, predict, preprocess, report, train, tune
-from infomlp.pipeline.outputs import claimed
+from infomlp.pipeline.commands.outputs import claimed
 from infomlp.pipeline.training.loop import Trainer
 from infomlp.storage import FeatureStore, InfoMLPError, InputError, ResourceError, StoreError, shards
 from infomlp.storage.location import Location

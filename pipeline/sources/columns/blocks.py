@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....storage.errors import InputError
+from ...nodes.splits import SPELLINGS
+from ...nodes.transforms import DATE_PARTS, Block
 from ...options import Tables, flag
-from ...splits import SPELLINGS
-from ...transforms import DATE_PARTS, Block
 from ..tables import cells, dates
 from ..tables.arrow_types import is_list, is_text
 from ..tables.table import Chunk, Table, fold

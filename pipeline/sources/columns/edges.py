@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from ....storage.batches import prefetch
 from ....storage.errors import InputError
-from ...hashing import IdIndex
+from ...nodes.ids import IdIndex
 from ...options import Tables
-from ...progress import log
+from ...runtime.progress import log
 from ..source import EdgeChunk, EdgePart
 from ..tables import cells
 from ..tables.opening import SOURCE_NAMES, TARGET_NAMES

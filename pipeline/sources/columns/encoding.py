@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....storage.errors import InputError, ResourceError
-from ...drift import Drift
+from ...nodes.drift import Drift
+from ...nodes.transforms import Block
 from ...options import NodeTable
-from ...transforms import Block
 from ..classes import loosely
 from ..source import chunk_rows
 from ..tables import cells, dates

@@ -11,10 +11,10 @@ import pyarrow as pa
 from ....storage.errors import InputError
 from ....storage.labels import NO_SPLIT, Labels
 from ....storage.location import Location
+from ...nodes.transforms import Block
 from ...options import Tables
-from ...progress import log
-from ...runner import Runner
-from ...transforms import Block
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, matrix_parts, sparse_matrix
 from ..source import FeaturePart
 from ..tables import cells

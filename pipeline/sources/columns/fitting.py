@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.errors import InputError
+from ...nodes.transforms import Block
 from ...options import Tables
-from ...progress import log
-from ...runner import Runner
-from ...transforms import Block
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..classes import refuse_near_equal
 from ..source import MAX_FEATURES
 from ..tables import cells

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ....storage.labels import Labels
-from ...hashing import IdIndex
+from ...nodes.ids import IdIndex
+from ...nodes.splits import complete
 from ...options import Preprocessing, Tables
-from ...progress import log
-from ...runner import Runner
-from ...splits import complete
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..classes import loosely
 from ..source import Source
 from ..tables.opening import open_tables

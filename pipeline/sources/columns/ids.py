@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....storage.errors import InputError
-from ...hashing import IdIndex
+from ...nodes.ids import IdIndex
 from ...options import TableFormat
-from ...progress import log
-from ...runner import Runner
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..tables import cells
 from ..tables.arrow_types import is_text
 from ..tables.opening import ID_NAMES

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ....storage.errors import InputError
 from ....storage.labels import Labels, lists_of
-from ...hashing import composed
+from ...nodes.ids import composed
 from ...options import TableFormat
 from ..classes import INTEGER, loosely, question_classes, question_markers, without_one_hot
 from ..source import check_class_count, labels_from_array

@@ -12,12 +12,12 @@ from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.location import Location
 from ....storage.manifest import Json
-from ...drift import Drift
-from ...hashing import IdIndex
+from ...nodes.drift import Drift
+from ...nodes.ids import IdIndex
+from ...nodes.transforms import Block, Transforms
 from ...options import NodeTable, Resources, as_inputs
-from ...progress import log
-from ...runner import Runner
-from ...transforms import Block, Transforms
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, matrix_parts
 from ..source import check_finite
 from ..tables import cells

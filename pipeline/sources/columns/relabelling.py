@@ -6,10 +6,10 @@ from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.manifest import Json
 from ....storage.store import FeatureStore
-from ...hashing import IdIndex
+from ...nodes.ids import IdIndex
+from ...nodes.splits import complete
 from ...options import Relabelling
-from ...runner import Runner
-from ...splits import complete
+from ...runtime.runner import Runner
 from ..tables.opening import open_tables
 from ..tables.table import fold
 from .roles import Joined, join_labels, read_labels, read_split

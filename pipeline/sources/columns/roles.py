@@ -7,10 +7,10 @@ import numpy as np
 
 from ....storage.errors import InputError
 from ....storage.labels import Labels
-from ...hashing import IdIndex
+from ...nodes.ids import IdIndex
 from ...options import SplitTable, TableFormat
-from ...progress import log
-from ...runner import Runner
+from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..tables.scanning import Scanned, scan
 from ..tables.table import Table
 from .blocks import is_one_word

@@ -6,10 +6,10 @@ import numpy as np
 
 from ....storage.errors import InputError
 from ....storage.labels import NO_SPLIT
-from ... import splits
-from ...hashing import IdIndex
+from ...nodes import splits
+from ...nodes.ids import IdIndex
 from ...options import SplitTable
-from ...runner import Runner
+from ...runtime.runner import Runner
 from ..classes import loosely
 from ..tables import cells, dates
 from ..tables.opening import ID_NAMES, open_tables

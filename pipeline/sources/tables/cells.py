@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...hashing import composed
+from ...nodes.ids import composed
 from .arrow_types import is_list, is_text, plain
 from .table import Chunk
 

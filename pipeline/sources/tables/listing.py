@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ....storage.location import CODECS, Location
-from ...progress import log
+from ...runtime.progress import log
 
 # Beside one of these, the data files are not the table: they hold deleted or unfinished rows too.
 TABLE_LOGS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....storage.errors import InputError
 from ...options import TableFormat, flag
-from ...progress import log
+from ...runtime.progress import log
 from ..arrays import parsing
 from ..source import is_frame
 from .dialect import NUMBER

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from ....storage.errors import InputError, ResourceError
 from ...options import show_size
-from ...plan import IMPORTS
-from ...runner import Runner
+from ...preprocessing.budget import IMPORTS
+from ...runtime.runner import Runner
 from . import cells
 from .table import ArrowTable, Chunk, Table
 

@@ -1,0 +1,113 @@
+"""`evaluate`: a saved model's score on labelled nodes. Those that it learnt from are never passed off as new."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...storage.errors import InputError
+from ...storage.labels import TRAIN, VALID, Labels, lists_of
+from ...storage.location import PathLike
+from ...storage.manifest import Json
+from ...storage.store import FeatureStore
+from ..models.metrics import ClassMap, Outcome
+from ..models.model import Model, load_model
+from ..models.scoring import describe, store_report
+from ..options import Training
+from ..runtime.progress import log
+from .predict import hidden_chunks, open_nodes
+
+if TYPE_CHECKING:
+    from ..sources.columns.new_nodes import NewNodes
+
+UNKNOWN_NODES = "so it cannot be told whether the model was trained on these nodes. If it was, the score flatters."
+
+
+def _check_labels(model: Model, labels: Labels, rows: np.ndarray, origin: object) -> None:
+    if not len(rows):
+        raise InputError(f"{origin} has no labelled node to score. See --label-column, --labels and --split.")
+    if labels.multilabel != model.decider.multilabel:
+        raise InputError(
+            f"{origin} and the model disagree on whether a node has one label or several. See --label-separator."
+        )
+    if not {str(name) for name in labels.classes} & {str(name) for name in model.classes}:
+        raise InputError(f"{origin} has none of the model's classes ({', '.join(map(str, model.classes[:5]))}, ...).")
+
+
+def _refuse_all_seen(origin: object) -> InputError:
+    return InputError(
+        f"The model was trained or validated on every labelled node of {origin}, so none can test it. "
+        "Give other nodes, or --split all for the score on these."
+    )
+
+
+def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Json:
+    if split not in ("unseen", "all"):
+        raise InputError("A table has no splits. Give --split unseen, the default, or all.")
+    no_labels = lists_of(np.zeros(0), np.zeros(0, np.int32)) if model.decider.multilabel else Labels.none(0).values
+    labels = nodes.labels(Labels(no_labels, model.classes))
+    _check_labels(model, labels, np.flatnonzero(labels.known), nodes.name)
+    seen = np.zeros(len(labels.values), bool)
+    if model.membership is None or nodes.ids is None:
+        lack = "The model is of format 1" if model.membership is None else f"{nodes.name} has no ids"
+        log.warning(f"{lack}, {UNKNOWN_NODES}")
+    else:
+        seen[labels.known] = model.membership.contains(nodes.ids.filter(labels.known))
+    scored = labels.known if split == "all" else labels.known & ~seen
+    if not scored.any():
+        raise _refuse_all_seen(nodes.name)
+    classes = ClassMap(model.classes, labels.classes)
+
+    def outcomes() -> Iterator[Outcome]:
+        done = 0
+        for _, hidden in hidden_chunks(model, nodes):
+            chosen = np.flatnonzero(scored[done : done + len(hidden)])
+            truth, chances = classes.truth(labels, done + chosen), model.probabilities(hidden[chosen])
+            yield Outcome.of(truth, chances, len(classes.names), model.decider, metric)
+            done += len(hidden)
+
+    report = describe(model, outcomes(), classes, metric)
+    counted = "seen" if split == "all" else "left_out"
+    return {**report, counted: int(seen.sum()), "notes": nodes.drift.report(nodes.name)}
+
+
+def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) -> np.ndarray:
+    """Which of `rows` the model learnt from. Validation nodes may be scored as such."""
+    if model.membership:
+        return model.membership.contains(store.ids.take(rows), with_validation=split != "valid")
+    if model.description["store"] == store.manifest.fingerprint and not model.description["options"]["label_set"]:
+        return np.isin(store.split_codes[rows], [TRAIN] if split == "valid" else [TRAIN, VALID])
+    log.warning(f"The model is of format 1 and this is not its own split, {UNKNOWN_NODES}")
+    return np.zeros(len(rows), bool)
+
+
+def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> Json:
+    if (label_set := model.description["options"]["label_set"]) in store.manifest.tables:
+        store = store.view(label_set)
+    rows = store.labelled_rows(None if split in ("all", "unseen") else split)
+    _check_labels(model, store.labels, rows, store.root)
+    seen = _seen_rows(model, store, rows, split)
+    if split in ("test", "valid") and seen.any():
+        raise InputError(
+            f"The model has learnt from {seen.sum():,} of the {len(rows):,} {split} nodes of {store.root}, which has "
+            "another split than its own. Give --split unseen to score the nodes that are new to it, or train again."
+        )
+    if split == "unseen" and not len(rows := rows[~seen]):
+        raise _refuse_all_seen(store.root)
+    counted = "left_out" if split == "unseen" else "seen"
+    report = store_report(model, store, rows, metric)
+    return {"setting": store.setting, "split": split, **report, counted: int(seen.sum())}
+
+
+def evaluate(
+    model: PathLike | Model, input: Any, *, metric: str | None = None, split: str | None = None, **options: Any
+) -> Json:
+    """Score a model on a store's test nodes, or on the labelled rows of a table that it has not learnt from."""
+    loaded = load_model(model)
+    chosen = Training.take({"metric": metric}).metric or loaded.description["options"]["metric"]
+    nodes = open_nodes(loaded, input, options)
+    if isinstance(nodes, FeatureStore):
+        report = _score_store(loaded, nodes, chosen, split or "test")
+    else:
+        report = _score_table(loaded, nodes, chosen, split or "unseen")
+    return {"metric": chosen, **report, **loaded.threshold_record()}

@@ -1,0 +1,116 @@
+"""`train`: from a store to a saved model."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ...storage import model_file
+from ...storage.checksums import fingerprint
+from ...storage.errors import InputError, StoreError
+from ...storage.location import Location, PathLike
+from ...storage.manifest import Json
+from ...storage.store import FeatureStore
+from ..models.model import load_model
+from ..options import Training, TrainingResources, refuse_unknown
+from ..runtime.progress import log
+from ..sources.arrays import parsing
+from ..training.settings import GRAPH_TERMS_OFF, Settings, Task, refuse_idle, resolve
+from .outputs import claimed, new_file
+
+# Raise this with any change that gives another model for the same store and settings.
+ALGORITHM = 2
+
+
+def training_options(config: PathLike | None, given: dict[str, Any]) -> Training:
+    """Take the training options out of `given`. Each overrides the config file's, which overrides the default."""
+    saved: Json = {}
+    if config is not None:
+        with parsing(config):
+            saved = dict(json.loads(Location.of(config).read()))
+        try:
+            Training.take(left := dict(saved))
+            refuse_unknown(left, Training)
+        except InputError as error:
+            raise InputError(f"{config}: {error}") from None
+    for name, value in saved.items():
+        if given.get(name) in (None, (), []):
+            given[name] = value
+    return Training.take(given)
+
+
+def _checkpoint_of(model: Location) -> Location:
+    return Location(f"{model}.checkpoint")
+
+
+def _stamp(settings: Settings, task: Task, workers: int) -> str:
+    """All that shapes a model. A setting at its option's default is left out, so a new option outdates no model."""
+    defaults = Training().as_dict()
+    chosen = {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+    return fingerprint(ALGORITHM, chosen, workers, task.store.identity(settings.training_sets))
+
+
+def _saved_stamp(file: Location, kind: str) -> str | None:
+    """The stamp in a model or a checkpoint, or None if it is missing or damaged."""
+    try:
+        return model_file.load(file, kind)[0].get("fingerprint")
+    except StoreError:
+        return None
+
+
+def _refuse_to_replace(file: Location, stamp: str, overwrite: bool) -> None:
+    checkpoint = _checkpoint_of(file)
+    for taken in (file, checkpoint):
+        if taken.is_file() and not model_file.is_ours(taken):
+            raise StoreError(f"{taken} is not a file of infomlp's, so it is never replaced. Give another --out.")
+    if overwrite:
+        return
+    if file.is_file() and load_model(file).description.get("fingerprint") != stamp:
+        raise StoreError(f"{file} holds a model of another store or settings. Give another --out, or --overwrite.")
+    if _saved_stamp(checkpoint, "checkpoint") not in (None, stamp):
+        raise StoreError(
+            f"{checkpoint} holds unfinished training with another store or settings. "
+            "Run that command again to finish it, or give another --out, or --overwrite."
+        )
+
+
+def fit_and_save(
+    settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str, rank: int = 0
+) -> None:
+    from ..training.session import Checkpoint, fit
+
+    before = file.state()
+    model = fit(settings, task, resources, Checkpoint(_checkpoint_of(file), stamp), rank=rank)
+    if rank == 0:
+        if file.state() != before and not resources.overwrite:  # on S3, where no lock keeps a second job out
+            raise StoreError(f"Another job wrote {file} meanwhile. Give another --out.")
+        model.description["fingerprint"] = stamp
+        model.save(file)
+
+
+def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **options: Any) -> Json:
+    """Train a model on a store and save it at `out`. Returns its scores. The options are those of the command."""
+    flags = Training.take(dict(options))
+    training, resources = training_options(config, options), TrainingResources.take(options)
+    refuse_unknown(options, Training, TrainingResources)
+    file, task = new_file(out, overwrite=True, inputs=[config]), Task(FeatureStore(store, training.label_set))
+    settings = resolve(training, task, resources.workers)
+    refuse_idle(flags, [settings], task)
+    if task.ignores_graph(training):
+        log.warning(GRAPH_TERMS_OFF)
+    stamp, checkpoint = _stamp(settings, task, resources.workers), _checkpoint_of(file)
+    if not resources.overwrite and _saved_stamp(file, "model") == stamp:
+        log.info(f"{file} is up to date.")
+        if _saved_stamp(checkpoint, "checkpoint") == stamp:  # left by a job that was stopped as it ended
+            checkpoint.delete()
+    else:
+        with claimed(file, overwrite=True):
+            _refuse_to_replace(file, stamp, resources.overwrite)
+            if resources.workers > 1 or resources.ray:
+                from ..training.cluster import train_on_cluster
+
+                train_on_cluster(settings, task, resources, file, stamp)
+            else:
+                fit_and_save(settings, task, resources, file, stamp)
+            if checkpoint.is_file():
+                checkpoint.delete()
+    return {"model": str(file), **load_model(file).description["result"]}

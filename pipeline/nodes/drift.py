@@ -1,0 +1,69 @@
+"""Noticing new nodes that are unlike the training nodes."""
+
+import numpy as np
+
+from ..runtime.progress import log
+from .transforms import Transforms
+
+SAMPLE_ROWS = 512  # of each chunk
+FEWEST_ROWS = 20  # for a mean or a spread to say anything
+SHIFTED = 3  # training deviations
+SHRUNK = 0.02  # of the training deviation
+FAR_OUT = 1000  # training deviations, for a scaling that has no limits of its own
+MOST_NOTES = 8
+
+
+class Drift:
+    """Gathers what is odd about the rows that one call classifies."""
+
+    def __init__(self, transforms: Transforms) -> None:
+        self.transforms = transforms
+        self._counts: dict[str, int] = {}
+        self._rows: dict[int, int] = {}
+        self._sums: dict[int, np.ndarray] = {}
+
+    def count(self, finding: str, rows: int) -> None:
+        """`finding` is a sentence with {} where the number of rows goes, as its last braces."""
+        if rows:
+            self._counts[finding] = self._counts.get(finding, 0) + int(rows)
+
+    def count_outliers(self, place: int, standardised: np.ndarray) -> None:
+        scaler = self.transforms.scalers[place]
+        beyond = (np.abs(standardised) > (scaler.limit if len(scaler.limit) else FAR_OUT)).sum(axis=0)
+        for feature in np.flatnonzero(beyond).tolist():
+            name = scaler.block.name_of(feature)
+            self.count(f"{name}: {{}} values are far outside the training range.", beyond[feature])
+
+    def measure(self, place: int, standardised: np.ndarray) -> None:
+        """Take in one block's rows, before they are cut off at its limits."""
+        if len(standardised) >= FEWEST_ROWS and self.transforms.blocks[place].mean:
+            sample = standardised[:: -(-len(standardised) // SAMPLE_ROWS)].astype(np.float64)
+            sums = np.array([sample.sum(axis=0), np.square(sample).sum(axis=0)])
+            self._sums[place] = self._sums.get(place, 0) + sums
+            self._rows[place] = self._rows.get(place, 0) + len(sample)
+
+    def _moved_columns(self) -> list[str]:
+        notes = []
+        for place, sums in self._sums.items():
+            scaler = self.transforms.scalers[place]
+            mean, squares = sums / self._rows[place]
+            with np.errstate(invalid="ignore"):
+                spread = np.sqrt(np.maximum(squares - mean**2, 0))
+            # A column that is constant here may be a dummy, or one day's batch. One that only varies less is not.
+            shrunk = (spread < SHRUNK) & (spread > 1e-6 * np.abs(mean)) & (scaler.block.kind != "date")
+            for feature in np.flatnonzero(((np.abs(mean) > SHIFTED) | shrunk) & ~scaler.in_unit_row).tolist():
+                notes.append(
+                    f"{scaler.block.name_of(feature)}: in training deviations, its mean moved by {mean[feature]:+.3g} "
+                    f"and its spread is {spread[feature]:.2g}. Is it in the same units?"
+                )
+        return notes
+
+    def report(self, origin: object) -> list[str]:
+        """Log the findings, and return them."""
+        notes = [f"{rows:,}".join(finding.rsplit("{}", 1)) for finding, rows in self._counts.items()]
+        notes += self._moved_columns()
+        for note in notes[:MOST_NOTES]:
+            log.warning(f"{origin}, {note}")
+        if len(notes) > MOST_NOTES:
+            log.warning(f"{origin}: {len(notes) - MOST_NOTES:,} more findings of that kind.")
+        return notes

@@ -1,0 +1,1 @@
+"""From a source to a store's shards: the stages, their memory budget and their tasks."""

@@ -1,0 +1,101 @@
+"""What `preprocess` was given: the fingerprint of its content, and how to read it."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ...storage.checksums import file_checksum, fingerprint
+from ...storage.errors import InputError
+from ...storage.location import Location
+from ..options import Preprocessing, SplitTable, Tables, flag
+from ..runtime.runner import Runner
+from ..sources.layouts import registry
+from ..sources.source import Source
+
+# Raise this with any change, of code or of a default, that gives another store for the same input and options.
+ALGORITHM = 2
+TABLE_ROLES = ("nodes", "edges", "features", "labels")
+UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
+
+
+@dataclass(frozen=True)
+class Input:
+    """`read(runner, scratch folder)` gives the source. `identity` is whatever, beside the files' bytes, decides it."""
+
+    files: list[Location]
+    identity: Any
+    read: Callable[[Runner, Location], Source]
+    default_setting: str
+
+    def fingerprint(self, runner: Runner, options: Preprocessing) -> str:
+        checksums = runner.map("Checking the input", [partial(file_checksum, file) for file in self.files])
+        settings = {**options.changed(), "setting": options.setting or self.default_setting}
+        return fingerprint(ALGORITHM, checksums, self.identity, settings)
+
+
+def pinned_tables(options: SplitTable) -> tuple[Any, list[Location], Any]:
+    """The options with folders and globs listed once and for all, their files, and what else decides the result."""
+    from ..sources.columns.splits import split_files
+    from ..sources.tables.listing import Part
+    from ..sources.tables.opening import entries
+
+    given: Mapping[str, Any] = options.changed()
+    tables = {role: entries(given[role], role) for role in TABLE_ROLES if role in given}
+    splits = {f"split {code}": entries(paths, "split_files") for code, paths in sorted(split_files(options).items())}
+    files, contents = [], []
+    for role, listed in (tables | splits).items():
+        files += [entry.file for entry in listed if isinstance(entry, Part)]
+        contents += [(role, entry.partition if isinstance(entry, Part) else entry.checksum()) for entry in listed]
+    settings = {
+        name: sorted(value) if name in UNORDERED else value
+        for name, value in given.items()
+        if name not in (*TABLE_ROLES, "split_files")
+    }
+    return replace(options, **tables), files, [settings, contents]  # type: ignore[arg-type]
+
+
+def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
+    reader, marker, _ = registry.recognise(
+        registry.unpack(location, scratch) if registry.is_zip(location) else location
+    )
+    if hasattr(reader, "as_tables"):
+        from ..sources.columns import graph
+
+        return graph.read(reader.as_tables(marker, runner.memory), options, runner)
+    return reader.read(marker, options.split_index)
+
+
+def _table_input(tables: Tables, options: Preprocessing) -> Input:
+    if not (tables.nodes and tables.edges):
+        raise InputError("Give a SOURCE (a dataset's name, folder or zip), or both --nodes and --edges.")
+    for role in set(tables.no_header) - {"nodes", "edges"}:
+        if not getattr(tables, "split_files" if role == "splits" else role):
+            raise InputError(f"--no-header names {role}, but no such file is given. Leave it out.")
+    from ..sources.columns import graph
+
+    pinned, files, identity = pinned_tables(tables)
+    if tables.text_model and os.path.isdir(tables.text_model):
+        files += Location.of(tables.text_model).files()
+    return Input(files, identity, lambda runner, scratch: graph.read(pinned, options, runner), "inductive")
+
+
+def open_input(source: Any, tables: Tables, options: Preprocessing) -> Input:
+    if source is None:
+        return _table_input(tables, options)
+    if isinstance(source, str | os.PathLike):
+        for name in tables.changed():
+            raise InputError(
+                f"{flag(name)} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
+            )
+        location = registry.locate(os.fspath(source))
+        read = partial(_read_layout, location, options)
+        if registry.is_zip(location):
+            return Input([location], None, read, "the layout's")
+        reader, _, files = registry.recognise(location)
+        return Input(files, None, read, "inductive" if hasattr(reader, "as_tables") else "transductive")
+    from ..sources.objects import GraphObject
+
+    graph = GraphObject(source, tables)
+    return Input([], [graph.identity(), tables.changed()], lambda runner, _: graph.read(options, runner), graph.setting)

@@ -1,0 +1,49 @@
+"""What this machine or container allows."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+from ...storage.errors import ResourceError
+from ..options import parse_size
+
+DEFAULT_SHARE = 0.6
+
+
+def _limit(*files: str) -> list[int]:
+    """The numbers in the first of these cgroup files that sets a limit."""
+    for file in files:
+        with suppress(OSError, ValueError):
+            return [int(word) for word in Path("/sys/fs/cgroup", file).read_text().split()]
+    return []
+
+
+def cores() -> int:
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quota = _limit("cpu.max")
+    return max(1, min(count, -(-quota[0] // quota[1]))) if quota else count
+
+
+def memory_budget(memory: str | None) -> int:
+    if memory is not None:
+        return parse_size(memory)
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return int(DEFAULT_SHARE * min([physical, *_limit("memory.max", "memory/memory.limit_in_bytes")]))
+
+
+def require_gpu() -> None:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
+
+
+def release_memory() -> None:
+    """Hand freed memory back between stages: allocators keep it, and it counts against the budget."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

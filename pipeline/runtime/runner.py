@@ -1,0 +1,96 @@
+"""Running task functions on threads. `ray_runner` runs the same functions on a cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+from ...storage.location import Location
+from ..options import Resources
+from . import machine, progress
+
+Call = partial[Any]
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+def in_parallel(function: Callable[[Any, Any], Any], bounds: Any, threads: int) -> None:
+    """Call `function(start, stop)` for each range. It gains only if `function` releases the GIL."""
+    if threads == 1 or len(bounds) <= 2:
+        for start, stop in pairwise(bounds):
+            function(start, stop)
+    else:
+        list(_pool(threads, os.getpid()).map(function, bounds[:-1], bounds[1:]))
+
+
+class Runner:
+    """Runs tasks in this process."""
+
+    machines = 1
+    has_gpu = False  # whether tasks must reserve one to use it
+
+    def __init__(self, resources: Resources) -> None:
+        self.cores = machine.cores()
+        self.memory = machine.memory_budget(resources.memory)
+
+    def panel_slots(self, most: int) -> int:
+        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them."""
+        return min(most, max(2, self.cores // 4))
+
+    def threads(self, slots: int) -> int:
+        """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
+        return self.cores
+
+    def map(self, title: str, calls: Sequence[Call], slots: int | None = None, gpu: bool = False) -> list[Any]:
+        """The results of `calls`, in order, with at most `slots` running at once on a machine."""
+        slots = min(slots or self.cores, self.cores, len(calls))
+        with progress.stage(title, len(calls)) as stage:
+
+            def run(call: Call) -> Any:
+                with stage.task():
+                    return call()
+
+            pool = ThreadPoolExecutor(max(slots, 1))
+            try:
+                return list(pool.map(run, calls) if slots > 1 else map(run, calls))
+            finally:
+                pool.shutdown(cancel_futures=True)
+                machine.release_memory()
+
+    def share(self, value: Any) -> Any:
+        """A handle to pass as a task's argument, so that each machine holds one copy of `value`."""
+        return value
+
+    def compute(self, title: str, call: Call) -> Any:
+        """Like `share`, for a value that a task makes and the driver never needs."""
+        return self.map(title, [call])[0]
+
+    def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
+        """Refuse paths that a worker cannot see."""
+
+
+def ray_address(resources: Resources) -> str | None:
+    """Where to run: the cluster that was asked for, or the one that this was submitted to, or nowhere."""
+    submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    return resources.ray or (os.environ.get("RAY_ADDRESS", "auto") if submitted else None)
+
+
+@contextmanager
+def open_runner(resources: Resources) -> Iterator[Runner]:
+    if (address := ray_address(resources)) is None:
+        if resources.device == "cuda":
+            machine.require_gpu()
+        yield Runner(resources)
+        return
+    from .ray_runner import RayRunner, connected
+
+    with connected(address):
+        runner = RayRunner(resources)
+        progress.log.info(f"Running on Ray: {runner.machines} node(s) of {runner.cores} core(s).")
+        yield runner

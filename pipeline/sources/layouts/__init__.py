@@ -1,0 +1,1 @@
+"""Benchmark graphs: one file for each layout."""

@@ -1,0 +1,34 @@
+"""Yelp, Flickr and Reddit2, in GraphSAINT's layout."""
+
+import json
+
+import numpy as np
+
+from ....storage.labels import TEST, TRAIN, VALID
+from ....storage.location import Location
+from ...nodes.splits import from_members
+from ..arrays import StoredArray, adjacency_part, matrix_source, parsing
+from ..source import Source
+from .class_map import read_class_map
+
+
+def files(adjacency: Location) -> list[Location]:
+    return [adjacency, *(adjacency.parent / name for name in ("feats.npy", "class_map.json", "role.json"))]
+
+
+def read(adjacency: Location, split_index: int) -> Source:
+    _, feature_file, class_map, role_file = files(adjacency)
+    features = StoredArray(feature_file)
+    with parsing(role_file):
+        roles = json.loads(role_file.read())
+        members = {
+            code: np.array(roles.pop(key), np.int64) for code, key in ((TRAIN, "tr"), (VALID, "va"), (TEST, "te"))
+        }
+    return matrix_source(
+        f"{adjacency.parent.name} (GraphSAINT layout)",
+        features,
+        features,
+        adjacency_part(adjacency),
+        read_class_map(class_map, features.shape[0]),
+        from_members(features.shape[0], members, role_file),
+    )

@@ -1,0 +1,47 @@
+"""Graphs in one .npz file: gnn-benchmark's (Photo, Computers, CS, Physics) and the heterophilous ones (Tolokers)."""
+
+from ....storage.errors import InputError
+from ....storage.labels import TEST, TRAIN, VALID
+from ....storage.location import Location
+from ...nodes.splits import from_masks
+from ..arrays import StoredArray, adjacency_part, matrix_source, members, pairs_part, sparse_matrix
+from ..source import Source, labels_from_array
+
+
+def files(file: Location) -> list[Location]:
+    return [file]
+
+
+def read(file: Location, split_index: int) -> Source:
+    keys, name = members(file), file.name.removesuffix(".npz")
+    if "node_features" in keys:
+        return _heterophilous(file, name, split_index)
+    if "adj_indptr" not in keys:
+        raise InputError(
+            f"{file} is in no known layout (its arrays are {', '.join(sorted(keys))}). See docs/sources.md."
+        )
+    features = sparse_matrix(file, "attr_") if "attr_indptr" in keys else StoredArray(file, "attr_matrix")
+    labels = sparse_matrix(file, "labels_").toarray() if "labels_indptr" in keys else StoredArray(file, "labels").load()
+    edges = adjacency_part(file, "adj_")
+    return matrix_source(f"{name} (gnn-benchmark layout)", features, file, edges, labels_from_array(labels, file), None)
+
+
+def _heterophilous(file: Location, name: str, split_index: int) -> Source:
+    features = StoredArray(file, "node_features")
+    masks = {
+        code: StoredArray(file, f"{key}_masks").load()
+        for code, key in ((TRAIN, "train"), (VALID, "val"), (TEST, "test"))
+    }
+    if split_index >= len(masks[TRAIN]):
+        raise InputError(f"{file} has {len(masks[TRAIN])} splits, so --split-index is at most {len(masks[TRAIN]) - 1}.")
+    labels = labels_from_array(StoredArray(file, "node_labels").load(), file)
+    return matrix_source(
+        f"{name} (heterophilous-graphs layout)",
+        features,
+        features,
+        pairs_part(StoredArray(file, "edges"), axis=1),
+        labels,
+        from_masks(features.shape[0], {code: mask[split_index] for code, mask in masks.items()}, file),
+        metric="roc-auc" if len(labels.classes) == 2 else "accuracy",
+        has_several_splits=True,
+    )

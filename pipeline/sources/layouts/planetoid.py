@@ -1,0 +1,76 @@
+"""Cora, Citeseer and Pubmed, in Planetoid's layout."""
+
+import collections
+import io
+import pickle
+from typing import Any
+
+import numpy as np
+
+from ....storage.labels import TEST, TRAIN, VALID
+from ....storage.location import Location
+from ...nodes.splits import from_members
+from ..arrays import held_part, matrix_source, parsing
+from ..source import Source, labels_from_array
+
+VALIDATION_NODES = 500
+PARTS = ("graph", "allx", "ally", "tx", "ty", "y", "test.index")
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """The files are pickles. This loads arrays, CSR matrices and dicts of lists, and runs nothing else."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        import scipy.sparse as sp
+
+        allowed = {
+            ("numpy", "dtype"): np.dtype,
+            ("numpy", "ndarray"): np.ndarray,
+            ("numpy", "_reconstruct"): np.empty(0).__reduce__()[0],
+            ("scipy", "csr_matrix"): sp.csr_matrix,
+            ("collections", "defaultdict"): collections.defaultdict,
+            ("__builtin__", "list"): list,
+            ("builtins", "list"): list,
+            ("_codecs", "encode"): str.encode,
+        }
+        return allowed[module.partition(".")[0], name]
+
+
+def _load(file: Location) -> Any:
+    with parsing(file):
+        try:
+            return _ArraysOnly(io.BytesIO(file.read()), encoding="latin1").load()
+        except pickle.UnpicklingError as error:
+            raise ValueError(error) from error
+
+
+def files(graph: Location) -> list[Location]:
+    return [graph.parent / (graph.name.removesuffix("graph") + part) for part in PARTS]
+
+
+def read(graph: Location, split_index: int) -> Source:
+    import scipy.sparse as sp
+
+    *pickles, index_file = files(graph)
+    neighbours, known_x, known_y, test_x, test_y, train_y = map(_load, pickles)
+    with parsing(index_file):
+        test = np.array(index_file.read().split(), np.int64)
+        # Row j of tx belongs to the node on line j. Citeseer leaves gaps: nodes with no features and no label.
+        positions = np.concatenate([np.arange(known_x.shape[0]), test])
+        nodes = max(positions.max(), *neighbours) + 1
+        stacked = sp.vstack([known_x, test_x]).tocoo()
+        features = sp.csr_matrix((stacked.data, (positions[stacked.row], stacked.col)), (nodes, stacked.shape[1]))
+        classes = np.full(nodes, -1)
+        one_hot = np.concatenate([known_y, test_y])
+        classes[positions] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1)
+    sources = np.repeat(list(neighbours), [len(targets) for targets in neighbours.values()])
+    targets = np.array([target for listed in neighbours.values() for target in listed], np.int64)
+    valid = np.arange(len(train_y), min(len(train_y) + VALIDATION_NODES, known_x.shape[0]))
+    return matrix_source(
+        f"{graph.name.split('.')[1]} (Planetoid layout)",
+        features,
+        pickles[1],
+        held_part(graph, sources, targets),
+        labels_from_array(classes, pickles[2]),
+        from_members(nodes, {TRAIN: np.arange(len(train_y)), VALID: valid, TEST: test}, index_file),
+    )

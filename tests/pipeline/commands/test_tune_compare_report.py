@@ -1,0 +1,89 @@
+import base64
+import json
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from helpers import QUICK, ROOT, arrays, real
+
+from infomlp.pipeline import compare, load_model, preprocess, report, train, tune
+from infomlp.pipeline.commands.report import verdict
+from infomlp.pipeline.commands.train import training_options
+from infomlp.pipeline.options import Training
+from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.storage import FeatureStore
+
+
+def test_tune_writes_a_config_that_train_reproduces_on_the_run_off_seeds(shared_store, tmp_path):
+    result = tune(shared_store, config := tmp_path / "c.json", trials=8, **QUICK)
+
+    def valid(seed, **options):
+        return train(shared_store, tmp_path / "m", seed=seed, overwrite=True, **options)["valid"]
+
+    assert len(result["trials"]) == 8
+    assert json.loads(config.read_text())["hidden"] == QUICK["hidden"]
+    assert valid(0, config=config, device="cpu") == max(trial["valid"] for trial in result["trials"])
+    assert np.mean([valid(seed, config=config, device="cpu") for seed in (1, 2)]) == result["valid"]
+    assert np.mean([valid(seed, **QUICK) for seed in (1, 2)]) == result["default_valid"] < result["valid"]
+
+
+def test_tune_keeps_the_defaults_when_a_trial_was_only_lucky(shared_store, tmp_path, monkeypatch):
+    defaults = resolve(Training(), Task(FeatureStore(shared_store)))
+
+    def score(root, settings, seeds, resources):
+        return 0.8 if settings == defaults else 0.9 if 0 in seeds else 0.7
+
+    monkeypatch.setattr("infomlp.pipeline.commands.tune._trial", score)
+    result = tune(shared_store, tmp_path / "c.json", trials=6)
+    assert max(trial["valid"] for trial in result["trials"]) == 0.9
+    assert resolve(training_options(tmp_path / "c.json", {}), Task(FeatureStore(shared_store))) == defaults
+
+
+def test_tune_searches_a_plain_mlp_where_the_graph_terms_are_off(tmp_path):
+    preprocess(real("texas"), tmp_path / "s")
+    ours, plain = (
+        tune(tmp_path / "s", tmp_path / f"{method}.json", method=method, trials=4, **QUICK)
+        for method in ("infomlp", "mlp")
+    )
+    assert ours["trials"] == plain["trials"]
+    assert ours["config"]["alpha"] == ours["config"]["beta"] == 0
+
+
+def test_the_shipped_configs_are_accepted():
+    files = list((ROOT / "configs").glob("*.json"))
+    assert files
+    for file in files:
+        assert file.stem.endswith(training_options(file, {}).method)
+
+
+def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_store, tmp_path):
+    result = compare(shared_store, seeds=2, **QUICK)
+    scores = [train(shared_store, tmp_path / str(seed), seed=seed, **QUICK)["test"] for seed in (0, 1)]
+    assert result["methods"]["infomlp"]["scores"] == scores
+    assert [row["needs_graph"] for row in result["methods"].values()] == [False, False, False, True, True]
+    off = compare(shared_store, methods="mlp,infomlp", seeds=2, alpha=0, beta=0, learning_rate=0, **QUICK)
+    assert "infomlp does not beat mlp" in off["verdict"]
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
+    graph = arrays()
+    preprocess({**graph, "labels": np.array(["<script>", "$a^$", "b&c"])[graph["labels"]]}, tmp_path / "s")
+    train(tmp_path / "s", tmp_path / "<img src=x>", **QUICK)
+    result = report(tmp_path / "s", tmp_path / "r.html", [tmp_path / "<img src=x>"], figures="png")
+    page = (tmp_path / "r.html").read_text()
+    images = re.findall(r"src='data:image/svg\+xml;base64,([^']+)'", page)
+    assert len(images) == page.count("<img") == len(result["figures"]) == 4
+    assert "<script" not in page and "http" not in re.sub(r"base64,[^']+", "", page)
+    text = "".join(ElementTree.fromstring(base64.b64decode(images[-1])).itertext())
+    assert all(name in text for name in ("<script>", "$a^$", "b&c"))
+    assert (tmp_path / "r-depth.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("free", "words"), [(0.89, "will do"), (0.7, "falls short"), (0.2, "none of these")])
+def test_the_verdict_follows_the_scores(model, free, words):
+    models = [load_model(model), load_model(model)]
+    models[1].sets = ["x_aug"]
+    for loaded, score in zip(models, (free, 0.9)):
+        loaded.description["result"] |= {"test": score, "baseline": 0.3}
+    assert words in verdict(0.5, models, "inductive")
