@@ -11,7 +11,7 @@ from records import Records, percent, print_table
 
 from infomlp.pipeline import add, train, tune
 from infomlp.pipeline.commands.compare import gain
-from infomlp.pipeline.commands.train import training_options
+from infomlp.pipeline.training.config_files import training_options
 from infomlp.pipeline.training.settings import Task, resolve
 from infomlp.storage import FeatureStore
 from infomlp.storage.checksums import fingerprint

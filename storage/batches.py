@@ -4,30 +4,19 @@ Rows are shuffled once when a store is written. An epoch permutes the row groups
 and shuffles inside the window. Rows that fit the budget are read once and shuffled as a whole.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .checksums import checksum
-from .store import Encoder, FeatureStore
+from .prefetching import prefetch
+from .rows import Encoder, RowSource
 
-T = TypeVar("T")
 Batch = tuple[np.ndarray, dict[str, Any]]
 WINDOW_BYTES = 256 << 20
-
-
-def prefetch(items: Iterable[T]) -> Iterator[T]:
-    """Yield `items` while another thread makes the next one."""
-    source = iter(items)
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, source, None)
-        while (item := pending.result()) is not None:
-            pending = pool.submit(next, source, None)
-            yield item
 
 
 def _even_bounds(total: int, parts: int) -> np.ndarray:
@@ -55,7 +44,7 @@ class BatchStream:
 
     def __init__(
         self,
-        store: FeatureStore,
+        store: RowSource,
         sets: Sequence[str],
         rows: np.ndarray,
         *,

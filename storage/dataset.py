@@ -10,7 +10,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from .batches import BatchStream
 from .errors import InputError
-from .store import FeatureStore
+from .rows import RowSource
 
 MAX_WORKERS = 256
 
@@ -20,7 +20,7 @@ class StoreDataset(IterableDataset):
 
     def __init__(
         self,
-        store: FeatureStore,
+        store: RowSource,
         sets: list[str],
         rows: np.ndarray,
         batch_size: int,

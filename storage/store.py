@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,11 +17,11 @@ from .labels import NO_SPLIT, SPLIT_NAMES, Labels
 from .location import Location, PathLike
 from .locks import Lease
 from .manifest import FILE_NAME, Json, Manifest, Table
+from .rows import Encoder
 
 if TYPE_CHECKING:
     from .dataset import StoreDataset
 
-Encoder = Callable[[np.ndarray], np.ndarray]
 Names = str | Sequence[str]
 
 

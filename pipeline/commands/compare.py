@@ -14,8 +14,8 @@ from ...storage.store import FeatureStore
 from ..models.model import Model
 from ..options import Training, TrainingResources, refuse_unknown
 from ..runtime.progress import log
+from ..training.config_files import training_options
 from ..training.settings import GRAPH_TERMS_OFF, Task, refuse_idle, resolve
-from .train import training_options
 
 DEFAULT_METHODS = ("mlp", "infomlp", "distill", "sgc", "sign")
 

@@ -14,9 +14,10 @@ from ..preprocessing.budget import Plan, Size
 from ..preprocessing.inputs import Input, open_input
 from ..preprocessing.stages import Assembly
 from ..runtime import machine
+from ..runtime.placement import open_runner
 from ..runtime.progress import log
 from ..runtime.resume import Steps
-from ..runtime.runner import Runner, open_runner
+from ..runtime.runner import Runner
 from ..runtime.watching import Watch
 from ..sources.source import Source
 from .outputs import lasting
@@ -98,7 +99,7 @@ def _build(
         manifest = assembly.manifest()
 
     if same:
-        from .add import repair_added
+        from ..preprocessing.added_sets import repair_added
 
         transaction.commit(replace(same, tables=same.tables | manifest.tables), work)
         return repair_added(transaction, runner, resources)

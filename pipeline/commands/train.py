@@ -1,45 +1,24 @@
 """`train`: from a store to a saved model."""
 
-import json
 from dataclasses import asdict
 from typing import Any
 
 from ...storage import model_file
 from ...storage.checksums import fingerprint
-from ...storage.errors import InputError, StoreError
+from ...storage.errors import StoreError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ..models.model import load_model
 from ..options import Training, TrainingResources, refuse_unknown
 from ..runtime.progress import log
-from ..sources.arrays import parsing
+from ..training.config_files import training_options
+from ..training.saving import checkpoint_of, fit_and_save
 from ..training.settings import GRAPH_TERMS_OFF, Settings, Task, refuse_idle, resolve
 from .outputs import claimed, new_file
 
 # Raise this with any change that gives another model for the same store and settings.
 ALGORITHM = 2
-
-
-def training_options(config: PathLike | None, given: dict[str, Any]) -> Training:
-    """Take the training options out of `given`. Each overrides the config file's, which overrides the default."""
-    saved: Json = {}
-    if config is not None:
-        with parsing(config):
-            saved = dict(json.loads(Location.of(config).read()))
-        try:
-            Training.take(left := dict(saved))
-            refuse_unknown(left, Training)
-        except InputError as error:
-            raise InputError(f"{config}: {error}") from None
-    for name, value in saved.items():
-        if given.get(name) in (None, (), []):
-            given[name] = value
-    return Training.take(given)
-
-
-def _checkpoint_of(model: Location) -> Location:
-    return Location(f"{model}.checkpoint")
 
 
 def _stamp(settings: Settings, task: Task, workers: int) -> str:
@@ -58,7 +37,7 @@ def _saved_stamp(file: Location, kind: str) -> str | None:
 
 
 def _refuse_to_replace(file: Location, stamp: str, overwrite: bool) -> None:
-    checkpoint = _checkpoint_of(file)
+    checkpoint = checkpoint_of(file)
     for taken in (file, checkpoint):
         if taken.is_file() and not model_file.is_ours(taken):
             raise StoreError(f"{taken} is not a file of infomlp's, so it is never replaced. Give another --out.")
@@ -73,20 +52,6 @@ def _refuse_to_replace(file: Location, stamp: str, overwrite: bool) -> None:
         )
 
 
-def fit_and_save(
-    settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str, rank: int = 0
-) -> None:
-    from ..training.session import Checkpoint, fit
-
-    before = file.state()
-    model = fit(settings, task, resources, Checkpoint(_checkpoint_of(file), stamp), rank=rank)
-    if rank == 0:
-        if file.state() != before and not resources.overwrite:  # on S3, where no lock keeps a second job out
-            raise StoreError(f"Another job wrote {file} meanwhile. Give another --out.")
-        model.description["fingerprint"] = stamp
-        model.save(file)
-
-
 def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **options: Any) -> Json:
     """Train a model on a store and save it at `out`. Returns its scores. The options are those of the command."""
     flags = Training.take(dict(options))
@@ -97,7 +62,7 @@ def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **o
     refuse_idle(flags, [settings], task)
     if task.ignores_graph(training):
         log.warning(GRAPH_TERMS_OFF)
-    stamp, checkpoint = _stamp(settings, task, resources.workers), _checkpoint_of(file)
+    stamp, checkpoint = _stamp(settings, task, resources.workers), checkpoint_of(file)
     if not resources.overwrite and _saved_stamp(file, "model") == stamp:
         log.info(f"{file} is up to date.")
         if _saved_stamp(checkpoint, "checkpoint") == stamp:  # left by a job that was stopped as it ended

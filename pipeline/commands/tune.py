@@ -14,11 +14,11 @@ from ...storage.manifest import FILE_NAME, Json
 from ...storage.store import FeatureStore
 from ..nodes.transforms import Transforms
 from ..options import Resources, Training, TrainingResources, refuse_unknown
+from ..runtime.placement import open_runner
 from ..runtime.progress import log
-from ..runtime.runner import open_runner
+from ..training.config_files import training_options
 from ..training.settings import TWO_VIEWS, Settings, Task, refuse_idle, resolve
 from .outputs import claimed, new_file
-from .train import training_options
 
 # A tuple is (lowest, highest, on a log scale); a list is a set of choices.
 _LINEAR: Json = {

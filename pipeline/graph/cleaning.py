@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...storage import shards
-from ...storage.batches import prefetch
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
+from ...storage.prefetching import prefetch
 from ..nodes.ids import mix
 from ..runtime.compiling import kernel
 from ..runtime.resume import array_file, read_array, shard_result

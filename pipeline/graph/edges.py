@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage import shards
-from ...storage.batches import prefetch
 from ...storage.location import Location
 from ...storage.manifest import Shard
+from ...storage.prefetching import prefetch
 from ...storage.store import FeatureStore
 from ..runtime.compiling import kernel
 from ..sources.source import EdgeChunk

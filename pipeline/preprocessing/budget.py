@@ -9,9 +9,9 @@ from ...storage.location import Location
 from ...storage.manifest import Json
 from ..graph.operator import MAX_BLOCK_ENTRIES, OperatorPlan
 from ..options import show_size
+from ..runtime.machine import IMPORTS
 
 MIB = 1 << 20
-IMPORTS = 300 * MIB
 TASK = 170 * MIB  # reading a chunk, sorting a shard of edges, or writing a shard of features
 SMALLEST_BLOCK = 16 * MIB
 SUMS_PER_DEPTH = 6 * MIB

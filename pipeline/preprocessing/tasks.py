@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...storage import shards
-from ...storage.batches import prefetch
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Json
+from ...storage.prefetching import prefetch
 from ..diffusion.engine import Engine, LabelTerm
 from ..diffusion.weights import Output
 from ..graph.operator import Operator

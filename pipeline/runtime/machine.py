@@ -12,6 +12,7 @@ from ...storage.errors import ResourceError
 from ..options import parse_size
 
 DEFAULT_SHARE = 0.6
+IMPORTS = 300 << 20  # bytes: Python, NumPy, Arrow and Numba, before any data
 
 
 def _limit(*files: str) -> list[int]:

@@ -1,9 +1,8 @@
 """Running task functions on threads. `ray_runner` runs the same functions on a cluster."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -73,24 +72,3 @@ class Runner:
 
     def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
         """Refuse paths that a worker cannot see."""
-
-
-def ray_address(resources: Resources) -> str | None:
-    """Where to run: the cluster that was asked for, or the one that this was submitted to, or nowhere."""
-    submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    return resources.ray or (os.environ.get("RAY_ADDRESS", "auto") if submitted else None)
-
-
-@contextmanager
-def open_runner(resources: Resources) -> Iterator[Runner]:
-    if (address := ray_address(resources)) is None:
-        if resources.device == "cuda":
-            machine.require_gpu()
-        yield Runner(resources)
-        return
-    from .ray_runner import RayRunner, connected
-
-    with connected(address):
-        runner = RayRunner(resources)
-        progress.log.info(f"Running on Ray: {runner.machines} node(s) of {runner.cores} core(s).")
-        yield runner

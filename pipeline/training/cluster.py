@@ -6,10 +6,10 @@ from typing import Any
 from ...storage.errors import InfoMLPError, ResourceError
 from ...storage.location import Location
 from ...storage.manifest import FILE_NAME
-from ..commands.train import fit_and_save
 from ..options import TrainingResources
+from ..runtime.placement import ray_address
 from ..runtime.ray_runner import RETRIES, RayRunner, connected
-from ..runtime.runner import ray_address
+from .saving import fit_and_save
 from .settings import Settings, Task
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ....storage.batches import prefetch
 from ....storage.errors import InputError
+from ....storage.prefetching import prefetch
 from ...nodes.ids import IdIndex
 from ...options import Tables
 from ...runtime.progress import log

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....storage.batches import prefetch
 from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.location import Location
 from ....storage.manifest import Json
+from ....storage.prefetching import prefetch
 from ...nodes.drift import Drift
 from ...nodes.ids import IdIndex
 from ...nodes.transforms import Block, Transforms

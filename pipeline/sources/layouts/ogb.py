@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ....storage.batches import prefetch
 from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.location import Location
+from ....storage.prefetching import prefetch
 from ...nodes.splits import CODES, from_members
 from ...nodes.transforms import Block
 from ..arrays import StoredArray, matrix_source, pairs_part, parsing

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ....storage.errors import InputError, ResourceError
 from ...options import show_size
-from ...preprocessing.budget import IMPORTS
+from ...runtime.machine import IMPORTS
 from ...runtime.runner import Runner
 from . import cells
 from .table import ArrowTable, Chunk, Table
