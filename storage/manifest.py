@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from .checksums import fingerprint
 from .errors import StoreError
 from .location import Location
+from .records import StoreConfig, Sweep
 
 FORMAT = "infomlp-store"
 VERSION = 2
 FILE_NAME = "manifest.json"
 Json = dict[str, Any]
+Details = TypeVar("Details")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shard:
+    """One Parquet file, named by its path in the store."""
+
     file: str
     rows: int
     bytes: int
@@ -27,28 +31,29 @@ class Shard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class Table(Generic[Details]):
     """One folder of shards. `kind` is features, labels, edges or entropy."""
 
     kind: str
     shards: list[Shard]
     width: int = 0
     dtype: str = ""
-    # Features: how they were made. Labels: the classes and the metric. Edges: what cleaning dropped.
-    details: Json = field(default_factory=dict)
+    details: Details  # by kind: `SetDetails`, `LabelDetails`, `EdgeDetails`, and for the entropy an empty dict
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """All that is known of a store. `fingerprint` identifies the input and the options that made it."""
+
     fingerprint: str
     source: str
-    config: Json
+    config: StoreConfig
     setting: str
     nodes: int
     edges: int
     features: int
     k: int
-    sweep: Json
+    sweep: Sweep
     transforms: list[Json]
     split_rows: list[int]
     shard_rows: list[int]
@@ -68,12 +73,15 @@ class Manifest:
             raise StoreError(f"{root} is not a finished store: it has no {FILE_NAME}. Run `infomlp preprocess` first.")
         try:
             body = json.loads(file.read())
-            intact = body.pop("checksum") == fingerprint(body) and body.pop("format") == FORMAT
+            recorded = body.pop("checksum")
+            intact = recorded == fingerprint(body) and body["format"] == FORMAT
         except (ValueError, KeyError, TypeError, AttributeError):
             intact = False
         if not intact:
             raise StoreError(f"{file} is damaged or is not a store's. Run `infomlp preprocess` with --overwrite.")
-        if (version := body.pop("version")) > VERSION:
+        del body["format"]
+        version = body.pop("version")
+        if version > VERSION:
             raise StoreError(f"{root} has format version {version}; this release reads {VERSION}. Upgrade infomlp.")
         tables = {
             name: Table(**{**table, "shards": [Shard(**shard) for shard in table["shards"]]})

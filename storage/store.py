@@ -16,7 +16,8 @@ from .errors import InputError
 from .labels import NO_SPLIT, SPLIT_NAMES, Labels
 from .location import Location, PathLike
 from .locks import Lease
-from .manifest import FILE_NAME, Json, Manifest, Table
+from .manifest import FILE_NAME, Manifest, Table
+from .records import ClassName, LabelDetails, SetDetails, StoreSummary
 from .rows import Encoder
 
 if TYPE_CHECKING:
@@ -82,18 +83,18 @@ class FeatureStore:
         return self.manifest.setting
 
     @property
-    def label_details(self) -> Json:
+    def label_details(self) -> LabelDetails:
         return self.manifest.tables[self.label_set].details
 
     @property
-    def classes(self) -> list[Any]:
+    def classes(self) -> list[ClassName]:
         return self.label_details["classes"]
 
     @property
     def num_classes(self) -> int:
         return len(self.classes)
 
-    def feature_table(self, name: str) -> Table:
+    def feature_table(self, name: str) -> Table[SetDetails]:
         return self._table(name, "features")
 
     def column(self, name: str, table: str = "nodes") -> pa.Array:
@@ -251,7 +252,8 @@ class FeatureStore:
             intact = pool.map(lambda shard: shards.is_intact(self.root, shard), listed)
             return [shard.file for shard, good in zip(listed, intact) if not good]
 
-    def summary(self) -> Json:
+    def summary(self) -> StoreSummary:
+        """The store at a glance: its sizes, its K, what each depth scored, and its sets."""
         manifest = self.manifest
         split_rows = manifest.split_rows if self.label_set == "nodes" else np.bincount(self.split_codes, minlength=4)
         return {

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.errors import ResourceError
 from ...storage.location import Location
-from ...storage.manifest import Json
+from ...storage.records import PlanSummary
 from ..graph.operator import MAX_BLOCK_ENTRIES, OperatorPlan
 from ..options import show_size
 from ..runtime.machine import IMPORTS
@@ -121,7 +121,7 @@ class Plan:
                 f"which has {show_size(free)} free."
             )
 
-    def describe(self, machines: int) -> Json:
+    def describe(self, machines: int) -> PlanSummary:
         size, slots = self.size, self.panel_slots(self.size.edges, machines)
         spills = self.operator(size.edges, "", True, Location("")).spill is not None
         diffusing = slots * self._panel(self.width) + size.graph_bytes(size.edges)

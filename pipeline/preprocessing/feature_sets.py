@@ -12,6 +12,7 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.labels import SPLIT_NAMES
 from ...storage.manifest import Json, Shard, Table
+from ...storage.records import StoreConfig
 from ..diffusion.weights import Output
 from ..graph.edges import Edges
 from ..graph.operator import build_operator
@@ -53,7 +54,7 @@ class Builder:
     steps: Steps
     plan: Plan
     stamp: Callable[[str], str]  # the fingerprint in the names of a table's shards
-    config: Json  # the store's preprocessing options
+    config: StoreConfig
     setting: str
     split_rows: list[int]
     shard_rows: list[int]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.labels import TRAIN
 from ...storage.manifest import Json, Manifest, Shard, Table
+from ...storage.records import StoreConfig, Sweep
 from ..diffusion.weights import Output, aug_gains, aug_output, hop_outputs
 from ..entropy.pairs import sample_pairs
 from ..entropy.probe import Probe
@@ -52,7 +54,7 @@ class Assembly:
             steps=steps,
             plan=plan,
             stamp=lambda name: fingerprint,
-            config=options.as_dict(),
+            config=cast(StoreConfig, options.as_dict()),
             setting=options.setting or source.setting,
             split_rows=self.split_rows,
             shard_rows=shard_rows,
@@ -247,13 +249,13 @@ class Assembly:
         return Manifest(
             fingerprint=self.fingerprint,
             source=source.name,
-            config=options.as_dict(),
+            config=cast(StoreConfig, options.as_dict()),
             setting=builder.setting,
             nodes=self.nodes,
             edges=edges.count,
             features=source.width,
             k=depth,
-            sweep=sweep,
+            sweep=cast(Sweep, sweep),
             transforms=transforms.to_json(),
             split_rows=self.split_rows,
             shard_rows=builder.shard_rows,

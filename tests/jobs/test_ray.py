@@ -253,7 +253,7 @@ class TestOnAHead:
 
 LISTENERS = """
 import sys, psutil, ray
-from infomlp.pipeline.ray_runner import connected
+from infomlp.pipeline.runtime.ray_runner import connected
 for _ in range(2):
     with connected("local"):
         ray.get(ray.remote(lambda: 1).remote())

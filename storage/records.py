@@ -1,0 +1,118 @@
+"""The shapes of the records that a store saves and reports. At run time each is a plain dict.
+
+This module imports neither NumPy nor Arrow, so that a signature can name these types at no cost.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+# A class is named as the input named it: by a number, a text or a boolean.
+ClassName = Any
+ChosenBy = Literal["given", "default", "validation", "entropy"]
+
+
+class StoreConfig(TypedDict):
+    """The options of `preprocess` that made a store. `pipeline.options.Preprocessing` explains each."""
+
+    hop_weights: list[float]
+    pagerank: float | None
+    max_k: int
+    k: int | None
+    select: str
+    scale: str
+    setting: str | None
+    estimator: str
+    distance: str
+    held_out_edges: bool
+    operator: str
+    self_loops: bool
+    directed: bool
+    edge_fraction: float
+    split_index: int
+    labels_per_class: int | None
+    keep_hops: bool
+    dtype: str
+    seed: int
+
+
+class Sweep(TypedDict):
+    """What each depth scored. Entry K of a list is for depth K, and is None where it could not be measured."""
+
+    chosen_by: ChosenBy
+    entropy: list[float | None]
+    entropy_error: list[float | None]
+    probe: list[float | None]
+    probe_error: list[float | None]
+    pairs: int  # the sampled edges; as many non-edges were sampled
+    notes: list[str]
+
+
+class SetDetails(TypedDict):
+    """How a feature set was made: all that it takes to make it again."""
+
+    kind: str  # x, x_aug, hop, aug or gpca
+    k: int
+    # aug
+    hop_weights: NotRequired[list[float]]
+    pagerank: NotRequired[float | None]
+    # gpca
+    alpha: NotRequired[float]
+    beta: NotRequired[float]
+    components: NotRequired[int]
+
+
+class LabelDetails(TypedDict):
+    """What a table of labels says beside its rows."""
+
+    classes: list[ClassName]
+    metric: str | None  # the published one, for a benchmark
+    columns: dict[str, Any]  # the options that found the ids and labels in the user's table, for `predict`
+    # Only for labels from `add`
+    fingerprint: NotRequired[str]
+    note: NotRequired[str]
+
+
+class EdgeDetails(TypedDict):
+    """The kind of graph, and what cleaning did to the listed edges."""
+
+    directed: bool
+    weighted: bool
+    listed: int
+    loops: int  # dropped
+    repeats: int  # dropped
+    visible: int  # kept, and between two nodes that training may see
+
+
+class StoreSummary(Sweep):
+    """A store at a glance, as `preprocess`, `add` and `info` return it."""
+
+    store: str
+    source: str
+    setting: str
+    nodes: int
+    edges: int
+    features: int
+    classes: int
+    splits: dict[str, int]  # the nodes in train, none, valid and test
+    k: int
+    sets: dict[str, int]  # the width of each feature set
+    label_sets: list[str]
+    bytes: int
+
+
+class PlanSummary(TypedDict):
+    """What a job would need, as a dry run returns it. Memory is for each machine, and sizes are in bytes."""
+
+    nodes: int
+    listed_edges: int
+    features: int
+    memory_budget: int
+    memory_needed: int
+    memory_planned: int
+    disk_peak: int
+    store_bytes: int
+    graph_in_memory: bool
+    panel_width: int
+    column_groups: int
+    machines: int
+    panels_in_flight: int
+    other_tasks_in_flight: int
