@@ -11,7 +11,7 @@ from ...storage.errors import InputError
 from ...storage.location import Location
 from ..options import Preprocessing, SplitTable, Tables, flag
 from ..runtime.runner import Runner
-from ..sources.layouts import registry
+from ..sources import registry
 from ..sources.source import Source
 
 # Raise this with any change, of code or of a default, that gives another store for the same input and options.
@@ -57,14 +57,10 @@ def pinned_tables(options: SplitTable) -> tuple[Any, list[Location], Any]:
 
 
 def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
-    reader, marker, _ = registry.recognise(
-        registry.unpack(location, scratch) if registry.is_zip(location) else location
-    )
-    if hasattr(reader, "as_tables"):
-        from ..sources.columns import graph
-
-        return graph.read(reader.as_tables(marker, runner.memory), options, runner)
-    return reader.read(marker, options.split_index)
+    if registry.is_zip(location):
+        location = registry.unpack(location, scratch)
+    dataset = registry.recognise(location)
+    return dataset.layout.read(dataset.marker, options, runner)
 
 
 def _table_input(tables: Tables, options: Preprocessing) -> Input:
@@ -93,8 +89,8 @@ def open_input(source: Any, tables: Tables, options: Preprocessing) -> Input:
         read = partial(_read_layout, location, options)
         if registry.is_zip(location):
             return Input([location], None, read, "the layout's")
-        reader, _, files = registry.recognise(location)
-        return Input(files, None, read, "inductive" if hasattr(reader, "as_tables") else "transductive")
+        dataset = registry.recognise(location)
+        return Input(dataset.files, None, read, dataset.layout.default_setting)
     from ..sources.objects import GraphObject
 
     graph = GraphObject(source, tables)

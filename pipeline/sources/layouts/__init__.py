@@ -1,1 +1,1 @@
-"""Benchmark graphs: one file for each layout."""
+"""The ways in which a dataset's files are laid out. Every module here is one, and has a `LAYOUT` (see `layout.py`)."""

@@ -7,16 +7,19 @@ import numpy as np
 from ....storage.labels import TEST, TRAIN, VALID
 from ....storage.location import Location
 from ...nodes.splits import from_members
+from ...options import Preprocessing
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, adjacency_part, matrix_source, parsing
+from ..class_map import read_class_map
+from ..layout import Layout
 from ..source import Source
-from .class_map import read_class_map
 
 
 def files(adjacency: Location) -> list[Location]:
     return [adjacency, *(adjacency.parent / name for name in ("feats.npy", "class_map.json", "role.json"))]
 
 
-def read(adjacency: Location, split_index: int) -> Source:
+def read(adjacency: Location, options: Preprocessing, runner: Runner) -> Source:
     _, feature_file, class_map, role_file = files(adjacency)
     features = StoredArray(feature_file)
     with parsing(role_file):
@@ -32,3 +35,6 @@ def read(adjacency: Location, split_index: int) -> Source:
         read_class_map(class_map, features.shape[0]),
         from_members(features.shape[0], members, role_file),
     )
+
+
+LAYOUT = Layout(markers=("adj_full.npz",), files=files, read=read, priority=40)

@@ -4,22 +4,24 @@ from ....storage.errors import InputError
 from ....storage.labels import TEST, TRAIN, VALID
 from ....storage.location import Location
 from ...nodes.splits import from_masks
+from ...options import Preprocessing
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, adjacency_part, matrix_source, members, pairs_part, sparse_matrix
+from ..layout import Layout
 from ..source import Source, labels_from_array
 
 
-def files(file: Location) -> list[Location]:
-    return [file]
-
-
-def read(file: Location, split_index: int) -> Source:
-    keys, name = members(file), file.name.removesuffix(".npz")
+def read(file: Location, options: Preprocessing, runner: Runner) -> Source:
+    keys = members(file)
+    name = file.name.removesuffix(".npz")
     if "node_features" in keys:
-        return _heterophilous(file, name, split_index)
-    if "adj_indptr" not in keys:
-        raise InputError(
-            f"{file} is in no known layout (its arrays are {', '.join(sorted(keys))}). See docs/sources.md."
-        )
+        return _heterophilous(file, name, options.split_index)
+    if "adj_indptr" in keys:
+        return _gnn_benchmark(file, name, keys)
+    raise InputError(f"{file} is in no known layout (its arrays are {', '.join(sorted(keys))}). See docs/sources.md.")
+
+
+def _gnn_benchmark(file: Location, name: str, keys: set[str]) -> Source:
     features = sparse_matrix(file, "attr_") if "attr_indptr" in keys else StoredArray(file, "attr_matrix")
     labels = sparse_matrix(file, "labels_").toarray() if "labels_indptr" in keys else StoredArray(file, "labels").load()
     edges = adjacency_part(file, "adj_")
@@ -45,3 +47,7 @@ def _heterophilous(file: Location, name: str, split_index: int) -> Source:
         metric="roc-auc" if len(labels.classes) == 2 else "accuracy",
         has_several_splits=True,
     )
+
+
+# Tried last, since other layouts have .npz files too.
+LAYOUT = Layout(markers=("*.npz",), read=read, priority=-10)

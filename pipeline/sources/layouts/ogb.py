@@ -15,7 +15,10 @@ from ....storage.location import Location
 from ....storage.prefetching import prefetch
 from ...nodes.splits import CODES, from_members
 from ...nodes.transforms import Block
+from ...options import Preprocessing
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, matrix_source, pairs_part, parsing
+from ..layout import Layout
 from ..source import EdgeChunk, EdgePart, FeaturePart, Source, labels_from_array
 
 
@@ -112,7 +115,7 @@ def _named(labels: Labels, listed: list[Location]) -> Labels:
     return labels
 
 
-def read(marker: Location, split_index: int) -> Source:
+def read(marker: Location, options: Preprocessing, runner: Runner) -> Source:
     listed, top = files(marker), marker.parent.parent
     name = f"{top.name} (OGB layout)"
     if marker.name == "data.npz":
@@ -136,3 +139,9 @@ def read(marker: Location, split_index: int) -> Source:
         split=_split(top, nodes),
         metric="accuracy",
     )
+
+
+# The first marker is a heterogeneous graph's, which `files` refuses by name.
+LAYOUT = Layout(
+    markers=("triplet-type-list.csv.gz", "num-node-list.csv.gz", "raw/data.npz"), files=files, read=read, priority=30
+)

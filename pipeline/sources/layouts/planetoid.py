@@ -10,7 +10,10 @@ import numpy as np
 from ....storage.labels import TEST, TRAIN, VALID
 from ....storage.location import Location
 from ...nodes.splits import from_members
+from ...options import Preprocessing
+from ...runtime.runner import Runner
 from ..arrays import held_part, matrix_source, parsing
+from ..layout import Layout
 from ..source import Source, labels_from_array
 
 VALIDATION_NODES = 500
@@ -48,7 +51,7 @@ def files(graph: Location) -> list[Location]:
     return [graph.parent / (graph.name.removesuffix("graph") + part) for part in PARTS]
 
 
-def read(graph: Location, split_index: int) -> Source:
+def read(graph: Location, options: Preprocessing, runner: Runner) -> Source:
     import scipy.sparse as sp
 
     *pickles, index_file = files(graph)
@@ -74,3 +77,6 @@ def read(graph: Location, split_index: int) -> Source:
         labels_from_array(classes, pickles[2]),
         from_members(nodes, {TRAIN: np.arange(len(train_y)), VALID: valid, TEST: test}, index_file),
     )
+
+
+LAYOUT = Layout(markers=("ind.*.graph",), files=files, read=read, priority=20)

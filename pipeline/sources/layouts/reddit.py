@@ -5,7 +5,10 @@ import numpy as np
 from ....storage.labels import TEST, TRAIN, VALID
 from ....storage.location import Location
 from ...nodes.splits import from_masks
+from ...options import Preprocessing
+from ...runtime.runner import Runner
 from ..arrays import StoredArray, adjacency_part, matrix_source
+from ..layout import Layout
 from ..source import Source, labels_from_array
 
 
@@ -14,7 +17,7 @@ def files(data: Location) -> list[Location]:
     return [data, looped if looped.is_file() else data.parent / "reddit_graph.npz"]
 
 
-def read(data: Location, split_index: int) -> Source:
+def read(data: Location, options: Preprocessing, runner: Runner) -> Source:
     features = StoredArray(data, "feature")
     roles = StoredArray(data, "node_types").load()  # the split, despite its name
     masks: dict[int, np.ndarray] = {TRAIN: roles == 1, VALID: roles == 2, TEST: roles == 3}
@@ -26,3 +29,6 @@ def read(data: Location, split_index: int) -> Source:
         labels_from_array(StoredArray(data, "label").load(), data),
         from_masks(features.shape[0], masks, data),
     )
+
+
+LAYOUT = Layout(markers=("reddit_data.npz",), files=files, read=read, priority=50)

@@ -95,7 +95,7 @@ def test_reddit_as_a_flat_zip(folder, tmp_path, name):
 
 @pytest.mark.parametrize("kind", [int, float, None])
 def test_graphsaint(folder, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("infomlp.pipeline.sources.layouts.class_map.BLOCK_BYTES", 37)
+    monkeypatch.setattr("infomlp.pipeline.sources.class_map.BLOCK_BYTES", 37)
     labels = Y if kind is None else ((np.arange(N)[:, None] >> np.arange(4)) & 1).astype(kind)
     write_graphsaint(folder, labels)
     assert check(folder, tmp_path / "s", labels).label_details["metric"] == ("accuracy" if kind is None else "micro-f1")

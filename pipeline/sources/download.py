@@ -7,10 +7,10 @@ import zipfile
 from http.client import HTTPException
 from pathlib import Path
 
-from ....storage.errors import InputError
-from ....storage.location import Location
-from ...runtime.progress import log
-from . import planetoid
+from ...storage.errors import InputError
+from ...storage.location import Location
+from ..runtime.progress import log
+from .layouts import planetoid
 
 _DGL = "https://data.dgl.ai/dataset/"
 _OGB = "https://snap.stanford.edu/ogb/data/nodeproppred/"

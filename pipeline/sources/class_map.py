@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ....storage.errors import InputError
-from ....storage.labels import Labels, lists_of
-from ....storage.location import Location
-from ...runtime.compiling import kernel
-from ..arrays import parsing
-from ..source import check_class_count, labels_from_array
+from ...storage.errors import InputError
+from ...storage.labels import Labels, lists_of
+from ...storage.location import Location
+from ..runtime.compiling import kernel
+from .arrays import parsing
+from .source import check_class_count, labels_from_array
 
 BLOCK_BYTES = 4 << 20
 QUOTE, COLON, COMMA, OPEN, CLOSE, POINT, MINUS, ZERO, ONE, NINE, SPACE, BEGIN, END = b'":,[].-019 {}'
