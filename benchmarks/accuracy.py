@@ -3,20 +3,15 @@
 import argparse
 import json
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
+from caching import CONFIGS
 from graphs import GIVEN_SPLITS, WORK, labelled_store
 from records import Records, percent, print_table
 
 from infomlp.pipeline import add, train, tune
 from infomlp.pipeline.commands.compare import gain
-from infomlp.pipeline.training.config_files import training_options
-from infomlp.pipeline.training.settings import Task, resolve
-from infomlp.storage import FeatureStore
-from infomlp.storage.checksums import fingerprint
 
-CONFIGS = Path(__file__).parent.parent / "configs"
 SETTINGS = ("transductive", "cold-start")
 # The paper's InfoMLP in each setting. It gives inductive figures for Reddit and Arxiv, on which an MLP scores alike.
 PAPER = {
@@ -76,9 +71,7 @@ def run(column, graph, setting, seed, store, device):
     for name in json.loads(config.read_text()).get("sets", []) if config else []:
         if name != "x_aug":
             add(store, "aug", k=int(name.removeprefix("aug_")))
-    # A model is named by its settings, so a search that kept the defaults trains nothing twice.
-    settings = resolve(training_options(config, dict(options)), Task(FeatureStore(store)))
-    return train(store, store.with_name(fingerprint(asdict(settings))), config=config, device=device, **options)
+    return train(store, store.with_name("model"), config=config, device=device, overwrite=True, **options)
 
 
 def measure(graph, setting, arguments, records, store):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from caching import package_fingerprint
 
 from infomlp.pipeline import preprocess
 from infomlp.pipeline.sources.generator import SHAPES, write_graph
@@ -59,8 +60,11 @@ def real(name):
 
 
 def store(name, **options):
-    path = WORK / "stores" / "-".join([name, *map(str, options.values())])
+    """A graph's store. It is kept until the package's source changes, and then replaced."""
+    versions = WORK / "stores" / "-".join([name, *map(str, options.values())])
+    path = versions / package_fingerprint()
     if not (path / "manifest.json").exists():
+        shutil.rmtree(versions, ignore_errors=True)
         preprocess(source(name), path, **options)
     return path
 

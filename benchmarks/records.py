@@ -1,21 +1,31 @@
-"""A file of results, one JSON object a line. A benchmark skips what is there, so it can be stopped or shared out."""
+"""Keeping a benchmark's results between runs, and printing them."""
 
 import json
 from pathlib import Path
 
 import numpy as np
+from caching import results_fingerprint
 
 
 class Records:
+    """A file of results, one JSON object a line.
+
+    A benchmark skips what is there, so it can be stopped or shared out. Each row names the code that measured it,
+    and the rows of any other code are ignored.
+    """
+
     def __init__(self, path):
         self.path = Path(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.rows = [json.loads(line) for line in self.path.read_text().splitlines()] if self.path.exists() else []
+        self.code = results_fingerprint()
+        lines = self.path.read_text().splitlines() if self.path.exists() else []
+        self.rows = [row for row in map(json.loads, lines) if row.get("code") == self.code]
 
     def where(self, **keys):
         return [row for row in self.rows if all(row.get(name) == value for name, value in keys.items())]
 
     def add(self, **row):
+        row["code"] = self.code
         self.rows.append(row)
         with self.path.open("a") as file:
             print(json.dumps(row), file=file)

@@ -55,9 +55,9 @@ def gpu(repeats, names):
     store, (settings, _) = FeatureStore(path), ours(path, 1, device="cuda")
     contenders = {
         "ours": lambda: last_epoch(ours(path, 3, device="cuda")[1]),
-        "ours, streamed": lambda: last_epoch(ours(path, 3, device="cuda", memory="1GiB")[1]),
+        "eager, rows on the device (like for like)": lambda: last_epoch(train_plain(store, settings, 3, True, "cuda")),
         "eager, DataLoader": lambda: last_epoch(train_plain(store, settings, 3, True, "cuda", loader=True)),
-        "eager, rows on the device": lambda: last_epoch(train_plain(store, settings, 3, True, "cuda")),
+        "ours, streamed": lambda: last_epoch(ours(path, 3, device="cuda", memory="1GiB")[1]),
     }
     times = in_turn(contenders, repeats)
     print_table(

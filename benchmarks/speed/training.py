@@ -17,13 +17,15 @@ from .timing import figure, in_turn, ratio, seconds
 
 # Both sides train the paper's model: no input dropout, smoothing, weight averaging or renormalising.
 PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0, "renormalise": False}
+PRECISION = "bf16"  # as the peer's autocast is, on any processor
 TIGHT = f"{(IMPORTS >> 20) + 450}MiB"  # leaves room for a quarter of the Reddit-shaped store
 
 
 def ours(path, epochs, **options):
     """The settings that were used, and each epoch's seconds and validation score."""
     model = graphs.WORK / "model"
-    train(path, model, epochs=epochs, patience=epochs, overwrite=True, **{"device": "cpu", **PLAIN, **options})
+    options = {"device": "cpu", "precision": PRECISION, **PLAIN, **options}
+    train(path, model, epochs=epochs, patience=epochs, overwrite=True, **options)
     description = load_model(model).description
     return description["options"], [(epoch["seconds"], epoch["valid"]) for epoch in description["history"]]
 
@@ -42,26 +44,26 @@ def throughput(repeats, names):
         contenders = {
             "ours": lambda path=path: last_epoch(ours(path, 2)[1]),
             "ours, streamed": lambda path=path: last_epoch(ours(path, 2, memory=TIGHT)[1]),
-            "float32": lambda store=store, settings=settings: last_epoch(train_plain(store, settings, 1)),
-            "autocast": lambda store=store, settings=settings: last_epoch(
+            "PyTorch, bf16": lambda store=store, settings=settings: last_epoch(
                 train_plain(store, settings, 2, autocast=True)
             ),
+            "PyTorch, float32": lambda store=store, settings=settings: last_epoch(train_plain(store, settings, 1)),
         }
         times = in_turn(contenders, repeats)
         hidden, width = settings["hidden"], store.manifest.features
         flops = len(store) * 2 * (4 * width * hidden + 8 * hidden * hidden) / np.median(times["ours"])
         rates = (f"{len(store) / np.median(values):,.0f}" for values in times.values())
         ratios = (
-            ratio(times["float32"], times["ours"]),
-            ratio(times["autocast"], times["ours"]),
+            ratio(times["PyTorch, bf16"], times["ours"]),
+            ratio(times["PyTorch, float32"], times["ours"]),
             ratio(times["ours"], times["ours, streamed"]),
         )
         rows.append([name, *rates, *ratios, f"{flops / peak:.0%}"])
     header = [
         "Training, rows/s",
         *contenders,
-        "against float32",
-        "against autocast",
+        "like for like, both in bf16",
+        "our bf16 against float32",
         "streamed share",
         "share of the matrix-product rate",
     ]
@@ -74,32 +76,25 @@ def _seconds_to(history, accuracy):
     return times[: np.argmax(scores >= accuracy) + 1].sum()
 
 
-def sparse(repeats, names):
+def _race(path, epochs, seed, autocast):
     """Seconds until both have reached, on validation, half a point below the lower of their two best scores."""
+    settings, own = ours(path, epochs, seed=seed)
+    plain = list(train_plain(FeatureStore(path), settings, epochs, autocast))
+    accuracy = min(max(score for _, score in history) for history in (own, plain)) - 0.005
+    return accuracy, _seconds_to(own, accuracy), _seconds_to(plain, accuracy), last_epoch(own), last_epoch(plain)
+
+
+def sparse(repeats, names):
     rows = []
     for name in names or ("cora", "physics"):
-        path, epochs, runs = graphs.store(name), {"cora": 60, "physics": 3}[name], []
-        for seed in range(repeats):
-            settings, own = ours(path, epochs, seed=seed)
-            plain = list(train_plain(FeatureStore(path), settings, epochs))
-            accuracy = min(max(score for _, score in history) for history in (own, plain)) - 0.005
-            runs.append(
-                (accuracy, _seconds_to(own, accuracy), _seconds_to(plain, accuracy), last_epoch(own), last_epoch(plain))
-            )
-        accuracy, own, plain, own_epoch, plain_epoch = np.array(runs).T
-        rows.append(
-            [
-                name,
-                f"{np.median(accuracy):.1%}",
-                figure(own),
-                figure(plain),
-                ratio(plain, own),
-                ratio(plain_epoch, own_epoch),
-            ]
-        )
-    print_table(
-        ["Sparse features", "accuracy", "ours, s", "float32, s", "time to that accuracy", "for one epoch"], rows
-    )
+        path, epochs = graphs.store(name), {"cora": 60, "physics": 3}[name]
+        for peer, autocast in {"bf16, like for like": True, "float32": False}.items():
+            runs = [_race(path, epochs, seed, autocast) for seed in range(repeats)]
+            accuracy, own, plain, own_epoch, plain_epoch = np.array(runs).T
+            ratios = ratio(plain, own), ratio(plain_epoch, own_epoch)
+            rows.append([name, peer, f"{np.median(accuracy):.1%}", figure(own), figure(plain), *ratios])
+    header = ["Sparse features", "PyTorch in", "accuracy", "ours, s", "PyTorch, s"]
+    print_table([*header, "time to that accuracy", "for one epoch"], rows)
 
 
 def loader(repeats, names):
