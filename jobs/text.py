@@ -1,4 +1,4 @@
-"""Each command's result as text for a person."""
+"""Each command's result as text for a person. The answer comes first, and the detail below it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,132 +6,264 @@ from typing import Any
 from infomlp.pipeline.options import show_size
 
 Result = dict[str, Any]
-MAX_CLASSES = 12
+
+MAX_CLASSES = 12  # more rows would push the score off a small screen
+
+SETTINGS = {
+    "transductive": "training sees the test nodes' features and edges, so new nodes may score lower",
+    "inductive": "training sees no validation or test node",
+    "cold-start": "training sees no validation or test node, and those nodes have no edges",
+}
+REASONS_FOR_K = {
+    "validation": "which separates the classes best",
+    "entropy": "which has the lowest entropy",
+    "given": "as you asked",
+    "default": "the default where there are too few edges to choose",
+}
+SPLITS = {"train": "training", "valid": "validation", "test": "test", "none": "in no split"}
+FEATURE_SETS = {"x": "x (each node's own features)", "x_aug": "x_aug (diffused over the graph)"}
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> str:
-    cells = [["".join(filter(str.isprintable, str(cell))) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells)
+def _printable(value: object) -> str:
+    """Class names come from the user's files, and a control character in one could rewrite the terminal."""
+    return "".join(character for character in str(value) if character.isprintable())
+
+
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(len(cell) for cell in column) for column in zip(*cells)]
+    lines = []
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths)]
+        lines.append("  ".join(padded).rstrip())
+    return lines
+
+
+def _paragraphs(*groups: Sequence[str]) -> str:
+    """Groups of lines, with a blank line between them. An empty group is left out."""
+    return "\n\n".join("\n".join(lines) for lines in groups if lines)
 
 
 def _score(value: float | None, error: float | None = None) -> str:
-    return "-" if value is None else f"{value:.4f}" + ("" if error is None else f" +- {error:.4f}")
+    if value is None:
+        return "-"
+    if error is None:
+        return f"{value:.4f}"
+    return f"{value:.4f} +- {error:.4f}"
+
+
+def _setting(name: str) -> str:
+    return f"Setting: {name} ({SETTINGS[name]})."
+
+
+def _baseline(score: float | None) -> list[str]:
+    if score is None:
+        return []
+    return [f"Always giving the same answer would score {_score(score)}."]
+
+
+def _plan(plan: Result) -> str:
+    memory = show_size(plan["memory_needed"])
+    disk = show_size(plan["disk_peak"])
+    answer = [
+        f"The job fits. It needs {memory} of memory and {disk} of disk.",
+        "This was a dry run: nothing was written.",
+    ]
+    details = [
+        ("nodes", f"{plan['nodes']:,}"),
+        ("edges, with any repeats", f"{plan['listed_edges']:,}"),
+        ("features", f"{plan['features']:,}"),
+        ("memory allowed", show_size(plan["memory_budget"])),
+        ("memory it would use", show_size(plan["memory_planned"])),
+        ("size of the finished store", show_size(plan["store_bytes"])),
+        ("edges are read from", "memory" if plan["graph_in_memory"] else "disk"),
+        ("machines", plan["machines"]),
+        ("columns that a task diffuses at a time", plan["panel_width"]),
+        ("diffusion tasks", plan["column_groups"]),
+        ("diffusion tasks at once", plan["panels_in_flight"]),
+        ("other tasks at once", plan["other_tasks_in_flight"]),
+    ]
+    return _paragraphs(answer, _table(details))
+
+
+def _graph(summary: Result) -> str:
+    return (
+        f"{summary['nodes']:,} nodes, {summary['edges']:,} edges, "
+        f"{summary['features']:,} features, {summary['classes']:,} classes"
+    )
+
+
+def _chosen_depth(summary: Result) -> str:
+    return f"Features are diffused to a depth of K = {summary['k']}, {REASONS_FOR_K[summary['chosen_by']]}."
+
+
+def _depths(summary: Result) -> list[str]:
+    rows = [("K", "class separation", "edge entropy", "")]
+    for depth, entropy in enumerate(summary["entropy"]):
+        separation = _score(summary["probe"][depth], summary["probe_error"][depth])
+        uncertainty = _score(entropy, summary["entropy_error"][depth])
+        mark = "<- chosen" if depth == summary["k"] else ""
+        rows.append((str(depth), separation, uncertainty, mark))
+    return [
+        *_table(rows),
+        "Class separation: the share of nodes that are nearest to their own class's mean. Higher is better.",
+        "Edge entropy: at K = 0, it is 0 if your features tell which nodes are linked, and 0.69 if they do not.",
+    ]
+
+
+def _store(summary: Result) -> str:
+    splits = [f"{count:,} {SPLITS[name]}" for name, count in summary["splits"].items() if count]
+    feature_sets = [FEATURE_SETS.get(name, name) for name in summary["sets"]]
+    lines = [
+        f"The store {summary['store']} ({show_size(summary['bytes'])}) holds {_graph(summary)}.",
+        _chosen_depth(summary),
+        f"Source: {summary['source']}.",
+        f"Nodes: {', '.join(splits)}.",
+        _setting(summary["setting"]),
+        f"Feature sets: {', '.join(feature_sets)}.",
+    ]
+    if summary.get("damaged") == []:
+        lines.insert(0, "The store is sound: every file matches its checksum.")
+    return _paragraphs(lines, _depths(summary), summary["notes"])
 
 
 def store(result: Result) -> str:
+    """For `preprocess` and `add`. A dry run gives a plan in place of a store."""
     if "memory_needed" in result:
-        sized = ("memory", "disk", "store")
-        return _table(
-            [(key.replace("_", " "), show_size(v) if key.startswith(sized) else v) for key, v in result.items()]
-        )
-    columns = zip(result["entropy"], result["entropy_error"], result["probe"], result["probe_error"])
-    depths = [(k, _score(*row[:2]), _score(*row[2:]), "<-" * (k == result["k"])) for k, row in enumerate(columns)]
-    splits = ", ".join(f"{count:,} {name}" for name, count in result["splits"].items() if count)
-    lines = [
-        f"{result['source']}: {result['nodes']:,} nodes, {result['edges']:,} edges, "
-        f"{result['features']:,} features, {result['classes']:,} classes",
-        f"Setting: {result['setting']}. Split: {splits.replace(' none', ' in none')}.",
-        _table([("K", "entropy (nats)", "validation probe", ""), *depths]),
-        f"K = {result['k']} ({result['chosen_by']}).",
-        *result["notes"],
-        f"{result['store']} holds {', '.join(result['sets'])} ({show_size(result['bytes'])}).",
-    ]
-    return "\n".join(lines + ["Every shard matches its checksum."] * (result.get("damaged") == []))
+        return _plan(result)
+    return _store(result)
 
 
 def _threshold(result: Result) -> list[str]:
     if "threshold" not in result:
         return []
-    name = "".join(filter(str.isprintable, str(result["positive"])))
+    name = _printable(result["positive"])
     return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
 
 
-def _breakdown(result: Result) -> list[str]:
+def _by_edges(result: Result) -> list[str]:
+    if "isolated" not in result:
+        return []
+    connected = result["connected"]
+    isolated = result["isolated"]
+    return [
+        f"The {connected['nodes']:,} scored nodes that have edges get {_score(connected['score'])}.",
+        f"The {isolated['nodes']:,} that have none get {_score(isolated['score'])}.",
+    ]
+
+
+def _by_class(result: Result) -> list[str]:
     classes = result.get("by_class", [])
-    shown = sorted(classes, key=lambda row: row["recall"])[:MAX_CLASSES] if len(classes) > MAX_CLASSES else classes
+    if not classes:
+        return []
+    shown = classes
+    footnote = []
+    if len(classes) > MAX_CLASSES:
+        shown = sorted(classes, key=lambda row: row["recall"])[:MAX_CLASSES]
+        footnote = [f"These are the {MAX_CLASSES} lowest recalls of {len(classes)} classes; --json has all."]
     rows = [(row["class"], f"{row['nodes']:,}", _score(row["recall"]), _score(row["precision"])) for row in shown]
-    lines = [_table([("class", "nodes", "recall", "precision"), *rows])] if rows else []
-    if len(shown) < len(classes):
-        lines.append(f"These are the {len(shown)} lowest recalls of {len(classes)} classes; --json has all.")
-    lines += _threshold(result)
-    if "isolated" in result:
-        parts = (
-            f"{name} nodes ({result[name]['nodes']:,}): {_score(result[name]['score'])}"
-            for name in ("connected", "isolated")
-        )
-        lines.append("; ".join(parts).capitalize() + ".")
-    return lines
+    return _table([("class", "nodes", "recall", "precision"), *rows]) + footnote
 
 
 def training(result: Result) -> str:
-    speed = f"{result['rows_per_second']:,.0f} rows/s on {result['device']}"
-    return "\n".join(
-        [
-            f"{result['method']} on {result['source']}: best epoch {result['best_epoch']} of {result['epochs']}, "
-            f"{speed}.",
-            *_breakdown(result),
-            f"Test {result['metric']} {_score(result['test'])} ({result['setting']}); "
-            f"validation {_score(result['valid'])}; constant-answer baseline {_score(result['baseline'])}.",
-        ]
-    )
+    """For `train`."""
+    if "test_nodes" in result:
+        answer = f"Test {result['metric']} {_score(result['test'])} on {result['test_nodes']:,} nodes."
+    else:
+        answer = "The model is trained, but there is no labelled test node to score it on."
+    scores = [answer, *_baseline(result["baseline"]), *_by_edges(result)]
+    if result["valid"] is not None:
+        scores.append(f"Validation {result['metric']} {_score(result['valid'])}.")
+    run = [
+        f"Method: {result['method']}, on {result['source']}.",
+        _setting(result["setting"]),
+        f"Kept the weights of epoch {result['best_epoch']} of {result['epochs']}.",
+        f"Trained at {result['rows_per_second']:,.0f} nodes a second ({result['device']}).",
+    ]
+    return _paragraphs(scores + _threshold(result), _by_class(result), run)
 
 
 def store_or_model(result: Result) -> str:
-    return training(result) if "model" in result else store(result)
+    """For `info`."""
+    if "model" in result:
+        return training(result)
+    return _store(result)
 
 
 def evaluation(result: Result) -> str:
-    where = f" ({result['split']} nodes, {result['setting']})" if "setting" in result else ""
-    summary = f"{result['metric']} {_score(result['score'])} on {result['nodes']:,} nodes{where}"
-    lines = _breakdown(result)
+    """For `evaluate`."""
+    lines = [f"The model's {result['metric']} is {_score(result['score'])} on {result['nodes']:,} nodes."]
+    if result.get("seen"):
+        lines.append(f"It has learnt from {result['seen']:,} of them, so this is no test score.")
     if result.get("left_out"):
         lines.append(f"Left out: {result['left_out']:,} nodes that the model was trained or validated on.")
-    if result.get("seen"):
-        summary += f", of which the model has learnt from {result['seen']:,}, so this is no test score"
-    return "\n".join([*lines, f"{summary}; constant-answer baseline {_score(result['baseline'])}."])
+    lines += _baseline(result["baseline"])
+    lines += _by_edges(result)
+    if "setting" in result:
+        lines.append(f"Split: {result['split']}.")
+        lines.append(_setting(result["setting"]))
+    return _paragraphs(lines + _threshold(result), _by_class(result))
 
 
 def written(result: Result) -> str:
-    count = f"{result['nodes']:,} predictions to " if "nodes" in result else ""
-    return "\n".join([*filter(None, [result.get("verdict")]), *_threshold(result), f"Wrote {count}{result['out']}."])
+    """For `predict`, `export` and `report`, which each write one file."""
+    if "verdict" in result:
+        return _paragraphs([result["verdict"], f"Wrote {result['out']}."])
+    if "nodes" in result:
+        return _paragraphs([f"Wrote {result['nodes']:,} predictions to {result['out']}.", *_threshold(result)])
+    return f"Wrote {result['out']}."
 
 
 def tuning(result: Result) -> str:
-    scores = f"{_score(result['valid'])}, from {_score(result['default_valid'])} with the defaults"
-    return (
-        f"{_table(list(result['config'].items()))}\nValidation {result['metric']} {scores}. "
-        f"Train with --config {result['out']}."
-    )
+    """For `tune`."""
+    answer = [
+        f"The best settings reach a validation {result['metric']} of {_score(result['valid'])}.",
+        f"The defaults reach {_score(result['default_valid'])}.",
+        f"To use the best, train with --config {result['out']}.",
+    ]
+    return _paragraphs(answer, _table(list(result["config"].items())))
 
 
 def comparison(result: Result) -> str:
-    rows = [
-        (
-            name,
-            _score(row["mean"], row["spread"] if result["seeds"] > 1 else None),
-            f"{row['training_seconds']:.1f} s",
-            f"{1e6 * row['latency_seconds']:.0f} us",
-            "yes" if row["needs_graph"] else "no",
-        )
-        for name, row in result["methods"].items()
-    ]
-    header = ("method", f"test {result['metric']}", "training", "one node", "needs the graph")
-    table = _table([header, *rows, ("constant answer", _score(result["baseline"]), "", "", "no")])
-    return (
-        f"{table}\nMean +- standard deviation over {result['seeds']} seeds, {result['setting']}.\n{result['verdict']}"
-    ).strip()
+    """For `compare`."""
+    has_spread = result["seeds"] > 1
+    rows = [("method", f"test {result['metric']}", "training", "predicting one node", "needs the graph")]
+    for name, method in result["methods"].items():
+        score = _score(method["mean"], method["spread"] if has_spread else None)
+        training_time = f"{method['training_seconds']:.1f} s"
+        latency = f"{1e6 * method['latency_seconds']:.0f} us"
+        rows.append((name, score, training_time, latency, "yes" if method["needs_graph"] else "no"))
+    rows.append(("always one answer", _score(result["baseline"]), "", "", "no"))
+    if has_spread:
+        seeds = f"Scores are the mean +- the standard deviation over {result['seeds']} seeds."
+    else:
+        seeds = "Scores are from one seed."
+    verdict = [result["verdict"]] if result["verdict"] else []
+    return _paragraphs(verdict, _table(rows), [seeds, _setting(result["setting"])])
 
 
 def demonstration(result: Result) -> str:
-    kept = f"Its files are in {result['out']}." if result["out"] else "Its files are deleted; --out FOLDER keeps them."
-    return "\n".join(
-        [
-            store(result["store"]),
-            "",
-            training(result["infomlp"]),
-            f"A plain MLP scores {_score(result['mlp']['test'])}.",
-            f"The model then classified {result['predictions']:,} nodes from their features alone.",
-            f"The graph is generated. {kept}",
-        ]
-    )
+    """For `demo`."""
+    summary = result["store"]
+    ours = result["infomlp"]
+    answer = [
+        f"Test {ours['metric']}, with no edges used to predict:",
+        *_table(
+            [
+                ("  infomlp, which learnt from the graph", _score(ours["test"])),
+                ("  a plain MLP", _score(result["mlp"]["test"])),
+                ("  always one answer", _score(ours["baseline"])),
+            ]
+        ),
+    ]
+    steps = [
+        f"The graph is generated: {_graph(summary)}.",
+        _chosen_depth(summary),
+        _setting(summary["setting"]),
+        f"The model then classified {result['predictions']:,} nodes from their features alone.",
+    ]
+    if result["out"]:
+        steps.append(f"The files are in {result['out']}.")
+    else:
+        steps.append("The files are deleted; --out FOLDER keeps them.")
+    return _paragraphs(answer, steps)
