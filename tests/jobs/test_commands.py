@@ -1,11 +1,15 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, cli
+from helpers import QUICK, ROOT, cli
+
+from infomlp import pipeline
+from infomlp.jobs import text
 
 
 def test_json_is_one_object_with_the_fixed_keys(source, tmp_path):
@@ -37,48 +41,57 @@ def test_an_error_is_one_line_and_leaves_nothing(tmp_path, words, message):
     assert not failed.stdout and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_demo_runs_when_installed_elsewhere(tmp_path, way):
+def test_text_leads_with_the_answer_in_a_users_words(source, shared_store, model, tmp_path):
+    trained = pipeline.info(model)
+    compared = pipeline.compare(shared_store, methods="mlp,infomlp", seeds=2, **QUICK)
+    tuned = pipeline.tune(shared_store, tmp_path / "tuned.json", trials=1, **QUICK)
+    score = f"{trained['test']:.4f} on {trained['test_nodes']} nodes"
+    first_lines = {
+        text.store(pipeline.preprocess(source, tmp_path / "s", dry_run=True)): "The job fits.",
+        text.store(pipeline.info(shared_store)): "holds 600 nodes, 3,000 edges",
+        text.store_or_model(pipeline.info(shared_store, verify=True)): "The store is sound",
+        text.store_or_model(trained): f"Test accuracy {score}",
+        text.evaluation(pipeline.evaluate(model, shared_store)): score,
+        text.written(pipeline.predict(model, shared_store, tmp_path / "p.csv")): "Wrote 600 predictions",
+        text.comparison(compared): compared["verdict"],
+        text.tuning(tuned): f"{tuned['valid']:.4f}",
+    }
+    for printed, answer in first_lines.items():
+        assert answer in printed.splitlines()[0]
+        assert not re.search(r"\bnats\b|probe|in none|None", printed)
+
+
+def install(given, site):
+    """Install into a folder of its own, and return the source files that arrived, by name."""
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, given], check=True)
+    assert (site / "bin/infomlp").is_file()
+    return {file.relative_to(site / "infomlp"): file.read_bytes() for file in site.rglob("*.py")}
+
+
+def test_the_demo_runs_when_installed_elsewhere(tmp_path):
     checkout = tmp_path / "checkout"
     for name in ("jobs", "pipeline", "storage"):
         shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, checkout)
-    if way == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True, capture_output=True)
-        (given,) = checkout.glob("dist/*.whl")
-    else:
-        subprocess.run(
-            "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t",
-            shell=True,
-            cwd=checkout,
-            check=True,
-        )
-        given = f"git+file://{checkout}"
-    site = tmp_path / "site"
-    subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            "--no-deps",
-            "--no-index",
-            "--no-build-isolation",
-            "--target",
-            site,
-            given,
-        ],
-        check=True,
-    )
-    assert {file.relative_to(site / "infomlp") for file in site.rglob("*.py")} == {
-        file.relative_to(checkout) for file in checkout.glob("[jps]*/**/*.py")
-    }
+    sources = {file.relative_to(checkout): file.read_bytes() for file in checkout.rglob("*.py")}
+
+    commit = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"
+    subprocess.run(commit, shell=True, cwd=checkout, check=True)
+    assert install(f"git+file://{checkout}", tmp_path / "from-git") == sources
+
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", checkout], check=True, capture_output=True)
+    (wheel,) = checkout.glob("dist/*.whl")
+    site = tmp_path / "from-wheel"
+    assert install(wheel, site) == sources
+
+    # The two installs hold the same source, so one run speaks for both.
     output = subprocess.check_output(
         [site / "bin/infomlp", "demo", "--json"], cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}
     )
     result = json.loads(output)
     assert result["infomlp"]["test"] > result["mlp"]["test"] + 0.05
+    assert f"{result['infomlp']['test']:.4f}" in text.demonstration(result).splitlines()[1]
     assert list(site.rglob("kernels.hop*.nbi")), "the installed copy is the one that ran"
     assert not list((site / "infomlp").rglob("*.nb?")), "pip would leave these behind, to hide the next install"

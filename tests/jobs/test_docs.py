@@ -1,13 +1,21 @@
 """Every `sh` and `python` block of the docs is run. `console` blocks install, benchmark or need Docker."""
 
+import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
+import typer
 from helpers import ROOT, blocks, real, run_page
 
+from infomlp.jobs import cli
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = ("demo", "preprocess", "train", "predict", "evaluate", "info", "add", "export", "tune", "compare", "report")
+OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray job submit`
 
 
 @pytest.mark.parametrize(
@@ -22,36 +30,109 @@ def test_the_page_runs(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_flags_exist(page):
-    from infomlp.pipeline import options
-
-    text = page.read_text()
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+def test_links_exist(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists()
-        assert not anchor or anchor in [
-            title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", linked.read_text(), re.M)
-        ]
-    source = "".join(
-        file.read_text() for file in [*ROOT.glob("jobs/*.py"), *ROOT.glob("benchmarks/*.py"), ROOT / options.__file__]
-    )
-    for flag in set(re.findall(r"`--(?:no-(?=self))?([a-z-]+)", text)) - {"help", "gpus", "runtime-env"}:
-        assert f"--{flag}" in source or f"{flag.replace('-', '_')}:" in source, flag
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.fixture(scope="module")
+def flags():
+    """Each command's flags, as its parser has them, and each benchmark script's."""
+    app = typer.Typer(add_completion=False)
+    for name in COMMANDS:
+        app.command()(getattr(cli, name))
+    found = {}
+    for name, command in typer.main.get_command(app).commands.items():
+        found[name] = {"--help", *(flag for option in command.params for flag in option.opts + option.secondary_opts)}
+    for script in ROOT.glob("benchmarks/*.py"):
+        found[script.name] = set(re.findall(r'add_argument\("(--[\w-]+)"', script.read_text()))
+    return found
+
+
+def unknown_flags(text, flags):
+    """A flag after the name of a command must be that command's. One that stands alone must be some command's."""
+    fenced = re.findall(r"^```(?:sh|console)\n(.*?)^```", text, re.M | re.S)
+    lines = "".join(fenced).replace("\\\n", " ").splitlines()
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.M | re.S)
+    any_command = {"--version", *OTHER_PROGRAMS_FLAGS}.union(*(flags[name] for name in COMMANDS))
+    unknown = []
+    for snippet in lines + re.findall(r"`([^`]+)`", prose):
+        allowed = any_command if snippet.startswith("--") else None  # None: another program's command line
+        for word in snippet.split():
+            name = word.strip('"').rpartition("/")[2]
+            if name in flags and name.endswith(".py"):
+                allowed = flags[name]
+            elif allowed is None and name.removesuffix(".py") in COMMANDS:
+                allowed = flags[name.removesuffix(".py")]
+            elif allowed is not None and (flag := re.match(r"--[\w-]+", word)) and flag[0] not in allowed:
+                unknown.append(flag[0])
+    return unknown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_documented_flags_exist(page, flags):
+    assert unknown_flags(page.read_text(), flags) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "flag"),
+    [
+        ("Give `--max`.", "--max"),
+        ("Give `--no-directed`.", "--no-directed"),
+        ("Give `train --max-k 3`.", "--max-k"),
+        ("```console\ninfomlp predict m n.csv \\\n    --epochs 3\n```", "--epochs"),
+        ("Run `python benchmarks/rules.py --tune 3`.", "--tune"),
+    ],
+)
+def test_a_wrong_flag_is_noticed(text, flag, flags):
+    assert unknown_flags(text, flags) == [flag]
+
+
+def test_benchmarks_forget_what_other_code_measured(tmp_path):
+    for name in ("jobs", "pipeline", "storage"):
+        shutil.copytree(ROOT / name, tmp_path / "infomlp" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    script = """
+import pathlib, graphs, infomlp.pipeline
+from records import Records
+
+def fake_preprocess(source, path):
+    path.mkdir(parents=True)
+    (path / "manifest.json").touch()
+    made.append(path)
+
+made, graphs.preprocess = [], fake_preprocess
+Records("results").add(score=1)
+assert len(Records("results").where(score=1)) == 1
+assert graphs.store("cora") == graphs.store("cora") and len(made) == 1
+
+package = pathlib.Path(infomlp.pipeline.__file__).parent
+assert package.is_relative_to(pathlib.Path.cwd())
+with (package / "diffusion" / "weights.py").open("a") as file:
+    file.write("# an edit")
+assert Records("results").rows == []
+assert graphs.store("cora") == made[1] and not made[0].exists()
+"""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "benchmarks"), "INFOMLP_BENCHMARK_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
 
 
 @pytest.mark.parametrize(
     "words",
     [
         "accuracy.py texas --seeds 0 --columns mlp infomlp --results {}",
-        "rules.py texas --seeds 0 --results {}",
-        "gpca.py --graphs cora --parts sgc --results {}",
+        "rules.py texas --seeds 0 --variants 'K by entropy' 'scale none' --results {}",
+        "gpca.py --graphs cora --parts sgc --seeds 1 --results {}",
         "run_speed.py hop --graphs cora --repeats 1",
     ],
 )
 def test_each_benchmark_prints_a_table(words, tmp_path, monkeypatch):
     real("texas"), real("cora"), pytest.importorskip("dgl")
     monkeypatch.setenv("INFOMLP_BENCHMARK_DIR", str(tmp_path))
-    script, *arguments = words.format(tmp_path / "results").split()
+    script, *arguments = shlex.split(words.format(tmp_path / "results"))
     assert re.search(
         r"^\| (texas|cora) .*\d",
         subprocess.check_output([sys.executable, ROOT / "benchmarks" / script, *arguments], text=True),
