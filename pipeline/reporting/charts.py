@@ -2,11 +2,12 @@
 
 import io
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -14,18 +15,26 @@ from ...storage import shards
 from ...storage.store import FeatureStore
 from ..models.model import Model
 
+# The Okabe-Ito palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666")
+# What fits along one axis and can still be read.
 MAX_CLASSES = 20
-STYLE: Any = {
-    "text.parse_math": False,  # a class named "$x$" is text
-    "svg.fonttype": "none",
-    "svg.hashsalt": "infomlp",
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
-    "legend.frameon": False,
-}
+MAX_NAME_LENGTH = 20
+
+
+def _style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(
+        {
+            "text.parse_math": False,  # a class named "$x$" is text
+            "svg.fonttype": "none",
+            "svg.hashsalt": "infomlp",  # the same figure gives the same bytes
+            "font.size": 10,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+            "legend.frameon": False,
+        }
+    )
 
 
 @dataclass(frozen=True)
@@ -36,25 +45,27 @@ class Chart:
 
     def render(self, kind: str) -> bytes:
         buffer = io.BytesIO()
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+        with _style(), warnings.catch_warnings(action="ignore", category=UserWarning):
             self.figure.savefig(buffer, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
         return buffer.getvalue()
 
 
-def _panels(count: int, height: float = 2.9) -> tuple[Figure, Any]:
+def _panels(count: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     figure = Figure((10, height), layout="constrained")
-    return figure, figure.subplots(1, count, squeeze=False)[0]
+    return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
 def _distances(store: FeatureStore) -> Chart | None:
     rows = shards.read_table(store.root, store.manifest.tables["entropy"].shards[0]).to_pylist()
-    if not (rows := [row for row in rows if row["k"] in (0, store.manifest.k)]):
+    rows = [row for row in rows if row["k"] in (0, store.manifest.k)]
+    if not rows:
         return None
     figure, panels = _panels(len(rows))
     for axes, row in zip(panels, rows):
         edges = np.linspace(0, row["largest"], len(row["edges"]) + 1)
         for column, label in (("edges", "edges"), ("non_edges", "non-edges")):
-            axes.stairs(np.array(row[column]) / sum(row[column]) / edges[1], edges, fill=True, alpha=0.6, label=label)
+            density = np.array(row[column]) / sum(row[column]) / edges[1]
+            axes.stairs(density, edges, fill=True, alpha=0.6, label=label)
         entropy = store.manifest.sweep["entropy"][row["k"]]
         title = f"K = {row['k']}" + ("" if entropy is None else f", H = {entropy:.3f}")
         axes.set(title=title, xlabel="distance", ylabel="density")
@@ -66,18 +77,18 @@ def _distances(store: FeatureStore) -> Chart | None:
 
 def _depths(store: FeatureStore) -> Chart | None:
     sweep = store.manifest.sweep
-    series = [
-        (key, label)
-        for key, label in (("entropy", "entropy (nats)"), ("probe", "validation probe"))
-        if sweep[key][0] is not None
+    measures = [
+        ("entropy (nats)", sweep["entropy"], sweep["entropy_error"]),
+        ("validation probe", sweep["probe"], sweep["probe_error"]),
     ]
+    series = [(label, values, errors) for label, values, errors in measures if values[0] is not None]
     if not series:
         return None
     figure, panels = _panels(len(series))
-    for axes, (key, label), colour in zip(panels, series, COLOURS[::2]):
-        axes.errorbar(
-            range(len(sweep[key])), sweep[key], sweep[f"{key}_error"], marker="o", markersize=4, capsize=3, color=colour
-        )
+    for axes, (label, values, errors), colour in zip(panels, series, COLOURS[::2]):
+        heights = np.array(values, float)
+        bars = np.array(errors, float)
+        axes.errorbar(range(len(values)), heights, bars, marker="o", markersize=4, capsize=3, color=colour)
         axes.axvline(store.manifest.k, color="#999999", linestyle=":")
         axes.set(xlabel="K", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -91,7 +102,8 @@ def _depths(store: FeatureStore) -> Chart | None:
 def _curves(models: dict[str, Model]) -> Chart:
     figure, (losses, scores) = _panels(2)
     for model in models.values():
-        history, best = model.description["history"], model.description["result"]["best_epoch"] - 1
+        history = model.description["history"]
+        best = model.description["result"]["best_epoch"] - 1
         epochs = range(1, len(history) + 1)
         losses.plot(epochs, [epoch["loss"] for epoch in history])
         scores.plot(epochs, np.array([epoch["valid"] for epoch in history], float), marker="o", markevery=[best])
@@ -99,6 +111,11 @@ def _curves(models: dict[str, Model]) -> Chart:
     scores.set(xlabel="epoch", ylabel="validation score")
     scores.legend(scores.lines, list(models))
     return Chart("Learning curves", "The dot marks the weights that were kept. Each method has its own loss.", figure)
+
+
+def _short_name(name: object) -> str:
+    """A control character would make the SVG invalid."""
+    return "".join(filter(str.isprintable, str(name)))[:MAX_NAME_LENGTH]
 
 
 def _classes(models: dict[str, Model]) -> Chart | None:
@@ -109,14 +126,13 @@ def _classes(models: dict[str, Model]) -> Chart | None:
     if not largest:
         return None
     figure, (axes,) = _panels(1, 3.4)
-    places, width = np.arange(len(largest)), 0.8 / len(tables)
+    places = np.arange(len(largest))
+    group_width = 0.8  # of one class's bars together, which leaves a gap before the next class
+    width = group_width / len(tables)
     for offset, table in enumerate(tables.values()):
-        axes.bar(
-            places + (offset + 0.5) * width - 0.4,
-            [table.get(row["class"], {}).get("recall", 0) for row in largest],
-            width,
-        )
-    names = [f"{''.join(filter(str.isprintable, str(row['class'])))[:20]} ({row['nodes']:,})" for row in largest]
+        recalls = [table.get(row["class"], {}).get("recall", 0) for row in largest]
+        axes.bar(places + (offset + 0.5) * width - group_width / 2, recalls, width)
+    names = [f"{_short_name(row['class'])} ({row['nodes']:,})" for row in largest]
     axes.set_xticks(places, names, rotation=30, ha="right")
     axes.set(ylabel="recall", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -129,7 +145,7 @@ def _classes(models: dict[str, Model]) -> Chart | None:
 
 
 def draw(store: FeatureStore, models: dict[str, Model]) -> dict[str, Chart]:
-    with matplotlib.rc_context(STYLE):
+    with _style():
         charts = {"distances": _distances(store), "depth": _depths(store)}
         if models:
             charts |= {"learning": _curves(models), "classes": _classes(models)}

@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import shutil
 import zipfile
-from http.client import HTTPException
 from pathlib import Path
 
 from ...storage.errors import InputError
@@ -33,30 +31,43 @@ SHA256 = {
 }
 
 
+TIMEOUT_SECONDS = 60  # of silence from the server, not for the whole file
+CHUNK_BYTES = 1 << 20  # pooch's default of 1 KB is too slow for files of many GB
+LOCK_NAME = ".lock"  # it also marks a folder as filled by a download, and not by hand
+
+
 def _cache() -> Path:
     return Path(os.environ.get("INFOMLP_DATA") or Path.home() / ".cache" / "infomlp")
 
 
+def _file_name(url: str) -> str:
+    address = url.partition("?")[0]
+    return address.rpartition("/")[2]
+
+
+def _check_content(draft: Path, is_zip: bool) -> None:
+    """A server that is over its quota may answer with a web page, or stop early, and still report success."""
+    with draft.open("rb") as file:
+        if file.read(512).lstrip().startswith(b"<"):
+            raise ValueError("the server sent a web page")
+    if is_zip and not zipfile.is_zipfile(draft):
+        raise ValueError("it is not a whole zip file")
+
+
 def _download(url: str, target: Path, sha256: str | None) -> None:
-    from urllib.request import urlopen
+    """The file gets its name only once it has passed every check."""
+    import pooch
 
     log.info(f"Downloading {url}")
+    # One fixed name, so that the next attempt overwrites what a killed job left.
     draft = target.with_name(f".{target.name}.part")
     try:
-        with urlopen(url, timeout=60) as response, open(draft, "w+b") as file:
-            shutil.copyfileobj(response, file, 1 << 20)
-            if response.length:
-                raise ValueError("the download was cut short")
-            file.seek(0)
-            if file.read(512).lstrip().startswith(b"<"):
-                raise ValueError("the server sent a web page")
-            if target.suffix in (".zip", ".npz") and not zipfile.is_zipfile(file):
-                raise ValueError("it is not a whole zip file")
-            file.seek(0)
-            if sha256 and hashlib.file_digest(file, "sha256").hexdigest() != sha256:
-                raise ValueError("its checksum differs from the published file's")
+        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=CHUNK_BYTES)(url, str(draft), None)
+        _check_content(draft, is_zip=target.suffix in (".zip", ".npz"))
+        if sha256 and pooch.file_hash(str(draft)) != sha256:
+            raise ValueError("its checksum differs from the published file's")
         draft.replace(target)
-    except (OSError, ValueError, HTTPException) as error:
+    except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot download {url}: {error}. Try again, or fetch it yourself and give its path."
         ) from error
@@ -64,31 +75,41 @@ def _download(url: str, target: Path, sha256: str | None) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _fetch(folder: Path, urls: dict[str, str | None]) -> Location:
+def _fetch(folder: Path, checksums: dict[str, str | None]) -> Location:
+    """Download each address that `folder` lacks. Returns the file, or the folder if there are several."""
     from filelock import FileLock
 
-    targets = {url: folder / url.partition("?")[0].rsplit("/", 1)[1] for url in urls}
+    targets = {url: folder / _file_name(url) for url in checksums}
     if not all(target.is_file() for target in targets.values()):
-        with FileLock(folder / ".lock"):
+        with FileLock(folder / LOCK_NAME):
             for url, target in targets.items():
-                if not target.is_file():
-                    _download(url, target, urls[url])
-    return Location.of(folder if len(targets) > 1 else next(iter(targets.values())))
+                if not target.is_file():  # another job may have fetched it while this one waited
+                    _download(url, target, checksums[url])
+    files = list(targets.values())
+    return Location.of(files[0] if len(files) == 1 else folder)
 
 
 def by_address(url: str) -> Location:
-    return _fetch(_cache() / hashlib.sha256(url.encode()).hexdigest()[:16], {url: None})
+    folder = _cache() / hashlib.sha256(url.encode()).hexdigest()[:16]
+    return _fetch(folder, {url: None})
+
+
+def _is_filled_by_hand(folder: Path) -> bool:
+    has_unpacked_files = any(file.suffix != ".zip" for file in folder.glob("[!.]*"))
+    return has_unpacked_files and not (folder / LOCK_NAME).exists()
 
 
 def by_name(name: str) -> Location:
     """`INFOMLP_MIRROR` names a server that has the same files, and `INFOMLP_DATA` the folder to keep them in."""
     folder = _cache() / name
-    if any(file.suffix != ".zip" for file in folder.glob("[!.]*")) and not (folder / ".lock").exists():
-        return Location.of(folder)  # put there by hand
+    if _is_filled_by_hand(folder):
+        return Location.of(folder)
     for cached in sorted((Path.home() / ".dgl").glob(f"{name}*")):
         if cached.name.partition("_")[0] == name and any(cached.glob("*.npz")):
             return Location.of(cached)
     mirror = os.environ.get("INFOMLP_MIRROR", "").rstrip("/")
-    return _fetch(
-        folder, {f"{mirror}/{url.rsplit('/', 1)[1]}" if mirror else url: SHA256.get(url) for url in URLS[name]}
-    )
+    checksums = {}
+    for url in URLS[name]:
+        address = f"{mirror}/{_file_name(url)}" if mirror else url
+        checksums[address] = SHA256.get(url)
+    return _fetch(folder, checksums)

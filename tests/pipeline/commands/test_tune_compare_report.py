@@ -8,8 +8,8 @@ import pytest
 from helpers import QUICK, ROOT, arrays, real
 
 from infomlp.pipeline import compare, load_model, preprocess, report, train, tune
-from infomlp.pipeline.commands.report import verdict
 from infomlp.pipeline.options import Training
+from infomlp.pipeline.reporting.verdict import verdict
 from infomlp.pipeline.training.config_files import training_options
 from infomlp.pipeline.training.settings import Task, resolve
 from infomlp.storage import FeatureStore
