@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,22 @@ from numpy.lib import format as npy
 from ...storage.errors import InfoMLPError, InputError, ResourceError
 from ...storage.labels import Labels
 from ...storage.location import Location
+from ..nodes.ids import IdIndex
 from ..nodes.transforms import Block
-from .source import EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Source, chunk_rows
+from .source import EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
 
-PART_CHUNKS = 64
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+PART_CHUNKS = 64  # about 256 MB of features for each task, so that starting one costs little beside its work
+
+
+class Header(NamedTuple):
+    """What a .npy file says of its array."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype
 
 
 @contextmanager
@@ -56,7 +68,8 @@ class StoredArray:
         return f"{self.file}[{self.member}]" if self.member else str(self.file)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[Any, tuple[tuple[int, ...], bool, np.dtype]]]:
+    def _open(self) -> Iterator[tuple[pa.NativeFile, Header]]:
+        """A stream that stands at the first value."""
         with parsing(self), ExitStack() as stack:
             stream = stack.enter_context(self.file.open())
             size = stream.size()
@@ -65,150 +78,177 @@ class StoredArray:
                 size = archive.getinfo(f"{self.member}.npy").file_size
                 stream = stack.enter_context(archive.open(f"{self.member}.npy"))
             version = npy.read_magic(stream)
-            shape, fortran, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(
-                stream
-            )
-            if dtype.hasobject:
+            read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            header = Header(*read_header(stream))
+            if header.dtype.hasobject:
                 raise InputError(f"{self} holds Python objects, which need pickle. Save it as an array of numbers.")
-            if size < stream.tell() + math.prod(shape) * dtype.itemsize:
-                raise EOFError(f"too few bytes for shape {shape}")
-            yield stream, (shape, fortran, dtype)
+            if size < stream.tell() + math.prod(header.shape) * header.dtype.itemsize:
+                raise EOFError(f"too few bytes for shape {header.shape}")
+            yield stream, header
 
     @cached_property
-    def header(self) -> tuple[tuple[int, ...], bool, np.dtype]:
+    def header(self) -> Header:
         with self._open() as (_, header):
             return header
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.header[0]
+        return self.header.shape
 
     @property
     def dtype(self) -> np.dtype:
-        return self.header[2]
+        return self.header.dtype
 
     def flat(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
         """Values `start` to `stop` in storage order, `step` at a time."""
-        with self._open() as (stream, (_, _, dtype)):
-            stream.seek(stream.tell() + start * dtype.itemsize)
+        with self._open() as (stream, header):
+            size = header.dtype.itemsize
+            stream.seek(stream.tell() + start * size)
             for first in range(start, stop, step):
-                yield np.frombuffer(stream.read(min(step, stop - first) * dtype.itemsize), dtype)
+                count = min(step, stop - first)
+                yield np.frombuffer(stream.read(count * size), header.dtype)
 
     def load(self) -> np.ndarray:
-        shape, fortran, dtype = self.header
-        values = next(self.flat(0, math.prod(shape), math.prod(shape) or 1), np.empty(0, dtype))
-        return values.reshape(shape, order="F" if fortran else "C")
+        count = math.prod(self.shape)
+        values = next(self.flat(0, count, count)) if count else np.empty(0, self.dtype)
+        return values.reshape(self.shape, order="F" if self.header.is_fortran else "C")
+
+    def _fortran_rows(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
+        """The file holds one column after another, so a chunk of rows is a read from each."""
+        height, width = self.shape
+        size = self.dtype.itemsize
+        with self._open() as (stream, _):
+            base = stream.tell()
+            for first in range(start, stop, step):
+                length = min(step, stop - first) * size
+                columns = [stream.read_at(length, base + (column * height + first) * size) for column in range(width)]
+                yield np.frombuffer(b"".join(columns), self.dtype).reshape(width, -1).T
 
     def rows(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
-        (count, width), fortran, dtype = self.header
-        if not fortran:
-            yield from (values.reshape(-1, width) for values in self.flat(start * width, stop * width, step * width))
+        """A matrix's rows `start` to `stop`, `step` at a time."""
+        _, width = self.shape
+        if not self.header.is_fortran:
+            for values in self.flat(start * width, stop * width, step * width):
+                yield values.reshape(-1, width)
         elif self.member:  # a compressed stream cannot jump from column to column
             whole = self.load()
-            yield from (whole[first : min(first + step, stop)] for first in range(start, stop, step))
+            for first in range(start, stop, step):
+                yield whole[first : min(first + step, stop)]
         else:
-            with self._open() as (stream, _):
-                base, size = stream.tell(), dtype.itemsize
-                for first in range(start, stop, step):
-                    length = min(step, stop - first) * size
-                    columns = [stream.read_at(length, base + (c * count + first) * size) for c in range(width)]
-                    yield np.frombuffer(b"".join(columns), dtype).reshape(width, -1).T
+            yield from self._fortran_rows(start, stop, step)
 
 
-def _matrix_rows(matrix: Any, offset: int, start: int, stop: int, index: Any) -> Iterator[tuple[np.ndarray, Any]]:
+# Features whose row i is node i: in a file, or in memory.
+FeatureMatrix: TypeAlias = "StoredArray | Matrix"
+
+
+def _stored_rows(
+    matrix: StoredArray, start: int, stop: int, index: IdIndex | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     step = chunk_rows(matrix.shape[1])
-    firsts = range(start, stop, step)
-    chunks = (
-        matrix.rows(start, stop, step) if isinstance(matrix, StoredArray) else (matrix[i : i + step] for i in firsts)
-    )
-    for first, chunk in zip(firsts, chunks):
-        yield np.arange(offset + first, offset + first + chunk.shape[0]), chunk
+    for first, chunk in zip(range(start, stop, step), matrix.rows(start, stop, step)):
+        yield np.arange(first, first + len(chunk)), chunk
 
 
-def matrix_parts(matrix: Any, origin: object, first_column: int = 0) -> list[FeaturePart]:
-    """Parts for a `StoredArray`, a NumPy array or a CSR matrix whose row i is node i."""
+def _held_rows(rows: Matrix, first_node: int, index: IdIndex | None) -> Iterator[tuple[np.ndarray, Matrix]]:
+    step = chunk_rows(rows.shape[1])
+    for start in range(0, rows.shape[0], step):
+        chunk = rows[start : start + step]
+        yield first_node + np.arange(start, start + chunk.shape[0]), chunk
+
+
+def matrix_parts(matrix: FeatureMatrix, origin: object, first_column: int = 0) -> list[FeaturePart]:
+    """Cut a matrix into runs of rows, one for each task."""
     if len(matrix.shape) != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"{origin} has shape {matrix.shape} and type {matrix.dtype}. Features are a matrix of numbers."
         )
     rows, width = matrix.shape
-    stored = isinstance(matrix, StoredArray)
-    step = rows + 1 if stored and matrix.member else chunk_rows(width) * PART_CHUNKS
+    step = chunk_rows(width) * PART_CHUNKS
+    if isinstance(matrix, StoredArray) and matrix.member:
+        step = max(rows, 1)  # a compressed stream can be read only from its start
     parts = []
     for start in range(0, rows, step):
         stop = min(start + step, rows)
-        arguments = (matrix, 0, start, stop) if stored else (matrix[start:stop], start, 0, stop - start)
-        parts.append(FeaturePart(str(origin), partial(_matrix_rows, *arguments), [width], first_column))
+        if isinstance(matrix, StoredArray):
+            read = partial(_stored_rows, matrix, start, stop)
+        else:
+            read = partial(_held_rows, matrix[start:stop], start)  # a task is sent only its own rows
+        parts.append(FeaturePart(str(origin), read, [width], first_column))
     return parts
 
 
-def sparse_matrix(file: Location, prefix: str = "") -> Any:
+def sparse_matrix(file: Location, prefix: str = "") -> "csr_matrix":
     """A SciPy .npz, or with `prefix` one of gnn-benchmark's CSR matrices, whole."""
     import scipy.sparse as sp
 
     with parsing(file):
-        if not prefix:
-            with file.open() as stream:
-                matrix = sp.load_npz(stream).tocsr()
-        else:
+        if prefix:
             data, indices, indptr, shape = (
                 StoredArray(file, prefix + key).load() for key in ("data", "indices", "indptr", "shape")
             )
             matrix = sp.csr_matrix((data, indices, indptr), tuple(shape), copy=True)
+        else:
+            with file.open() as stream:
+                matrix = sp.load_npz(stream).tocsr()
         matrix.check_format()
     return matrix
 
 
 def _stored_pairs(
-    sources: StoredArray, targets: StoredArray, offset: int, count: int, index: Any
+    sources: StoredArray, targets: StoredArray, offset: int, count: int, index: IdIndex | None
 ) -> Iterator[EdgeChunk]:
-    for ends in zip(sources.flat(0, count, EDGE_CHUNK), targets.flat(offset, offset + count, EDGE_CHUNK), strict=True):
-        yield *ends, None
+    """The targets start `offset` values into their array, which may be the sources' too."""
+    source_chunks = sources.flat(0, count, EDGE_CHUNK)
+    target_chunks = targets.flat(offset, offset + count, EDGE_CHUNK)
+    for source_chunk, target_chunk in zip(source_chunks, target_chunks, strict=True):
+        yield source_chunk, target_chunk, None
 
 
-def _interleaved_pairs(pairs: StoredArray, index: Any) -> Iterator[EdgeChunk]:
+def _interleaved_pairs(pairs: StoredArray, index: IdIndex | None) -> Iterator[EdgeChunk]:
     for values in pairs.flat(0, math.prod(pairs.shape), 2 * EDGE_CHUNK):
         yield values[0::2], values[1::2], None
 
 
-def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: Any) -> Iterator[EdgeChunk]:
-    bounds, done = indptr.load().astype(np.int64), 0
+def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: IdIndex | None) -> Iterator[EdgeChunk]:
+    bounds = indptr.load().astype(np.int64)
     if bounds[0] != 0 or bounds[-1] != indices.shape[0] or (np.diff(bounds) < 0).any():
         raise InputError(f"{indptr} does not match its indices. Fetch or save the file again.")
+    start = 0
     for targets in indices.flat(0, indices.shape[0], EDGE_CHUNK):
-        low, high = np.searchsorted(bounds, [done, done + len(targets) - 1], side="right")
-        counts = np.diff(np.clip(bounds[low - 1 : high + 1], done, done + len(targets)))
-        yield np.repeat(np.arange(low - 1, high, dtype=np.int32), counts.astype(np.int64)), targets, None
-        done += len(targets)
+        stop = start + len(targets)
+        first_row, last_row = np.searchsorted(bounds, [start, stop - 1], side="right") - 1
+        entries_in_row = np.diff(np.clip(bounds[first_row : last_row + 2], start, stop)).astype(np.int64)
+        sources = np.repeat(np.arange(first_row, last_row + 1, dtype=np.int32), entries_in_row)
+        yield sources, targets, None
+        start = stop
 
 
 def adjacency_part(file: Location, prefix: str = "") -> EdgePart:
     """The entries of a SciPy COO or CSR .npz. As in DGL and PyG, their values are ignored."""
     if prefix + "row" in members(file):
         rows = StoredArray(file, prefix + "row")
-        return EdgePart(
-            str(file), partial(_stored_pairs, rows, StoredArray(file, prefix + "col"), 0, rows.shape[0]), rows.shape[0]
-        )
+        columns = StoredArray(file, prefix + "col")
+        count = rows.shape[0]
+        return EdgePart(str(file), partial(_stored_pairs, rows, columns, 0, count), count)
+    indptr = StoredArray(file, prefix + "indptr")
     indices = StoredArray(file, prefix + "indices")
-    return EdgePart(str(file), partial(_csr_pairs, StoredArray(file, prefix + "indptr"), indices), indices.shape[0])
+    return EdgePart(str(file), partial(_csr_pairs, indptr, indices), indices.shape[0])
 
 
 def pairs_part(pairs: StoredArray, axis: int) -> EdgePart:
     """Edges from an array whose `axis` has length 2."""
-    shape, fortran, _ = pairs.header
-    if len(shape) != 2 or shape[axis] != 2:
-        raise InputError(f"{pairs} has shape {shape}, which is no list of edges.")
-    count = shape[1 - axis]
-    apart = (axis == 0) != fortran
-    return EdgePart(
-        str(pairs),
-        partial(_stored_pairs, pairs, pairs, count, count) if apart else partial(_interleaved_pairs, pairs),
-        count,
-    )
+    if len(pairs.shape) != 2 or pairs.shape[axis] != 2:
+        raise InputError(f"{pairs} has shape {pairs.shape}, which is no list of edges.")
+    count = pairs.shape[1 - axis]
+    slowest_axis = 1 if pairs.header.is_fortran else 0
+    if axis == slowest_axis:  # the file has all the sources, and then all the targets
+        return EdgePart(str(pairs), partial(_stored_pairs, pairs, pairs, count, count), count)
+    return EdgePart(str(pairs), partial(_interleaved_pairs, pairs), count)
 
 
 def _held_pairs(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, index: Any
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, index: IdIndex | None
 ) -> Iterator[EdgeChunk]:
     for start in range(0, len(sources), EDGE_CHUNK):
         span = slice(start, start + EDGE_CHUNK)
@@ -216,16 +256,36 @@ def _held_pairs(
 
 
 def held_part(origin: object, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> EdgePart:
+    """Edges that are in memory, as node positions."""
     return EdgePart(str(origin), partial(_held_pairs, sources, targets, weights), len(sources))
 
 
 def matrix_source(
-    name: str, matrix: Any, origin: object, edges: EdgePart, labels: Labels, split: Any, **more: Any
+    name: str,
+    matrix: FeatureMatrix,
+    origin: object,
+    edges: EdgePart,
+    labels: Labels,
+    split: np.ndarray | None,
+    *,
+    metric: str | None = None,
+    has_several_splits: bool = False,
 ) -> Source:
-    """A graph whose nodes are the rows of one matrix. Its metric is accuracy, or micro-F1 for several labels."""
+    """A graph whose nodes are the rows of one matrix, numbered from 0. Errors name the matrix as `origin`.
+
+    With no `split`, one is generated. With no `metric`, it is accuracy, or micro-F1 where nodes have several labels.
+    """
     parts = matrix_parts(matrix, origin)
-    defaults = {"ids": pa.array(np.arange(matrix.shape[0])), "metric": "micro-f1" if labels.multilabel else "accuracy"}
-    blocks = [Block(kind="matrix", width=matrix.shape[1])]
+    nodes, width = matrix.shape
+    usual_metric = "micro-f1" if labels.multilabel else "accuracy"
     return Source(
-        name=name, blocks=blocks, features=parts, edges=[edges], labels=labels, split=split, **{**defaults, **more}
+        name=name,
+        ids=pa.array(np.arange(nodes)),
+        blocks=[Block(kind="matrix", width=width)],
+        features=parts,
+        edges=[edges],
+        labels=labels,
+        split=split,
+        metric=metric or usual_metric,
+        has_several_splits=has_several_splits,
     )

@@ -1,58 +1,80 @@
 """What every reader gives: the small things in memory, and the large ones as parts that tasks stream."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
+from ..nodes.ids import IdIndex
 from ..nodes.transforms import Block
 
-MAX_NODES = 2**31 - 1
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+    from scipy.sparse import csr_matrix
+
+MAX_NODES = 2**31 - 1  # positions are int32
+# Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
 MAX_FEATURES = 200_000
 MAX_CLASSES = 10_000
-EDGE_CHUNK = 1 << 20
+EDGE_CHUNK = 1 << 20  # edges read at a time: 16 MB of int64 pairs
+
+CHUNK_VALUES = 1 << 20  # 4 MB of float32
+# Chunks are cut into panels of columns, so a wide chunk needs this many rows for a panel to be worth one read,
+WIDE_CHUNK_ROWS = 1024
+# as long as it stays within 32 MB of float32.
+WIDE_CHUNK_VALUES = 8 << 20
+
+Matrix: TypeAlias = "np.ndarray | csr_matrix"
+# Node positions and their rows: one matrix, or from a table's encoder a list with one for each block.
+FeatureChunk: TypeAlias = "tuple[np.ndarray, Matrix | list[np.ndarray]]"
 # Sources and targets as node positions, and weights or None.
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 
 def chunk_rows(width: int) -> int:
-    """Rows for about 4 MB of features, and more for wide ones, whose panels would be read in crumbs."""
-    return max((1 << 20) // max(width, 1), min(1024, (8 << 20) // max(width, 1)), 1)
+    """How many rows of `width` features to read at a time."""
+    width = max(width, 1)
+    usual = CHUNK_VALUES // width
+    if_wide = min(WIDE_CHUNK_ROWS, WIDE_CHUNK_VALUES // width)
+    return max(usual, if_wide, 1)
 
 
 @dataclass(frozen=True)
 class FeaturePart:
-    """`read(id index)` yields node positions and their rows, for the blocks that start at `first_column`.
+    """The features that one task reads: some nodes' rows, for the blocks that start at `first_column`.
 
-    Rows are one dense or sparse matrix, or from a table's encoder a list with one for each block.
+    `read` takes the source's `index`. It may run in another process, so it must pickle.
     """
 
     origin: str
-    read: Callable[[Any], Iterator[tuple[np.ndarray, Any]]]
+    read: Callable[[IdIndex | None], Iterator[FeatureChunk]]
     widths: list[int]
     first_column: int = 0
 
 
 @dataclass(frozen=True)
 class EdgePart:
-    """`read(id index)` yields chunks. `count` may be an estimate: it serves the plan.
+    """The edges that one task reads. `read` takes the source's `index`. `count` sizes the job, and may be an estimate.
 
     With `drops_unknown`, an end that is no node is -1, and its edge is left out.
     """
 
     origin: str
-    read: Callable[[Any], Iterator[EdgeChunk]]
+    read: Callable[[IdIndex | None], Iterator[EdgeChunk]]
     count: int
     drops_unknown: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
+    """A graph, ready for preprocessing. A node's position in `ids` is how labels, splits and parts refer to it."""
+
     name: str
     ids: pa.Array
     blocks: list[Block]
@@ -60,12 +82,12 @@ class Source:
     edges: list[EdgePart]
     labels: Labels
     split: np.ndarray | None = None
-    index: Any = None  # an IdIndex, where files name nodes by id
+    index: IdIndex | None = None  # where files name nodes by id
     setting: str = "transductive"
     metric: str | None = None  # the published one, for a benchmark
     weighted: bool = False
-    split_is_final: bool = False
-    has_several_splits: bool = False
+    split_is_final: bool = False  # the reader has already completed it, to fit vocabularies on the training nodes
+    has_several_splits: bool = False  # so --split-index applies
     columns: Json = field(default_factory=dict)  # how a table named its ids and labels, for `predict`
 
     def __post_init__(self) -> None:
@@ -81,38 +103,53 @@ class Source:
         return sum(block.width for block in self.blocks)
 
 
-def is_frame(given: Any) -> bool:
+def is_frame(given: object) -> bool:
     """A pandas, Polars or Arrow table, a dict of columns, or a list of records."""
     if isinstance(given, list | tuple):
         return bool(given) and isinstance(given[0], Mapping)
-    return (
-        isinstance(given, Mapping)
-        or hasattr(given, "__arrow_c_stream__")
-        or hasattr(given, "iloc")
-        or hasattr(given, "collect_schema")
-    )
+    is_arrow_or_polars = hasattr(given, "__arrow_c_stream__") or hasattr(given, "collect_schema")
+    return isinstance(given, Mapping) or is_arrow_or_polars or is_pandas(given)
+
+
+def is_pandas(given: object) -> "TypeGuard[DataFrame | Series]":
+    """Asked without importing pandas, which is slow to load."""
+    return hasattr(given, "iloc")
+
+
+def is_sparse(given: object) -> "TypeGuard[csr_matrix]":
+    """Whether it is one of SciPy's sparse matrices. Asked without importing SciPy, which is slow to load."""
+    return hasattr(given, "tocsr")
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 def is_wider_than_float32(dtype: np.dtype) -> bool:
     return not np.can_cast(dtype, np.float32)
 
 
-def check_finite(chunk: Any, positions: Any, origin: object, dtype: type | None) -> np.ndarray:
-    """Rows as `dtype`, or with None as they are, in the memory order that they came in."""
-    values = chunk.toarray() if hasattr(chunk, "toarray") else chunk
+def check_finite(
+    chunk: Matrix, positions: Sequence[int] | np.ndarray, origin: object, dtype: type | None
+) -> np.ndarray:
+    """Refuse rows that float32 cannot hold. Returns them dense, as `dtype` if given, in their own memory order."""
+    values = dense(chunk)
     if values.dtype.kind not in "biuf":
         raise InputError(f"{origin} has the type {values.dtype}. Features in an array are numbers.")
     rounded = values
     if values.dtype != np.float32:
         with np.errstate(over="ignore"):
             rounded = values.astype(np.float32)
-    if not (finite := np.isfinite(rounded)).all():
+    finite = np.isfinite(rounded)
+    if not finite.all():
         row, column = np.argwhere(~finite)[0]
         raise InputError(
             f"{origin}: feature {column} of row {positions[row]} (both from 0) is {rounded[row, column]}. "
             "Replace missing and infinite values, and those beyond float32."
         )
-    return rounded if dtype is np.float32 else values.astype(dtype or values.dtype, copy=False)
+    if dtype is np.float32:
+        return rounded
+    return values if dtype is None else values.astype(dtype, copy=False)
 
 
 def check_class_count(count: int, origin: object) -> None:
@@ -120,30 +157,42 @@ def check_class_count(count: int, origin: object) -> None:
         raise InputError(f"{origin} has {count:,} classes; the limit is {MAX_CLASSES:,}. Are these really the labels?")
 
 
-def labels_from_array(values: Any, origin: object, negatives_are_classes: bool = False) -> Labels:
-    """Classes of shape (n,) or (n, 1), NaN or negative where unknown; or zeros and ones of shape (n, classes)."""
-    values = np.asarray(values)
-    if values.ndim == 2 and values.shape[1] > 1:
-        check_class_count(values.shape[1], origin)
-        missing = (values != values).all(axis=1) | (values == -1).all(axis=1)
-        if not np.isin(values[~missing], (0, 1)).all():
-            raise InputError(f"{origin}: a matrix of labels must hold zeros and ones.")
-        ones = values == 1
-        return Labels(
-            lists_of(ones.sum(1), np.nonzero(ones)[1].astype(np.int32), missing), list(range(values.shape[1]))
-        )
-    values = values.ravel()
+def _labels_from_flags(flags: np.ndarray, origin: object) -> Labels:
+    """A column of zeros and ones for each class. A row that is all NaN, or all -1, has no labels."""
+    classes = flags.shape[1]
+    check_class_count(classes, origin)
+    is_nan = flags != flags  # np.isnan takes no text
+    missing = is_nan.all(axis=1) | (flags == -1).all(axis=1)
+    if not np.isin(flags[~missing], (0, 1)).all():
+        raise InputError(f"{origin}: a matrix of labels must hold zeros and ones.")
+    ones = flags == 1
+    codes = np.nonzero(ones)[1].astype(np.int32)
+    return Labels(lists_of(ones.sum(axis=1), codes, missing), list(range(classes)))
+
+
+def _has_label(values: np.ndarray, negatives_are_classes: bool) -> np.ndarray:
     if values.dtype.kind in "OUS":
-        known = pa.array(values, from_pandas=True).is_valid().to_numpy(zero_copy_only=False)
-    else:
-        known = values == values if negatives_are_classes else values >= 0
-        if values.dtype.kind == "f" and (values[known] % 1 != 0).any():
-            raise InputError(
-                f"{origin}: labels must be whole numbers or text, not {values[known & (values % 1 != 0)][0]}."
-            )
-    present = values[known].astype(np.int64) if values.dtype.kind == "f" else values[known]
-    classes, codes = np.unique(present.astype(str) if values.dtype.kind == "S" else present, return_inverse=True)
+        return pa.array(values, from_pandas=True).is_valid().to_numpy(zero_copy_only=False)
+    return ~np.isnan(values) if negatives_are_classes else values >= 0
+
+
+def labels_from_array(values: ArrayLike, origin: object, negatives_are_classes: bool = False) -> Labels:
+    """Classes of shape (n,) or (n, 1), NaN or negative where unknown; or zeros and ones of shape (n, classes)."""
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] > 1:
+        return _labels_from_flags(array, origin)
+    array = array.ravel()
+    known = _has_label(array, negatives_are_classes)
+    present = array[known]
+    if present.dtype.kind == "f":
+        fractions = present[present % 1 != 0]
+        if len(fractions):
+            raise InputError(f"{origin}: labels must be whole numbers or text, not {fractions[0]}.")
+        present = present.astype(np.int64)
+    elif present.dtype.kind == "S":
+        present = present.astype(str)
+    classes, present_codes = np.unique(present, return_inverse=True)
     check_class_count(len(classes), origin)
-    positions = np.zeros(len(values), np.int32)
-    positions[known] = codes
-    return Labels(pa.array(positions, mask=~known), classes.tolist())
+    codes = np.zeros(len(array), np.int32)
+    codes[known] = present_codes
+    return Labels(pa.array(codes, mask=~known), classes.tolist())

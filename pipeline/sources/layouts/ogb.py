@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.location import Location
 from ....storage.prefetching import prefetch
+from ...nodes.ids import IdIndex
 from ...nodes.splits import CODES, from_members
 from ...nodes.transforms import Block
 from ...options import Preprocessing
@@ -21,8 +21,13 @@ from ..arrays import StoredArray, matrix_source, pairs_part, parsing
 from ..layout import Layout
 from ..source import EdgeChunk, EdgePart, FeaturePart, Source, labels_from_array
 
+CSV_NAMES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
+CLASS_NAMES_PREFIX = "labelidx2"  # as in mapping/labelidx2arxivcategeory.csv.gz
+CSV_BLOCK_BYTES = 8 << 20  # parsed at a time, while the block before it is used
+
 
 def _split_files(top: Location) -> list[Location]:
+    """One torch file, or a CSV file for each split, or none."""
     found = [file for file in (top / "split").files() if file.name in ("train.csv.gz", "split_dict.pt")]
     if not found:
         return []
@@ -30,31 +35,36 @@ def _split_files(top: Location) -> list[Location]:
     return [saved] if saved.is_file() else [found[0].parent / f"{name}.csv.gz" for name in CODES]
 
 
+def _class_name_files(top: Location) -> list[Location]:
+    return [file for file in (top / "mapping").files() if file.name.startswith(CLASS_NAMES_PREFIX)]
+
+
 def files(marker: Location) -> list[Location]:
-    raw, top = marker.parent, marker.parent.parent
+    raw = marker.parent
+    top = raw.parent
     if marker.name == "triplet-type-list.csv.gz":
         raise InputError(f"{top} is a heterogeneous graph, like ogbn-mag. Only one type of node and edge is supported.")
     if (raw / "node_species.csv.gz").is_file():
         raise InputError(f"{top} has no node features (it is ogbn-proteins). Make some, and use --nodes and --edges.")
-    csv_names = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
-    names = ["data.npz", "node-label.npz"] if marker.name == "data.npz" else [f"{name}.csv.gz" for name in csv_names]
-    class_names = [file for file in (top / "mapping").files() if file.name.startswith("labelidx2")]
-    return [*(raw / name for name in names), *_split_files(top), *class_names]
+    names = ["data.npz", "node-label.npz"] if marker.name == "data.npz" else [f"{name}.csv.gz" for name in CSV_NAMES]
+    return [*(raw / name for name in names), *_split_files(top), *_class_name_files(top)]
 
 
 def _width(file: Location) -> int:
     with parsing(file), file.decompressed() as stream:
         line = io.BufferedReader(stream).readline()
-    return line.count(b",") + bool(line.strip())
+    return line.count(b",") + 1 if line.strip() else 0
 
 
 def _matrices(file: Location, kind: pa.DataType) -> Iterator[np.ndarray]:
-    if not (names := [str(column) for column in range(_width(file))]):
+    """The rows of a CSV file of numbers with no header, a block at a time."""
+    names = [str(column) for column in range(_width(file))]
+    if not names:
         return
     with parsing(file):
         reader = csv.open_csv(
             file.decompressed(),
-            csv.ReadOptions(column_names=names, block_size=8 << 20),
+            csv.ReadOptions(column_names=names, block_size=CSV_BLOCK_BYTES),
             convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, kind)),
         )
         for batch in prefetch(reader):
@@ -62,10 +72,12 @@ def _matrices(file: Location, kind: pa.DataType) -> Iterator[np.ndarray]:
 
 
 def _whole(file: Location, kind: pa.DataType) -> np.ndarray:
-    return np.concatenate([*_matrices(file, kind)] or [np.zeros((0, 1), np.int64)])
+    blocks = list(_matrices(file, kind))
+    return np.concatenate(blocks) if blocks else np.zeros((0, 1), np.int64)
 
 
 def _counted(file: Location, kind: pa.DataType, expected: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each block with the number of its first row, from a file that must have `expected` rows."""
     done = 0
     for values in _matrices(file, kind):
         if done + len(values) <= expected:
@@ -75,37 +87,43 @@ def _counted(file: Location, kind: pa.DataType, expected: int) -> Iterator[tuple
         raise InputError(f"{file} has {done:,} lines, but the dataset lists {expected:,}. Fetch it again.")
 
 
-def _features(file: Location, nodes: int, index: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    return ((np.arange(first, first + len(values)), values) for first, values in _counted(file, pa.float32(), nodes))
+def _features(file: Location, nodes: int, index: IdIndex | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for first, values in _counted(file, pa.float32(), nodes):
+        yield np.arange(first, first + len(values)), values
 
 
-def _edges(file: Location, count: int, index: Any) -> Iterator[EdgeChunk]:
-    return ((values[:, 0], values[:, 1], None) for _, values in _counted(file, pa.int64(), count))
+def _edges(file: Location, count: int, index: IdIndex | None) -> Iterator[EdgeChunk]:
+    for _, values in _counted(file, pa.int64(), count):
+        yield values[:, 0], values[:, 1], None
+
+
+def _torch_split(file: Location) -> list[np.ndarray]:
+    """The file is a pickle, of which only tensors and arrays of integers are loaded."""
+    import pickle
+
+    import torch
+
+    rebuild_array = np.empty(0).__reduce__()[0]
+    safe: list = [np.ndarray, np.dtype, rebuild_array, np.dtypes.Int64DType, np.dtypes.Int32DType]
+    with parsing(file), file.open() as stream, torch.serialization.safe_globals(safe):
+        try:
+            saved = torch.load(stream, weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError) as error:
+            raise ValueError("it holds more than arrays") from error
+        return [np.asarray(saved[name]) for name in CODES]
 
 
 def _split(top: Location, nodes: int) -> np.ndarray | None:
-    if not (found := _split_files(top)):
+    found = _split_files(top)
+    if not found:
         return None
-    if len(found) == 1:
-        import pickle
-
-        import torch
-
-        safe = [np.ndarray, np.dtype, np._core.multiarray._reconstruct, np.dtypes.Int64DType, np.dtypes.Int32DType]  # type: ignore[attr-defined]
-        with parsing(found[0]), found[0].open() as stream, torch.serialization.safe_globals(safe):
-            try:
-                saved = torch.load(stream, weights_only=True)
-            except (pickle.UnpicklingError, RuntimeError) as error:
-                raise ValueError("it holds more than arrays") from error
-            members = [np.asarray(saved[name]) for name in CODES]
-    else:
-        members = [_whole(file, pa.int64()) for file in found]
+    members = _torch_split(found[0]) if len(found) == 1 else [_whole(file, pa.int64()) for file in found]
     return from_members(nodes, dict(zip(CODES.values(), members)), found[0].parent)
 
 
-def _named(labels: Labels, listed: list[Location]) -> Labels:
+def _named(labels: Labels, top: Location) -> Labels:
     """Use the class names in mapping/, if they are distinct and cover the classes."""
-    for file in (file for file in listed if file.name.startswith("labelidx2")):
+    for file in _class_name_files(top):
         with parsing(file), file.decompressed() as stream:
             table = csv.read_csv(stream)
         known = dict(zip(table[0].to_pylist(), table[1].to_pylist()))
@@ -115,30 +133,46 @@ def _named(labels: Labels, listed: list[Location]) -> Labels:
     return labels
 
 
-def read(marker: Location, options: Preprocessing, runner: Runner) -> Source:
-    listed, top = files(marker), marker.parent.parent
-    name = f"{top.name} (OGB layout)"
-    if marker.name == "data.npz":
-        features = StoredArray(marker, "node_feat")
-        labels = _named(labels_from_array(StoredArray(listed[1], "node_label").load(), listed[1]), listed)
-        edges = pairs_part(StoredArray(marker, "edge_index"), axis=0)
-        return matrix_source(name, features, features, edges, labels, _split(top, features.shape[0]))
-    edge_file, feature_file, label_file = listed[2:5]
-    counts = [_whole(file, pa.int64()) for file in listed[:2]]
-    if any(count.size != 1 for count in counts):
-        raise InputError(f"{listed[0]} lists {counts[0].size} graphs. Give a dataset with one graph.")
-    nodes, edge_count = (count.item() for count in counts)
+def _read_binary(name: str, data: Location, top: Location) -> Source:
+    features = StoredArray(data, "node_feat")
+    label_file = data.parent / "node-label.npz"
+    labels = labels_from_array(StoredArray(label_file, "node_label").load(), label_file)
+    edges = pairs_part(StoredArray(data, "edge_index"), axis=0)
+    return matrix_source(name, features, features, edges, _named(labels, top), _split(top, features.shape[0]))
+
+
+def _count_in(file: Location) -> int:
+    counts = _whole(file, pa.int64())
+    if counts.size != 1:
+        raise InputError(f"{file} lists {counts.size} graphs. Give a dataset with one graph.")
+    return counts.item()
+
+
+def _read_csv(name: str, raw: Location, top: Location) -> Source:
+    nodes = _count_in(raw / "num-node-list.csv.gz")
+    edges = _count_in(raw / "num-edge-list.csv.gz")
+    edge_file = raw / "edge.csv.gz"
+    feature_file = raw / "node-feat.csv.gz"
+    label_file = raw / "node-label.csv.gz"
     width = _width(feature_file)
     return Source(
         name=name,
         ids=pa.array(np.arange(nodes)),
         blocks=[Block(kind="matrix", width=width)],
         features=[FeaturePart(str(feature_file), partial(_features, feature_file, nodes), [width])],
-        edges=[EdgePart(str(edge_file), partial(_edges, edge_file, edge_count), edge_count)],
-        labels=_named(labels_from_array(_whole(label_file, pa.float64()), label_file), listed),
+        edges=[EdgePart(str(edge_file), partial(_edges, edge_file, edges), edges)],
+        labels=_named(labels_from_array(_whole(label_file, pa.float64()), label_file), top),
         split=_split(top, nodes),
         metric="accuracy",
     )
+
+
+def read(marker: Location, options: Preprocessing, runner: Runner) -> Source:
+    top = marker.parent.parent
+    name = f"{top.name} (OGB layout)"
+    if marker.name == "data.npz":
+        return _read_binary(name, marker, top)
+    return _read_csv(name, marker.parent, top)
 
 
 # The first marker is a heterogeneous graph's, which `files` refuses by name.

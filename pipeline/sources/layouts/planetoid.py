@@ -16,14 +16,14 @@ from ..arrays import held_part, matrix_source, parsing
 from ..layout import Layout
 from ..source import Source, labels_from_array
 
-VALIDATION_NODES = 500
+VALIDATION_NODES = 500  # in the published split, those that follow the training nodes
 PARTS = ("graph", "allx", "ally", "tx", "ty", "y", "test.index")
 
 
 class _ArraysOnly(pickle.Unpickler):
     """The files are pickles. This loads arrays, CSR matrices and dicts of lists, and runs nothing else."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         import scipy.sparse as sp
 
         allowed = {
