@@ -345,7 +345,7 @@ def test_arrays_with_a_scipy_adjacency_and_text_ids(tmp_path):
 def test_a_broken_dgl_install_affects_nothing(folder, tmp_path):
     write_reddit(folder)
     Path(tmp_path, "dgl.py").write_text("raise FileNotFoundError('Cannot find DGL C++ graphbolt library')")
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     assert subprocess.run([sys.executable, "-c", "import dgl"], env=environment, capture_output=True).returncode
     cli("preprocess", folder, "--out", tmp_path / "s", env=environment)
     cli("train", tmp_path / "s", "--out", tmp_path / "m", "--epochs", 1, env=environment)
