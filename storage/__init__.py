@@ -1,6 +1,6 @@
 """The feature store and the saved model: formats, writers and readers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .errors import InfoMLPError, InputError, ResourceError, StoreError
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 __all__ = ["FeatureStore", "InfoMLPError", "InputError", "ResourceError", "StoreError"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "type[FeatureStore]":
     # Imported on first use, so that `--help` loads neither NumPy nor Arrow.
     if name == "FeatureStore":
         from .store import FeatureStore

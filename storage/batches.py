@@ -4,6 +4,7 @@ Rows are shuffled once when a store is written. An epoch permutes the row groups
 and shuffles inside the window. Rows that fit the budget are read once and shuffled as a whole.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -13,10 +14,12 @@ import numpy as np
 
 from .checksums import checksum
 from .prefetching import prefetch
-from .rows import Encoder, RowSource
+from .rows import Conversion, RowSource, converted_dtype
 
-Batch = tuple[np.ndarray, dict[str, Any]]
-WINDOW_BYTES = 256 << 20
+# The rows of each set, as `hold` made them: arrays by default, or sparse matrices or tensors.
+HeldSets = dict[str, Any]
+Batch = tuple[np.ndarray, HeldSets]
+WINDOW_BYTES = 256 << 20  # at most: dozens of row groups, which mix well, and a short wait for the first batch
 
 
 def _even_bounds(total: int, parts: int) -> np.ndarray:
@@ -53,19 +56,28 @@ class BatchStream:
         seed: Sequence[int] | None,
         rank: int = 0,
         world: int = 1,
-        encode: Encoder = np.asarray,
-        hold: Callable[[str, np.ndarray], Any] = lambda name, values: values,
-        cache: dict[Any, Any] | None = None,
+        encode: Conversion = np.asarray,
+        hold: Callable[[str, np.ndarray], object] = lambda name, values: values,
+        cache: dict[tuple[str, str], object] | None = None,
         read_ahead: bool = True,
     ) -> None:
-        self.store, self.sets, self.seed, self.rank, self.encode, self.hold = store, sets, seed, rank, encode, hold
-        self.rows = rows if world == 1 else np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
+        self.store = store
+        self.sets = sets
+        self.seed = seed
+        self.rank = rank
+        self.encode = encode
+        self.hold = hold
+        self.rows = rows
+        if world > 1:
+            self.rows = np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
         self.read_ahead = read_ahead
         self._cache = {} if cache is None else cache
-        fewest, most = len(rows) // world, -(-len(rows) // world)
-        self.steps = min(-(-most // batch_size), max(fewest, 1))
+        fewest = len(rows) // world
+        most = math.ceil(len(rows) / world)
+        # Ranks must take equally many steps, and the one with the fewest rows needs a row for each.
+        self.steps = min(math.ceil(most / batch_size), max(fewest, 1))
         tables = [store.feature_table(name) for name in sets]
-        row_bytes = max(1, sum(t.width * encode(np.zeros((1, 1), t.dtype)).itemsize for t in tables))
+        row_bytes = max(1, sum(table.width * converted_dtype(table, encode).itemsize for table in tables))
         self.fits = most * row_bytes <= memory
         # Three windows are alive at once: the one in use, the one being read, and one that a batch still views.
         self.window_steps = max(1, min(memory // 3, WINDOW_BYTES) // (row_bytes * batch_size))
@@ -73,11 +85,11 @@ class BatchStream:
     def __len__(self) -> int:
         return self.steps
 
-    def _read(self, rows: np.ndarray) -> dict[str, Any]:
+    def _read(self, rows: np.ndarray) -> HeldSets:
         return {name: self.hold(name, self.store.read(name, rows, self.encode)) for name in self.sets}
 
     @cached_property
-    def _held(self) -> dict[str, Any]:
+    def _held(self) -> HeldSets:
         keys = {name: (name, checksum(self.rows)) for name in self.sets}
         for name, key in keys.items():
             if key not in self._cache:
@@ -108,18 +120,23 @@ class BatchStream:
                 yield self.rows[places], {name: values[places] for name, values in self._held.items()}
             return
         windows = self._windows(epoch, bounds)
-        for rows, cuts, held in prefetch(windows) if self.read_ahead else windows:
+        if self.read_ahead:
+            windows = prefetch(windows)
+        for rows, cuts, held in windows:
             for start, stop in pairwise(cuts):
                 yield rows[start:stop], {name: values[start:stop] for name, values in held.items()}
 
-    def _windows(self, epoch: int, bounds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    def _windows(self, epoch: int, bounds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, HeldSets]]:
+        """For each window: its store rows, the bounds of its batches within them, and their values."""
         sequence = self.rows
-        if (generator := self._generator(epoch)) is not None:
+        generator = self._generator(epoch)
+        if generator is not None:
             groups = np.split(self.rows, self.store.group_bounds(self.rows)[1:-1])
             sequence = np.concatenate([groups[index] for index in generator.permutation(len(groups))])
         for first in range(0, len(bounds) - 1, self.window_steps):
             cuts = bounds[first : first + self.window_steps + 1]
             rows = sequence[cuts[0] : cuts[-1]]
-            if (generator := self._generator(epoch, 1 + cuts[0])) is not None:
+            generator = self._generator(epoch, 1 + cuts[0])
+            if generator is not None:
                 rows = generator.permutation(rows)
             yield rows, cuts - cuts[0], self._read(rows)

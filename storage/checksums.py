@@ -7,7 +7,7 @@ import xxhash
 
 from .location import Location
 
-READ_BYTES = 4 << 20
+READ_BYTES = 4 << 20  # large enough that a read from S3 is worth its request
 
 
 def checksum(data: Any) -> str:
@@ -15,7 +15,7 @@ def checksum(data: Any) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: object) -> str:
     """The checksum of values that JSON can hold, whatever the order of their keys."""
     return checksum(json.dumps(values, sort_keys=True).encode())
 

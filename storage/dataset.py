@@ -1,7 +1,6 @@
 """A store as a torch `IterableDataset`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,12 @@ from .batches import BatchStream
 from .errors import InputError
 from .rows import RowSource
 
-MAX_WORKERS = 256
+MAX_WORKERS = 256  # of one loader: the counts of passes are in shared memory, which cannot grow later
+
+
+def _counter(worker: int, workers: int) -> int:
+    """The place of a worker's count of passes: after those of all smaller loaders."""
+    return workers * (workers - 1) // 2 + worker
 
 
 class StoreDataset(IterableDataset):
@@ -30,13 +34,19 @@ class StoreDataset(IterableDataset):
     ) -> None:
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
-        self.store, self.sets, self.rows, self.labels = store, sets, rows, store.labels
-        self.batch_size, self.memory, self.seed = batch_size, memory, [seed] if shuffle else None
-        self.num_classes, self.setting = store.num_classes, store.setting
+        self.store = store
+        self.sets = sets
+        self.rows = rows
+        self.labels = store.labels
+        self.batch_size = batch_size
+        self.memory = memory
+        self.seed = [seed] if shuffle else None
+        self.num_classes = store.num_classes
+        self.setting = store.setting
         # Loader workers hold copies of this object, so passes are counted in shared memory, one count for each worker
         # of each loader size.
-        self._passes = torch.zeros((MAX_WORKERS + 1) * MAX_WORKERS // 2, dtype=torch.int32).share_memory_()
-        self._place = (0, 1)
+        self._passes = torch.zeros(_counter(0, MAX_WORKERS + 1), dtype=torch.int32).share_memory_()
+        self._place = (0, 1)  # this rank, and the number of ranks
         self._streams: dict[tuple[int, int, int], BatchStream] = {}
         # Forked loader workers share what is read here. What a worker reads itself ends with it.
         self._stream(1).preload()
@@ -52,7 +62,8 @@ class StoreDataset(IterableDataset):
         whole = self._streams.get((rank, world, 1))
         if whole is not None and whole.is_loaded:
             return whole
-        if (key := (rank, world, workers)) not in self._streams:
+        key = (rank, world, workers)
+        if key not in self._streams:
             self._streams = {place: stream for place, stream in self._streams.items() if place[:2] == (rank, world)}
             self._streams[key] = BatchStream(
                 self.store,
@@ -66,11 +77,11 @@ class StoreDataset(IterableDataset):
             )
         return self._streams[key]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         self._locate()
         return {**self.__dict__, "_streams": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         self._passes.share_memory_()
 
@@ -81,7 +92,7 @@ class StoreDataset(IterableDataset):
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        slot = workers * (workers - 1) // 2 + worker
+        slot = _counter(worker, workers)
         epoch = int(self._passes[slot])
         self._passes[slot] += 1
         return (self._tensors(rows, values) for rows, values in self._stream(workers).epoch(epoch, worker, workers))

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from .records import ClassName
+
 # A store's rows come in this order, so the nodes that training may see are always the first rows.
 TRAIN, NO_SPLIT, VALID, TEST = range(4)
 SPLIT_NAMES = ("train", None, "valid", "test")
+OWN_LABELS = "nodes"  # the table of the labels and the split that a store was made with
+
+
+def split_codes(split_rows: Sequence[int]) -> np.ndarray:
+    """The split of each store row, from the number of rows in each split."""
+    return np.repeat(np.arange(len(SPLIT_NAMES), dtype=np.int8), split_rows)
 
 
 def lists_of(counts: np.ndarray, values: np.ndarray, missing: np.ndarray | None = None) -> pa.ListArray:
@@ -24,7 +32,7 @@ class Labels:
     """Each node's position in `classes`, or a list of positions for multi-label data; null where unknown."""
 
     values: pa.Array
-    classes: list[Any]
+    classes: list[ClassName]
 
     @classmethod
     def none(cls, nodes: int) -> Labels:

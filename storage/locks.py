@@ -5,7 +5,6 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from .errors import StoreError
 from .location import Location
@@ -38,7 +37,8 @@ def exclusive(lock: Location, guarded: Location) -> Iterator[None]:
     os.makedirs(lock.parent.path, exist_ok=True)
     descriptor = os.open(lock.path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        if not (_lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB) and _is_at(descriptor, lock)):
+        is_locked = _lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not is_locked or not _is_at(descriptor, lock):
             raise StoreError(f"Another job is writing to {guarded}. Wait for it, or give another --out.")
         yield
     finally:
@@ -49,13 +49,14 @@ class Lease:
     """A reader's shared lock on a file, held for as long as this object lives. A pickled copy holds nothing."""
 
     def __init__(self, file: Location | None = None) -> None:
-        self._file = file if file and file.is_local and file.is_file() else None
-        if self._file:
-            self._descriptor = os.open(self._file.path, os.O_RDONLY)
+        self._file = None
+        if file and file.is_local and file.is_file():
+            self._file = file
+            self._descriptor = os.open(file.path, os.O_RDONLY)
             weakref.finalize(self, os.close, self._descriptor)
             _lock(self._descriptor, fcntl.LOCK_SH)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Lease"], tuple[()]]:
         return Lease, ()
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 from .checksums import fingerprint
 from .errors import StoreError
@@ -18,6 +18,16 @@ Json = dict[str, Any]
 Details = TypeVar("Details")
 
 
+class ShardEntry(TypedDict):
+    """A `Shard` as JSON holds it."""
+
+    file: str
+    rows: int
+    bytes: int
+    checksum: str
+    groups: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Shard:
     """One Parquet file, named by its path in the store."""
@@ -28,6 +38,9 @@ class Shard:
     checksum: str
     # Feature sets only: the checksum of each row group's values, so that a partial read is checked too.
     groups: list[str] = field(default_factory=list)
+
+    def entry(self) -> ShardEntry:
+        return ShardEntry(file=self.file, rows=self.rows, bytes=self.bytes, checksum=self.checksum, groups=self.groups)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from .manifest import Json
 VERSION = 2
 DESCRIPTION = "description.json"
 CHECKSUM = "checksum"
-HEADER_BYTES = 1 << 20
+HEADER_BYTES = 1 << 20  # searched for our description: far more than the names of a model's arrays take
 Arrays = dict[str, np.ndarray]
 
 
@@ -45,13 +45,16 @@ def load(file: Location, kind: str) -> tuple[Json, Arrays]:
         raise StoreError(f"{file} is not an infomlp {kind}. Give the path that `infomlp train --out` wrote.")
     try:
         arrays = safetensors.numpy.load(file.read())
-        intact = arrays.pop(CHECKSUM).tobytes().decode() == _checksum(arrays)
+        recorded = arrays.pop(CHECKSUM).tobytes().decode()
+        actual = _checksum(arrays)
         description = json.loads(arrays.pop(DESCRIPTION).tobytes())
-        intact = intact and description.pop("format") == f"infomlp-{kind}"
+        found_format = description.pop("format")
+        intact = recorded == actual and found_format == f"infomlp-{kind}"
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
         intact = False
     if not intact:
         raise StoreError(f"{file} is damaged or is not an infomlp {kind}. Restore it, or train with --overwrite.")
-    if (version := description.pop("version")) > VERSION:
+    version = description.pop("version")
+    if version > VERSION:
         raise StoreError(f"{file} has format version {version}; this release reads {VERSION}. Upgrade infomlp.")
     return description, arrays

@@ -43,7 +43,8 @@ def record_current(root: Location) -> None:
     current = root / FILE_NAME
     if root.is_local:
         with suppress(OSError):
-            return os.link(current.path, _new_record(root, LEASED).path)
+            os.link(current.path, _new_record(root, LEASED).path)
+            return
     _new_record(root, TIMED).write(current.read())
 
 

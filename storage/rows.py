@@ -8,7 +8,11 @@ import numpy as np
 from .labels import Labels
 from .manifest import Manifest, Table
 
-Encoder = Callable[[np.ndarray], np.ndarray]
+Conversion = Callable[[np.ndarray], np.ndarray]  # of values as they are read: to bf16, say
+
+
+def converted_dtype(table: Table, encode: Conversion) -> np.dtype:
+    return encode(np.zeros((1, 1), table.dtype)).dtype
 
 
 class RowSource(Protocol):
@@ -27,4 +31,4 @@ class RowSource(Protocol):
 
     def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray: ...
 
-    def read(self, name: str, rows: np.ndarray, encode: Encoder = ...) -> np.ndarray: ...
+    def read(self, name: str, rows: np.ndarray, encode: Conversion = ...) -> np.ndarray: ...

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,10 @@ from .errors import StoreError
 from .location import Location
 from .manifest import FILE_NAME, Shard
 
-GROUP_BYTES = 4 << 20
-GROUPS_PER_SHARD = 8
+GROUP_BYTES = 4 << 20  # a row group is the unit of reading and of shuffling: small, yet worth a request to S3
+GROUP_ROWS = (16, 32_768)  # bounds for very wide and very narrow features
+GROUPS_PER_SHARD = 8  # a task holds a whole shard as it writes it
+SPARSITY_ROWS = 64  # rows are shuffled, so the first few tell whether compressing will pay
 RETIRED_FOLDER = "_retired"
 
 
@@ -23,7 +24,7 @@ def plan_shards(split_rows: Sequence[int], width: int) -> tuple[list[int], int]:
 
     Groups are sized in bytes, which keeps them far below Parquet's 2^31 values in a list column.
     """
-    group_rows = int(np.clip(GROUP_BYTES // (4 * width), 16, 32_768))
+    group_rows = int(np.clip(GROUP_BYTES // (4 * width), *GROUP_ROWS))
     full = group_rows * GROUPS_PER_SHARD
     return [min(full, rows - start) for rows in split_rows for start in range(0, rows, full)], group_rows
 
@@ -36,15 +37,18 @@ def vectors(values: np.ndarray) -> pa.FixedSizeListArray:
     return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
 
 
-def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: Any) -> Shard:
+def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: object) -> Shard:
+    """Write one shard durably. `groups` are its row groups' checksums, and `parquet` are options for Arrow."""
+    parquet.setdefault("use_dictionary", False)  # dictionaries make lists of floats several times slower to read
     with (root / file).create(durable=True) as stream:
-        pq.write_table(table, stream, write_page_checksum=True, **{"use_dictionary": False, **parquet})
+        pq.write_table(table, stream, write_page_checksum=True, **parquet)
         size = stream.tell()
     return Shard(file=file, rows=len(table), bytes=size, checksum=file_checksum(root / file) or "", groups=[*groups])
 
 
 def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int) -> Shard:
-    mostly_zero = np.count_nonzero(values[:64]) < values[:64].size / 4
+    sample = values[:SPARSITY_ROWS]
+    mostly_zero = np.count_nonzero(sample) < sample.size / 4
     return write_table(
         root,
         file,
@@ -69,13 +73,19 @@ def _open(root: Location, shard: Shard) -> pa.NativeFile:
         return (root / RETIRED_FOLDER / shard.file).open()
 
 
+def _was_replaced(root: Location, shard: Shard) -> bool:
+    manifest = root / FILE_NAME
+    is_unlisted = manifest.is_file() and shard.file.encode() not in manifest.read()
+    return is_unlisted and not (root / shard.file).is_file()
+
+
 @contextmanager
 def _reading(root: Location, shard: Shard) -> Iterator[None]:
+    """Turn any failure to read a shard into an error that says what to do."""
     try:
         yield
     except (OSError, ValueError, IndexError, pa.ArrowException) as error:
-        manifest = root / FILE_NAME
-        if manifest.is_file() and shard.file.encode() not in manifest.read() and not (root / shard.file).is_file():
+        if _was_replaced(root, shard):
             raise StoreError(f"{root} was replaced, and the version that was opened is gone. Open it again.") from error
         raise StoreError(
             f"{root / shard.file} is missing or damaged ({str(error).splitlines()[0][:80]}). "
@@ -97,7 +107,8 @@ def read_group(root: Location, shard: Shard, group: int, width: int) -> np.ndarr
         if file.size() != shard.bytes:
             raise ValueError("its size differs")
         column = pq.ParquetFile(file, pre_buffer=False).reader.read_row_group(group, [1], use_threads=False)[0]
-        values = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).flatten().to_numpy()
+        lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # combining one would copy it
+        values = lists.flatten().to_numpy()
         if checksum(values) != shard.groups[group]:
             raise ValueError("its checksum differs")
         return values.reshape(-1, width)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,20 @@ import pyarrow as pa
 from . import shards
 from .checksums import fingerprint
 from .errors import InputError
-from .labels import NO_SPLIT, SPLIT_NAMES, Labels
+from .labels import NO_SPLIT, OWN_LABELS, SPLIT_NAMES, Labels, split_codes
 from .location import Location, PathLike
 from .locks import Lease
 from .manifest import FILE_NAME, Manifest, Table
 from .records import ClassName, LabelDetails, SetDetails, StoreSummary
-from .rows import Encoder
+from .rows import Conversion, converted_dtype
 
 if TYPE_CHECKING:
+    import ray.data
+
     from .dataset import StoreDataset
 
 Names = str | Sequence[str]
+READ_THREADS = 8  # at most, since each holds a row group that no budget counts
 
 
 def _listed(names: Names) -> list[str]:
@@ -39,19 +42,21 @@ class FeatureStore:
 
     def __init__(self, path: PathLike | Location, labels: str | None = None, *, hold: bool = True) -> None:
         self.root = Location.of(path)
-        while True:
+        while True:  # until the lease and the manifest are of one version, with no commit in between
             self._lease = Lease(self.root / FILE_NAME if hold else None)
             self.manifest = Manifest.read(self.root)
             if not self._lease.is_outdated:
                 break
-        self.label_set = labels or "nodes"
+        self.label_set = labels or OWN_LABELS
         self._table(self.label_set, "labels")
 
     def view(self, labels: str | None) -> FeatureStore:
         """The same version with a given label set. It has read nothing yet, so it is cheap to send to a worker."""
         other = FeatureStore.__new__(FeatureStore)
-        other.root, other.manifest, other._lease = self.root, self.manifest, self._lease
-        other.label_set = labels or "nodes"
+        other.root = self.root
+        other.manifest = self.manifest
+        other._lease = self._lease
+        other.label_set = labels or OWN_LABELS
         other._table(other.label_set, "labels")
         return other
 
@@ -97,10 +102,10 @@ class FeatureStore:
     def feature_table(self, name: str) -> Table[SetDetails]:
         return self._table(name, "features")
 
-    def column(self, name: str, table: str = "nodes") -> pa.Array:
+    def column(self, name: str, table: str = OWN_LABELS) -> pa.Array:
         """One column of a table that is no feature set."""
-        found = self.manifest.tables[table].shards
-        return pa.concat_arrays([part for s in found for part in shards.read_table(self.root, s, [name])[0].chunks])
+        parts = [shards.read_table(self.root, shard, [name])[0] for shard in self.manifest.tables[table].shards]
+        return pa.concat_arrays([chunk for part in parts for chunk in part.chunks])
 
     @cached_property
     def ids(self) -> pa.Array:
@@ -109,12 +114,14 @@ class FeatureStore:
     @cached_property
     def labels(self) -> Labels:
         values = self.column("label", self.label_set)
-        return Labels(values.cast(pa.list_(pa.int32())) if pa.types.is_list(values.type) else values, self.classes)
+        if pa.types.is_list(values.type):
+            values = values.cast(pa.list_(pa.int32()))
+        return Labels(values, self.classes)
 
     @cached_property
     def split_codes(self) -> np.ndarray:
-        if self.label_set == "nodes":
-            return np.repeat(np.arange(4, dtype=np.int8), self.manifest.split_rows)
+        if self.label_set == OWN_LABELS:
+            return split_codes(self.manifest.split_rows)
         import pyarrow.compute as pc
 
         return pc.index_in(self.column("split", self.label_set), pa.array(SPLIT_NAMES)).to_numpy().astype(np.int8)
@@ -136,27 +143,32 @@ class FeatureStore:
     @cached_property
     def _groups(self) -> np.ndarray:
         """For each row group: its first row, its shard, and its place in that shard."""
-        step, starts = self.manifest.group_rows, np.cumsum([0, *self.manifest.shard_rows])
-        return np.array(
-            [
-                (first, shard, place)
-                for shard in range(len(starts) - 1)
-                for place, first in enumerate(range(starts[shard], starts[shard + 1], step))
-            ],
-            np.int32,
-        )
+        groups = []
+        start = 0
+        for shard, rows in enumerate(self.manifest.shard_rows):
+            firsts = range(start, start + rows, self.manifest.group_rows)
+            groups += [(first, shard, place) for place, first in enumerate(firsts)]
+            start += rows
+        return np.array(groups, np.int32)
 
     def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray:
         """Row group g holds `ascending_rows[bounds[g]:bounds[g + 1]]`."""
         return np.append(np.searchsorted(ascending_rows, self._groups[:, 0]), len(ascending_rows))
 
-    def read(self, name: str, rows: np.ndarray, encode: Encoder = np.asarray) -> np.ndarray:
+    def _are_rows(self, rows: np.ndarray) -> bool:
+        if rows.ndim != 1:
+            return False
+        if len(rows) == 0:
+            return True
+        return rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < len(self)
+
+    def read(self, name: str, rows: np.ndarray, encode: Conversion = np.asarray) -> np.ndarray:
         """Rows of one feature set, in the order given. Only their row groups are read, each passed through `encode`."""
         table = self.feature_table(name)
         rows = np.asarray(rows)
-        if rows.ndim != 1 or (len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(self))):
+        if not self._are_rows(rows):
             raise InputError(f"The rows of {self.root} are a list of whole numbers from 0 to {len(self) - 1:,}.")
-        result = np.empty((len(rows), table.width), encode(np.zeros((1, 1), table.dtype)).dtype)
+        result = np.empty((len(rows), table.width), converted_dtype(table, encode))
         places = np.argsort(rows)
         ascending = rows[places]
         bounds = self.group_bounds(ascending)
@@ -169,7 +181,7 @@ class FeatureStore:
             whole = np.array_equal(wanted, np.arange(len(values)))
             result[places[span]] = encode(values if whole else values[wanted])
 
-        with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        with ThreadPoolExecutor(min(pa.cpu_count(), READ_THREADS)) as pool:
             list(pool.map(fill, np.flatnonzero(np.diff(bounds))))
         return result
 
@@ -196,7 +208,7 @@ class FeatureStore:
         rows = self.rows(split)
         return self._with_features(self._node_columns(rows), sets, rows)
 
-    def to_ray(self, sets: Names = "x", split: str | None = None) -> Any:
+    def to_ray(self, sets: Names = "x", split: str | None = None) -> ray.data.Dataset:
         """A Ray `Dataset` with the columns of `to_arrow`. Workers read the shards, one block each."""
         import ray.data
 
@@ -212,7 +224,7 @@ class FeatureStore:
 
         return ray.data.from_arrow(blocks).map_batches(with_features, batch_size=None, batch_format="pyarrow")
 
-    def lookup(self, node_ids: Iterable[Any] | int, sets: Names = "x") -> dict[str, np.ndarray]:
+    def lookup(self, node_ids: Iterable[object] | int, sets: Names = "x") -> dict[str, np.ndarray]:
         """Like `to_numpy`, for the given ids in the given order."""
         import pyarrow.compute as pc
 
@@ -255,7 +267,7 @@ class FeatureStore:
     def summary(self) -> StoreSummary:
         """The store at a glance: its sizes, its K, what each depth scored, and its sets."""
         manifest = self.manifest
-        split_rows = manifest.split_rows if self.label_set == "nodes" else np.bincount(self.split_codes, minlength=4)
+        split_rows = manifest.split_rows if self.label_set == OWN_LABELS else np.bincount(self.split_codes, minlength=4)
         return {
             "store": str(self.root),
             "source": manifest.source,

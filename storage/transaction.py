@@ -18,9 +18,12 @@ from .store import FeatureStore
 WORK_FOLDER = "_work"
 LOCK_FILE = ".infomlp.lock"  # it stays, and so marks a folder as a store before it has a manifest
 WORK_NAME = re.compile(r"[0-9a-f]{16}")
+S3_MOVES = 16  # at once: each is a copy, which waits on the server
 
 
 class Transaction:
+    """One writer's hold on a store. Get one from `writing`."""
+
     def __init__(self, root: Location) -> None:
         self.root = root
         self.scratch = root / WORK_FOLDER
@@ -59,7 +62,7 @@ class Transaction:
                 raise StoreError(f"{file} vanished from {work}. Is another job writing here? Run again alone.")
 
         pending = retiring.record_pending(self.root, content)
-        with ThreadPoolExecutor(1 if self.root.is_local else 16) as pool:  # on S3, each move is a copy
+        with ThreadPoolExecutor(1 if self.root.is_local else S3_MOVES) as pool:
             list(pool.map(move_in, [shard.file for shard in manifest.shards()]))
         for name in manifest.tables:
             if (self.root / name).is_dir():
@@ -141,7 +144,8 @@ def writing(root: Location) -> Iterator[Transaction]:
             transaction._abandon(error)
             transaction.unpacked.delete()
             if root.files() == [lock]:
-                (lock if existed else root).delete()
+                made_here = lock if existed else root
+                made_here.delete()
             raise
         else:
             transaction.unpacked.delete()

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.location import PathLike
-from ...storage.manifest import Json
+from ...storage.manifest import Json, Table
+from ...storage.records import LabelDetails
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, writing
 from ..options import Adding, Relabelling, Resources, refuse_unknown
-from ..preprocessing.added_sets import add_sets, is_due, recipes_of, store_builder
-from ..preprocessing.feature_sets import split_column
+from ..preprocessing.added_sets import add_sets, is_due, write_added_labels
 from ..preprocessing.inputs import pinned_tables
+from ..preprocessing.recipes import asked_recipes
 from ..runtime.placement import open_runner
-from ..runtime.resume import Steps
+from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
 from ..runtime.watching import Watch
 
@@ -40,18 +39,22 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
     watch = Watch(files)
     stamp = fingerprint(store.manifest.fingerprint, name, identity, [file_checksum(file) for file in files])
     work = transaction.work_folder(stamp)
-    if is_due(store, name, lambda table: table.details.get("fingerprint") == stamp, overwrite):
-        with watch.guarding():
-            labels, split, details = relabel(store, options, runner)
-        details |= {"fingerprint": stamp, "note": "The scaler and K were fitted with the store's own split."}
-
-        def columns(start: int, stop: int) -> Json:
-            return {"split": split_column(split[start:stop]), "label": labels.values.take(np.arange(start, stop))}
-
-        table = store_builder(store, Steps(runner, work, store.root), lambda _: stamp, 0, 0, False).row_table(
-            name, lambda: columns, details
-        )
-        transaction.commit(replace(store.manifest, tables={**store.manifest.tables, name: table}), work)
+    existing = store.manifest.tables.get(name)
+    is_same = existing is not None and existing.details.get("fingerprint") == stamp
+    if not is_due(store, name, is_same, overwrite):
+        return
+    with watch.guarding():
+        labels, split, found = relabel(store, options, runner)
+    details = LabelDetails(
+        classes=found["classes"],
+        metric=found["metric"],
+        columns=found["columns"],
+        fingerprint=stamp,
+        note="The scaler and K were fitted with the store's own split.",
+    )
+    shards = write_added_labels(store, Ledger(runner, work, store.root), name, stamp, labels, split)
+    tables = store.manifest.tables | {name: Table(kind="labels", shards=shards, details=details)}
+    transaction.commit(replace(store.manifest, tables=tables), work)
 
 
 def add(store: PathLike, kind: str, **options: Any) -> Json:
@@ -70,6 +73,6 @@ def add(store: PathLike, kind: str, **options: Any) -> Json:
         if label_set:
             _add_labels(transaction, runner, label_set, relabelling, resources.overwrite)
         else:
-            add_sets(transaction, runner, resources, recipes_of(transaction.store(), kind, settings), settings.dtype)
+            add_sets(transaction, runner, resources, asked_recipes(transaction.store().manifest, kind, settings))
         transaction.tidy()
         return transaction.store().view(label_set).summary()

@@ -1,49 +1,24 @@
 """`preprocess`: from a graph to a feature store."""
 
 import tempfile
-from dataclasses import replace
 from typing import Any
 
 from ...storage.errors import InputError, StoreError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json, Manifest
+from ...storage.records import PlanSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, store_of, writing
 from ..options import Preprocessing, Resources, Tables, refuse_unknown
-from ..preprocessing.budget import Plan, Size
+from ..preprocessing.added_sets import repair_added
 from ..preprocessing.inputs import Input, open_input
-from ..preprocessing.stages import Assembly
-from ..runtime import machine
+from ..preprocessing.job import Repair, Request, open_source, plan_for_source
+from ..preprocessing.stages import build_store
 from ..runtime.placement import open_runner
 from ..runtime.progress import log
-from ..runtime.resume import Steps
 from ..runtime.runner import Runner
 from ..runtime.watching import Watch
-from ..sources.source import Source
 from .outputs import lasting
-
-
-def _plan(source: Source, options: Preprocessing, runner: Runner) -> Plan:
-    sets = 2 + options.keep_hops * (options.max_k if options.k is None else options.k)
-    size = Size(
-        nodes=len(source.ids),
-        edges=sum(part.count for part in source.edges),
-        features=source.width,
-        depth=options.max_k,
-        directed=options.directed,
-        weighted=source.weighted,
-        held=2 * (source.ids.nbytes + source.labels.values.nbytes) + (source.index.nbytes if source.index else 0),
-        stored=sets / (2 if options.dtype == "float16" else 1),
-        sets=sets,
-    )
-    return Plan(size, runner.memory, runner.cores)
-
-
-def _read(given: Input, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
-    source = given.read(runner, scratch)
-    if not source.has_several_splits:
-        options.refuse(["split_index"], f"to {source.name}, which has no choice of splits (see --seed)")
-    return source
 
 
 def _added_tables(manifest: Manifest) -> list[str]:
@@ -62,7 +37,8 @@ def _existing_store(transaction: Transaction, fingerprint: str, overwrite: bool)
             return None
         raise
     if manifest.fingerprint != fingerprint and not overwrite:
-        lost = f", and with it {', '.join(_added_tables(manifest))}" if _added_tables(manifest) else ""
+        added = _added_tables(manifest)
+        lost = f", and with it {', '.join(added)}" if added else ""
         raise StoreError(
             f"{transaction.root} holds a store of other input or settings, or of an earlier release. "
             f"Add --overwrite to replace it{lost}."
@@ -73,40 +49,57 @@ def _existing_store(transaction: Transaction, fingerprint: str, overwrite: bool)
 def _build(
     given: Input, options: Preprocessing, resources: Resources, runner: Runner, transaction: Transaction
 ) -> None:
-    root, watch = transaction.root, Watch(given.files)
+    """Make the store, or repair it, or find that it is up to date."""
+    root = transaction.root
+    watch = Watch(given.files)
     runner.check_visible(given.files, transaction.scratch)
     fingerprint = given.fingerprint(runner, options)
-    found = _existing_store(transaction, fingerprint, resources.overwrite)
-    same = found if found and found.fingerprint == fingerprint else None
-    damaged = transaction.store().verify() if same else []
+    existing = _existing_store(transaction, fingerprint, resources.overwrite)
     work = transaction.work_folder(fingerprint)
-    if same and not damaged:
-        log.info(f"{root} is up to date.")
-        return transaction.tidy()
-    if same:
+
+    repair = None
+    if existing and existing.fingerprint == fingerprint:
+        damaged = transaction.store().verify()
+        if not damaged:
+            log.info(f"{root} is up to date.")
+            transaction.tidy()
+            return
         log.warning(f"Repairing {len(damaged)} damaged shard(s) of {root}.")
+        repair = Repair(existing, damaged)
 
-    with watch.guarding(on_change=work.delete):
-        source = _read(given, options, runner, transaction.unpacked)
-        machine.release_memory()
-        classes = len(source.labels.classes)
-        log.info(f"{source.name}: {len(source.ids):,} nodes, {source.width:,} features, {classes:,} classes.")
-        plan = _plan(source, options, runner)
-        plan.check(root, already=sum(file.size() for file in work.files()) + (plan.copy_bytes if same else 0))
-        assembly = Assembly(source, options, plan, Steps(runner, work, root), fingerprint, resources.device == "cuda")
-        if same:
-            assembly.adopt(same, damaged)
-        manifest = assembly.manifest()
+    request = Request(
+        given=given,
+        watch=watch,
+        options=options,
+        fingerprint=fingerprint,
+        gpu=resources.device == "cuda",
+        runner=runner,
+        transaction=transaction,
+        work=work,
+        repair=repair,
+    )
+    build_store(request)
 
-    if same:
-        from ..preprocessing.added_sets import repair_added
-
-        transaction.commit(replace(same, tables=same.tables | manifest.tables), work)
-        return repair_added(transaction, runner, resources)
-    transaction.commit(manifest, work)
-    transaction.drop_all_work()
-    if found and (lost := _added_tables(found)):
+    if repair:
+        repair_added(transaction, runner, resources)
+    elif existing and (lost := _added_tables(existing)):
         log.warning(f"{', '.join(lost)} went with the old store. Run `infomlp add` to make them for this one.")
+
+
+def _dry_run(given: Input, options: Preprocessing, runner: Runner, root: Location) -> PlanSummary:
+    with tempfile.TemporaryDirectory() as scratch:
+        source = open_source(given, options, runner, Location.of(scratch) / "input")
+        plan = plan_for_source(source, options, runner)
+    plan.check(root)
+    return plan.describe(runner.machines)
+
+
+def _refuse_input_within(given: Input, root: Location) -> None:
+    store = root.resolved()
+    for file in given.files:
+        resolved = file.resolved()
+        if resolved.uri.startswith(store.uri) and store_of(resolved) == store:
+            raise InputError(f"The input {file} is a part of the store that would be replaced. Give another --out.")
 
 
 def preprocess(source: Any = None, out: PathLike | None = None, *, dry_run: bool = False, **options: Any) -> Json:
@@ -122,15 +115,10 @@ def preprocess(source: Any = None, out: PathLike | None = None, *, dry_run: bool
         raise TypeError("preprocess() needs out, the folder of the store")
     root = lasting(out)
     given = open_input(source, tables, settings)
-    for file in given.files:
-        if file.resolved().uri.startswith(root.resolved().uri) and store_of(file.resolved()) == root.resolved():
-            raise InputError(f"The input {file} is a part of the store that would be replaced. Give another --out.")
+    _refuse_input_within(given, root)
     with open_runner(resources) as runner:
         if dry_run:
-            with tempfile.TemporaryDirectory() as scratch:
-                plan = _plan(_read(given, settings, runner, Location.of(scratch) / "input"), settings, runner)
-            plan.check(root)
-            return plan.describe(runner.machines)
+            return _dry_run(given, settings, runner, root)
         with writing(root) as transaction:
             _build(given, settings, resources, runner, transaction)
     return FeatureStore(root).summary()

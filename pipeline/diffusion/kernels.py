@@ -1,16 +1,15 @@
 """The compiled loops over a panel: contiguous float32 rows, `len(lanes)` wide."""
 
-from typing import Any
-
 import numpy as np
 
 from ..runtime.compiling import kernel
-from .lanes import CACHE_LINE, add, convert, dot, load, prefetch, scale, store, zero
+from .lanes import CACHE_LINE, Vector, Width, add, convert, dot, load, prefetch, scale, store, zero
 
 # A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.
 BLOCK = 256
-AHEAD = 16  # pairs
+AHEAD = 16  # pairs whose rows are asked for early, since each is a cache miss
 AHEAD_VALUES = 4096  # a hop waits on memory unless rows are asked for about 16 KB early
+MAX_AHEAD_ROWS = 128  # for narrow panels, where 16 KB would be hundreds of requests
 
 
 def new_panel(rows: int, width: int) -> np.ndarray:
@@ -20,14 +19,19 @@ def new_panel(rows: int, width: int) -> np.ndarray:
     return raw[start : start + rows * width].reshape(rows, width)
 
 
-def lanes_of(panel: np.ndarray) -> tuple[bool, ...]:
+def lanes_of(panel: np.ndarray) -> Width:
+    """A panel's width in the form that the kernels are compiled for."""
     return (True,) * panel.shape[1]
 
 
 @kernel
-def _gather(source: np.ndarray, indices: np.ndarray, weights: Any, start: int, stop: int, lanes: Any) -> Any:
-    result, last = zero(lanes), np.uint64(len(indices) - 1)
-    ahead = np.uint64(min(AHEAD_VALUES // len(lanes), 128))
+def _gather(
+    source: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, start: int, stop: int, lanes: Width
+) -> Vector:
+    """The weighted sum of the rows `indices[start:stop]` of `source`, in float32."""
+    result = zero(lanes)
+    last = np.uint64(len(indices) - 1)
+    ahead = np.uint64(min(AHEAD_VALUES // len(lanes), MAX_AHEAD_ROWS))
     for entry in range(np.uint64(start), np.uint64(stop)):
         prefetch(source, indices[min(entry + ahead, last)], lanes)
         row = load(source, indices[entry], lanes)
@@ -42,7 +46,7 @@ def hop(
     base: int,
     indptr: np.ndarray,
     indices: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
     loop: float,
     before: np.ndarray,
     after: np.ndarray,
@@ -51,7 +55,7 @@ def hop(
     source: np.ndarray,
     target: np.ndarray,
     total: np.ndarray,
-    lanes: Any,
+    lanes: Width,
 ) -> None:
     """For rows `first` to `last`: H = damping after (A + loop I) source; target = before H; total += gain H.
 
@@ -76,7 +80,7 @@ def hop(
 
 @kernel
 def add_dots(
-    left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray, sums: np.ndarray, lanes: Any
+    left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray, sums: np.ndarray, lanes: Width
 ) -> None:
     """sums[i] += left[left_rows[i]] . right[right_rows[i]], with the products in float64."""
     last = len(sums) - 1
@@ -91,7 +95,8 @@ def group_sums(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: i
     """The sum of `panel[rows]` in each of `count` groups."""
     sums = np.zeros((count, panel.shape[1]))
     for member in range(len(rows)):
-        total, values = sums[groups[member]], panel[rows[member]]
+        total = sums[groups[member]]
+        values = panel[rows[member]]
         for column in range(len(values)):
             total[column] += values[column]
     return sums.astype(np.float32)

@@ -19,7 +19,9 @@ def aug_gains(weights: Weights, depth: int) -> list[float]:
     """Gains whose running total, times `aug_output`'s factor, is X_aug(K) for every K up to `depth`."""
     if weights.pagerank is not None:
         return [(1 - weights.pagerank) ** k for k in range(depth + 1)]
-    return [0.0, *(weights.hop_weights[:depth] or [1.0] * depth)]
+    if weights.hop_weights:
+        return [0.0, *weights.hop_weights[:depth]]
+    return [0.0] + [1.0] * depth
 
 
 def aug_output(weights: Weights, depth: int) -> Output:
@@ -28,8 +30,8 @@ def aug_output(weights: Weights, depth: int) -> Output:
     return Output(f"aug_{depth}", depth, factor)
 
 
-def hop_outputs(depth: int) -> dict[str, Output]:
-    return {f"hop_{k}": Output(f"hop_{k}", k, is_hop=True) for k in range(1, depth + 1)}
+def hop_output(depth: int) -> Output:
+    return Output(f"hop_{depth}", depth, is_hop=True)
 
 
 def gpca_gains(alpha: float, steps: int) -> list[float]:

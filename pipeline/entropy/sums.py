@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypedDict
 
 import numpy as np
 
-from ...storage.manifest import Json
 from ..diffusion import kernels
-from ..runtime.resume import ArrayFile
 from ..runtime.runner import in_parallel
+from ..runtime.scratch import ArrayFile
 from .probe import Probe
 
-PIECE = 50_000
+PIECE = 50_000  # dot products in one call of a thread: enough to outweigh handing it over
+
+
+class SavedSums(TypedDict):
+    """A scratch file with one task's sums for every depth, and after them any rows that it kept."""
+
+    name: str
+    rows: list[int]  # where each depth's kept rows start
+    columns: int  # their width
 
 
 @dataclass(frozen=True)
@@ -22,10 +30,18 @@ class Sample:
     probe: Probe | None
     keep_rows: bool = False
 
+    @property
+    def edges(self) -> np.ndarray:
+        """The first M pairs. The others are non-edges."""
+        return self.pairs[:, : self.pairs.shape[1] // 2]
+
     @cached_property
     def nodes(self) -> np.ndarray:
         """The rows whose squared norms are needed, ascending."""
-        rows = np.sort(np.concatenate([self.pairs.ravel(), self.probe.scored if self.probe else self.pairs[0]]))
+        rows = self.pairs.ravel()
+        if self.probe:
+            rows = np.concatenate([rows, self.probe.scored])
+        rows = np.sort(rows)
         return rows[np.diff(rows, prepend=-1) != 0]
 
     @cached_property
@@ -39,26 +55,29 @@ class Sample:
         probe = (self.probe.truth.size, self.probe.classes) if self.probe else (0, 0)
         return [self.pairs.shape[1], len(self.nodes), *probe]
 
-    def new_sums(self, place_of: np.ndarray, depths: int, threads: int) -> "Sums":
-        return Sums(self, place_of, depths, threads)
-
 
 class Sums:
-    """One task's float64 accumulator."""
+    """One task's float64 accumulator. Its arrays of nodes hold places in a panel, not store rows."""
 
     def __init__(self, sample: Sample, place_of: np.ndarray, depths: int, threads: int) -> None:
-        self.sample, self.threads = sample, threads
+        self.sample = sample
+        self.threads = threads
         self.values = np.zeros((depths, sum(sample.sizes)))
         self.kept: list[list[np.ndarray]] = [[] for _ in range(depths)]
         self.nodes = place_of[sample.nodes]
+        # A node's square is its dot product with itself, so one kernel call serves the pairs and the nodes.
         self.left, self.right = (np.concatenate([place_of[ends], self.nodes]) for ends in sample.pairs)
         if probe := sample.probe:
-            self.members, self.classes = place_of[probe.members], np.arange(probe.classes, dtype=np.int32)
+            self.members = place_of[probe.members]
+            self.classes = np.arange(probe.classes, dtype=np.int32)
             self.scored = np.repeat(place_of[probe.scored], probe.classes)
             self.against = np.tile(self.classes, len(probe.scored))
 
     def fold(self, depth: int, panel: np.ndarray) -> None:
-        sums, lanes, count = self.values[depth], kernels.lanes_of(panel), len(self.left)
+        """Add one panel's share of every dot product at this depth."""
+        sums = self.values[depth]
+        lanes = kernels.lanes_of(panel)
+        count = len(self.left)
 
         def add(start: int, stop: int) -> None:
             kernels.add_dots(panel, self.left[start:stop], panel, self.right[start:stop], sums[start:stop], lanes)
@@ -71,7 +90,7 @@ class Sums:
         if self.sample.keep_rows:
             self.kept[depth].append(panel[self.nodes])
 
-    def save(self, file: ArrayFile) -> Json:
+    def save(self, file: ArrayFile) -> SavedSums:
         file.append(self.values)
         rows = [file.append(np.hstack(panels)) for panels in self.kept if panels]
-        return {"rows": rows, "columns": sum(panel.shape[1] for panel in self.kept[0])}
+        return {"name": file.name, "rows": rows, "columns": sum(panel.shape[1] for panel in self.kept[0])}

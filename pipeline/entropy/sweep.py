@@ -1,96 +1,152 @@
 """Each depth's entropy and probe score from the tasks' sums, and the choice of K."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from ...storage.location import Location
-from ...storage.manifest import Json
+from ...storage.records import ChosenBy, Sweep
 from ..options import Preprocessing
-from ..runtime.resume import read_array
+from ..runtime.scratch import read_array
 from .estimators import ESTIMATORS, learned_distances, squared_distances
-from .sums import Sample
+from .pairs import MIN_PAIRS
+from .sums import Sample, SavedSums
 
-DEFAULT_K = 2
-HISTOGRAM_BINS = 100
-TIE = 1e-6
+DEFAULT_K = 2  # where nothing can be measured: the usual depth of a GCN
+HISTOGRAM_BINS = 100  # for the report's charts alone
+TIE = 1e-6  # entropies this close differ by rounding
+DECIMALS = 9  # of a saved entropy, which hides the last bits of a float64 sum
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The counts of distances in equal bins from 0 to `largest`."""
+
+    largest: float
+    edges: np.ndarray
+    non_edges: np.ndarray
+
+
+@dataclass
+class DepthScore:
+    """What was measured at one depth, and None for what could not be."""
+
+    losses: np.ndarray | None = None  # each sampled pair's share of the entropy
+    histogram: Histogram | None = None
+    probe: float | None = None
+    probe_error: float | None = None
 
 
 def score_depth(
-    work: Location, groups: Sequence[Json], sample: Sample, depth: int, options: Preprocessing
-) -> dict[str, Any]:
-    """Add the groups' sums for one depth, in a fixed order, and estimate from them."""
-    sums, rows = np.zeros(sum(sample.sizes)), []
+    work: Location, groups: Sequence[SavedSums], sample: Sample, depth: int, options: Preprocessing
+) -> DepthScore:
+    """Estimate the entropy and score the probe at one depth."""
+    sums, kept_rows = _add_groups(work, groups, sample, depth)
+    dots, squares, probe_dots, class_squares = np.split(sums, np.cumsum(sample.sizes[:-1]))
+    score = DepthScore()
+    if sample.probe:
+        own_squares = squares[np.searchsorted(sample.nodes, sample.probe.scored)]
+        score.probe, score.probe_error = sample.probe.score(probe_dots, class_squares, own_squares)
+    if len(dots) == 0 or not np.isfinite(sums).all():
+        return score
+    if sample.keep_rows:
+        left, right = np.hstack(kept_rows)[sample.ends]
+        distances = learned_distances(left, right, options.seed)
+    else:
+        distances = squared_distances(dots, *squares[sample.ends]).reshape(2, -1)
+    score.losses = ESTIMATORS[options.estimator](distances).ravel()
+    score.histogram = _histogram(distances)
+    return score
+
+
+def _add_groups(
+    work: Location, groups: Sequence[SavedSums], sample: Sample, depth: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """One depth's sums over all the columns, added in a fixed order, and each group's columns of any kept rows."""
+    sums = np.zeros(sum(sample.sizes))
+    kept_rows = []
     for group in groups:
         with (work / group["name"]).open() as file:
             sums += read_array(file, depth * sums.nbytes, len(sums), np.float64)
             if sample.keep_rows:
-                rows.append(read_array(file, group["rows"][depth], (len(sample.nodes), group["columns"]), np.float32))
-    dots, squares, probe_dots, class_squares = np.split(sums, np.cumsum(sample.sizes[:-1]))
-    result: dict[str, Any] = {"losses": None, "probe": (None, None), "histogram": None}
-    if probe := sample.probe:
-        result["probe"] = probe.score(probe_dots, class_squares, squares[np.searchsorted(sample.nodes, probe.scored)])
-    if len(dots) and np.isfinite(sums).all():
-        if sample.keep_rows:
-            left, right = np.hstack(rows)[sample.ends]
-            distances = learned_distances(left, right, options.seed)
-        else:
-            distances = squared_distances(dots, *squares[sample.ends]).reshape(2, -1)
-        result["losses"] = ESTIMATORS[options.estimator](distances).ravel()
-        span = (0.0, max(float(distances.max()), 1e-9))
-        result["histogram"] = (span[1], *(np.histogram(row, HISTOGRAM_BINS, span)[0] for row in distances))
-    return result
+                shape = (len(sample.nodes), group["columns"])
+                kept_rows.append(read_array(file, group["rows"][depth], shape, np.float32))
+    return sums, kept_rows
 
 
-def _error(values: np.ndarray) -> float:
+def _histogram(distances: np.ndarray) -> Histogram:
+    largest = max(float(distances.max()), 1e-9)  # the range may not be empty
+    edges, non_edges = (np.histogram(row, HISTOGRAM_BINS, (0.0, largest))[0] for row in distances)
+    return Histogram(largest, edges, non_edges)
+
+
+def _standard_error(values: np.ndarray) -> float:
     return float(values.std() / np.sqrt(len(values)))
 
 
-def _by_entropy(losses: Sequence[np.ndarray], notes: list[str]) -> int:
+def _lowest_entropy(losses: Sequence[np.ndarray]) -> tuple[int, list[str]]:
+    """The depth from 1 up with the lowest entropy, and a note if the runner-up cannot be told from it."""
     entropy = np.array([values.mean() for values in losses])
+    depths = range(1, len(losses))
     best = 1 + int(np.argmax(entropy[1:] <= entropy[1:].min() + TIE))
-    if others := [depth for depth in range(1, len(losses)) if depth != best]:
+    others = [depth for depth in depths if depth != best]
+    if others:
         second = min(others, key=lambda depth: entropy[depth])
-        if entropy[second] - entropy[best] <= _error(losses[second] - losses[best]):
-            notes.append(f"The entropy at K = {second} is within the paired error of the lowest, at K = {best}.")
-    return best
+        if entropy[second] - entropy[best] <= _standard_error(losses[second] - losses[best]):
+            return best, [f"The entropy at K = {second} is within the paired error of the lowest, at K = {best}."]
+    return best, []
 
 
-def choose_depth(depths: Sequence[dict[str, Any]], options: Preprocessing) -> Json:
-    """The table for the manifest, with the chosen `k`. Near-ties go to the smaller K."""
-    losses, (probe, probe_error) = [depth["losses"] for depth in depths], zip(*(depth["probe"] for depth in depths))
-    measured, notes = all(values is not None for values in losses), list[str]()
-    if not measured:
+def choose_depth(scores: Sequence[DepthScore], options: Preprocessing) -> tuple[int, Sweep]:
+    """K, and the manifest's record of how it was chosen. Near-ties go to the smaller K."""
+    losses = [score.losses for score in scores if score.losses is not None]
+    probes = [score.probe for score in scores if score.probe is not None]
+    is_measured = len(losses) == len(scores)
+    notes = []
+    if not is_measured:
         notes.append(
-            "The entropy is not estimated: it needs at least 50 edges and 50 non-edges among the visible nodes."
+            f"The entropy is not estimated: it needs at least {MIN_PAIRS} edges and {MIN_PAIRS} non-edges "
+            "among the visible nodes."
         )
+
+    rule: ChosenBy
     if options.k is not None:
-        chosen, rule = options.k, "given"
-    elif not measured:
-        chosen, rule = min(DEFAULT_K, options.max_k), "default"
-    elif options.select == "validation" and probe[0] is not None:
-        chosen, rule = 1 + int(np.argmax(probe[1:])), "validation"
+        rule = "given"
+        chosen = options.k
+    elif not is_measured:
+        rule = "default"
+        chosen = min(DEFAULT_K, options.max_k)
+    elif options.select == "validation" and probes:
+        rule = "validation"
+        chosen = 1 + int(np.argmax(probes[1:]))
     else:
-        chosen, rule = _by_entropy(losses, notes), "entropy"
+        rule = "entropy"
+        chosen, doubts = _lowest_entropy(losses)
+        notes += doubts
     if rule in ("validation", "entropy") and chosen == options.max_k:
         notes.append(f"K = {chosen} is the largest tried. A higher --max-k may do better.")
-    return {
-        "k": chosen,
+
+    sweep: Sweep = {
         "chosen_by": rule,
-        "entropy": [round(float(values.mean()), 9) if measured else None for values in losses],
-        "entropy_error": [round(_error(values), 9) if measured else None for values in losses],
-        "probe": list(probe),
-        "probe_error": list(probe_error),
-        "pairs": len(losses[0]) // 2 if measured else 0,
+        "entropy": [None] * len(scores),
+        "entropy_error": [None] * len(scores),
+        "probe": [score.probe for score in scores],
+        "probe_error": [score.probe_error for score in scores],
+        "pairs": 0,
         "notes": notes,
     }
+    if is_measured:
+        sweep["entropy"] = [round(float(values.mean()), DECIMALS) for values in losses]
+        sweep["entropy_error"] = [round(_standard_error(values), DECIMALS) for values in losses]
+        sweep["pairs"] = len(losses[0]) // 2
+    return chosen, sweep
 
 
-def histogram_table(depths: Sequence[dict[str, Any]]) -> pa.Table:
-    """For each K, the counts of edges and non-edges in equal bins from 0 to `largest`."""
+def histogram_table(scores: Sequence[DepthScore]) -> pa.Table:
+    """One row for each depth that has a histogram."""
     counts = pa.list_(pa.int32())
     schema = pa.schema({"k": pa.int32(), "largest": pa.float32(), "edges": counts, "non_edges": counts})
-    rows = [(k, *depth["histogram"]) for k, depth in enumerate(depths) if depth["histogram"]]
-    return pa.Table.from_pylist([dict(zip(schema.names, row)) for row in rows], schema)
+    rows = [{"k": k, **vars(score.histogram)} for k, score in enumerate(scores) if score.histogram]
+    return pa.Table.from_pylist(rows, schema)

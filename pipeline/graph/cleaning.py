@@ -5,7 +5,8 @@ binned by source. Each shard of `edges/` then gathers some bins from every run, 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -13,34 +14,76 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.location import Location
-from ...storage.manifest import Json
+from ...storage.manifest import Shard
 from ...storage.prefetching import prefetch
-from ..nodes.ids import mix
+from ..nodes.ids import IdIndex, mix
 from ..runtime.compiling import kernel
-from ..runtime.resume import array_file, read_array, shard_result
+from ..runtime.resume import WrittenShard, shard_result
+from ..runtime.scratch import array_file, read_array
 from ..sources.source import EdgePart
 
-BINS = 4096
-SHARD_KEYS = 3_000_000
+BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 32 KB
+SHARD_KEYS = 3_000_000  # sorting this many stays within the budget's allowance for one task
+KEY_BYTES = 8  # of a key, and of a bin's start
+WEIGHT_BYTES = 4
+
+
+class SpilledRuns(TypedDict):
+    """A scratch file of runs. Each is its bins' starts, its keys and its weights."""
+
+    name: str
+    runs: list[tuple[int, int]]  # where each starts, and its number of keys
+
+
+class SpilledPart(SpilledRuns):
+    """The result of spilling one part of the edges."""
+
+    files: dict[str, str]
+    bins: list[int]  # the keys in each bin
+    listed: int  # the edges between known nodes, loops included
+    unknown: int
+
+
+class WrittenEdges(WrittenShard):
+    """The result of sorting one shard of the edges."""
+
+    repeats: int
+    visible: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaning:
+    """Keep a seeded `fraction` of the edges, and count those among the first `visible` rows."""
+
+    weighted: bool
+    fraction: float
+    seed: int
+    visible: int
 
 
 @kernel
 def _keys(sources: np.ndarray, targets: np.ndarray, row_of: np.ndarray, directed: bool, shift: int) -> tuple:
     """Keys with no loops, grouped by bin; the input position of each; and where each bin starts."""
-    keys, starts = np.empty(len(sources), np.int64), np.zeros(BINS + 2, np.int32)
+    keys = np.empty(len(sources), np.int64)
+    # A counting sort. Bin b is counted at b + 2, so that filling it moves entry b + 1 from its start to its end.
+    starts = np.zeros(BINS + 2, np.int32)
     for edge in range(len(keys)):
         source, target = np.int64(row_of[sources[edge]]), np.int64(row_of[targets[edge]])
         if not directed:
             source, target = min(source, target), max(source, target)
         keys[edge] = source << 32 | target
-        starts[(source >> shift) + 2] += source != target
+        if source != target:
+            starts[(source >> shift) + 2] += 1
     starts = np.cumsum(starts)
-    binned, origins = np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int32)
+    binned = np.empty(starts[-1], np.int64)
+    origins = np.empty(starts[-1], np.int32)
     for edge in range(len(keys)):
-        if keys[edge] >> 32 != keys[edge] & 0xFFFFFFFF:
-            following = (keys[edge] >> 32 >> shift) + 1
-            binned[starts[following]], origins[starts[following]] = keys[edge], edge
-            starts[following] += 1
+        source, target = keys[edge] >> 32, keys[edge] & 0xFFFFFFFF
+        if source != target:
+            cursor = (source >> shift) + 1
+            binned[starts[cursor]] = keys[edge]
+            origins[starts[cursor]] = edge
+            starts[cursor] += 1
     return binned, origins, starts[:-1]
 
 
@@ -52,38 +95,46 @@ def _check(origin: str, done: int, ends: Sequence[np.ndarray], weights: np.ndarr
                 f"{origin}: edge {done + at:,} (from 0) names node {end[at]}, but the nodes are 0 to {nodes - 1:,}. "
                 "Remove the edge or add the node."
             )
-    if weights is not None and not (good := np.isfinite(weights) & (weights >= 0)).all():
+    if weights is None:
+        return
+    good = np.isfinite(weights) & (weights >= 0)
+    if not good.all():
         at = int(np.argmin(good))
         raise InputError(f"{origin}: edge {done + at:,} (from 0) has the weight {weights[at]}. Weights are 0 or more.")
 
 
-def spill_part(work: Location, name: str, part: EdgePart, index: Any, row_of: np.ndarray, directed: bool) -> Json:
-    """Write each chunk as its bins' starts, its keys and its weights."""
-    shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())
-    runs, totals, listed, unknown = [], np.zeros(BINS, np.int64), 0, 0
+def spill_part(
+    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool
+) -> SpilledPart:
+    """Write each chunk of a part as one run. `row_of` has the store row of each of the source's nodes."""
+    shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
+    runs = []
+    totals = np.zeros(BINS, np.int64)
+    listed = 0
+    unknown = 0
     with array_file(work, name) as file:
         for sources, targets, weights in prefetch(part.read(index)):
             if part.drops_unknown:
                 kept = np.minimum(sources, targets) >= 0
                 unknown += len(kept) - int(np.count_nonzero(kept))
-                sources, targets, weights = sources[kept], targets[kept], None if weights is None else weights[kept]
-            if len(sources):
-                weights = None if weights is None else weights.astype(np.float32)
-                _check(part.origin, listed, (sources, targets), weights, len(row_of))
-                keys, origins, starts = _keys(
-                    sources.astype(np.int32), targets.astype(np.int32), row_of, directed, shift
-                )
-                runs.append((file.append(starts.astype(np.int64)), len(keys)))
-                file.append(keys)
-                if weights is not None:
-                    file.append(weights[origins])
-                totals += np.diff(starts)
-                listed += len(sources)
-    counts = {"bins": totals.tolist(), "listed": listed, "unknown": unknown}
-    return {"files": file.files, "name": name, "runs": runs, **counts}
+                sources, targets = sources[kept], targets[kept]
+                weights = None if weights is None else weights[kept]
+            if len(sources) == 0:
+                continue
+            weights = None if weights is None else weights.astype(np.float32)
+            _check(part.origin, listed, (sources, targets), weights, len(row_of))
+            keys, origins, starts = _keys(sources.astype(np.int32), targets.astype(np.int32), row_of, directed, shift)
+            offset = file.append(starts.astype(np.int64))
+            file.append(keys)
+            if weights is not None:
+                file.append(weights[origins])
+            runs.append((offset, len(keys)))
+            totals += np.diff(starts)
+            listed += len(sources)
+    return SpilledPart(files=file.files, name=name, runs=runs, bins=totals.tolist(), listed=listed, unknown=unknown)
 
 
-def plan_bins(spilled: Sequence[Json]) -> list[int]:
+def plan_bins(spilled: Sequence[SpilledPart]) -> list[int]:
     """The first bin of each shard, and then the end."""
     totals = np.cumsum(np.sum([part["bins"] for part in spilled], axis=0))
     cuts = np.searchsorted(totals, np.arange(SHARD_KEYS, totals[-1], SHARD_KEYS)) + 1
@@ -92,60 +143,75 @@ def plan_bins(spilled: Sequence[Json]) -> list[int]:
 
 @kernel
 def _sampled(keys: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """Which edges to keep. It goes by a hash of each key, so the shards' bounds do not matter."""
     kept = np.empty(len(keys), np.bool_)
     for at in range(len(keys)):
         kept[at] = mix(np.uint64(keys[at]) ^ mix(np.uint64(seed + 1))) / 2.0**64 < fraction
     return kept
 
 
-def write_edge_shard(
-    work: Location,
-    file: str,
-    spilled: Sequence[Json],
-    bins: Sequence[int],
-    weighted: bool,
-    fraction: float,
-    seed: int,
-    visible: int,
-) -> Json:
-    """Sort one range of bins. A repeated edge keeps its largest weight, and one of weight 0 is no edge."""
-    key_parts, weight_parts = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+def _gather(
+    work: Location, spilled: Sequence[SpilledRuns], bins: range, weighted: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The keys in these bins of every run, and their weights, which are empty if the graph has none."""
+    keys = [np.empty(0, np.int64)]
+    weights = [np.empty(0, np.float32)]
     for part in spilled:
-        with (work / part["name"]).open() as stream:
+        with (work / part["name"]).open() as file:
             for offset, count in part["runs"]:
-                first, last = read_array(stream, offset + 8 * bins[0], bins[1] - bins[0] + 1, np.int64)[[0, -1]]
-                base = offset + 8 * (BINS + 1)
-                key_parts.append(read_array(stream, base + 8 * first, last - first, np.int64))
+                starts = read_array(file, offset + KEY_BYTES * bins.start, len(bins) + 1, np.int64)
+                first, last = starts[0], starts[-1]
+                keys_at = offset + KEY_BYTES * (BINS + 1)
+                keys.append(read_array(file, keys_at + KEY_BYTES * first, last - first, np.int64))
                 if weighted:
-                    weight_parts.append(read_array(stream, base + 8 * count + 4 * first, last - first, np.float32))
-    keys, weights = np.concatenate(key_parts), np.concatenate(weight_parts)
-    del key_parts, weight_parts
-    if weighted:
-        order = np.argsort(keys)
-        keys, weights = keys[order], weights[order]
-    else:
-        keys.sort()
-    fresh = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
-    repeats = len(keys) - int(np.count_nonzero(fresh))
-    keys = keys[fresh]
-    if weighted:
-        weights = np.maximum.reduceat(weights, np.flatnonzero(fresh))
-        keys, weights = keys[weights > 0], weights[weights > 0]
-    if fraction < 1:
-        kept = _sampled(keys, fraction, seed)
-        keys, weights = keys[kept], weights[kept] if weighted else weights
-    sources, targets = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-    columns = {"source": sources, "target": targets, **({"weight": weights} if weighted else {})}
-    shard = shards.write_table(
+                    weights_at = keys_at + KEY_BYTES * count
+                    weights.append(read_array(file, weights_at + WEIGHT_BYTES * first, last - first, np.float32))
+    return np.concatenate(keys), np.concatenate(weights)
+
+
+def _write(work: Location, file: str, columns: dict[str, np.ndarray]) -> Shard:
+    fields = [pa.field(name, pa.from_numpy_dtype(values.dtype), nullable=False) for name, values in columns.items()]
+    return shards.write_table(
         work,
         file,
-        pa.table(
-            columns, pa.schema([pa.field(name, pa.from_numpy_dtype(c.dtype), False) for name, c in columns.items()])
-        ),
-        row_group_size=1 << 24,
+        pa.table(columns, pa.schema(fields)),
+        row_group_size=1 << 24,  # a shard is read whole
         compression="none",
         write_statistics=False,
         column_encoding=dict.fromkeys(("source", "target"), "DELTA_BINARY_PACKED"),
     )
-    return shard_result(shard, repeats=repeats, visible=int(np.count_nonzero(np.maximum(sources, targets) < visible)))
+
+
+def write_edge_shard(
+    work: Location, file: str, spilled: Sequence[SpilledRuns], bins: range, cleaning: Cleaning
+) -> WrittenEdges:
+    """Sort one range of bins. A repeated edge keeps its largest weight, and one of weight 0 is no edge."""
+    keys, weights = _gather(work, spilled, bins, cleaning.weighted)
+    if cleaning.weighted:
+        order = np.argsort(keys)
+        keys, weights = keys[order], weights[order]
+    else:
+        keys.sort()
+
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    repeats = len(keys) - int(np.count_nonzero(is_first))
+    keys = keys[is_first]
+    if cleaning.weighted:
+        weights = np.maximum.reduceat(weights, np.flatnonzero(is_first))
+        keys, weights = keys[weights > 0], weights[weights > 0]
+
+    if cleaning.fraction < 1:
+        kept = _sampled(keys, cleaning.fraction, cleaning.seed)
+        keys = keys[kept]
+        if cleaning.weighted:
+            weights = weights[kept]
+
+    sources = (keys >> 32).astype(np.int32)
+    targets = keys.astype(np.int32)
+    columns = {"source": sources, "target": targets}
+    if cleaning.weighted:
+        columns["weight"] = weights
+    shard = _write(work, file, columns)
+    visible = int(np.count_nonzero(np.maximum(sources, targets) < cleaning.visible))
+    return {**shard_result(shard), "repeats": repeats, "visible": visible}

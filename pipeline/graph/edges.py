@@ -36,7 +36,8 @@ class Edges:
             if limit < self.nodes or without is not None:
                 kept = np.maximum(columns[0], columns[1]) < limit
                 if without is not None:
-                    kept[positions_of(without, keys_of(columns[0], columns[1]))[1]] = False
+                    _, left_out = positions_of(without, keys_of(columns[0], columns[1]))
+                    kept[left_out] = False
                 columns = [column[kept] for column in columns]
             for column in columns:
                 column.flags.writeable = False  # one Numba signature, however the chunk was made
@@ -54,6 +55,7 @@ def store_edges(store: FeatureStore) -> Edges:
 
 
 def keys_of(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """One int64 for each edge, which sorts by source and then by target."""
     return sources.astype(np.int64) << 32 | targets
 
 
@@ -69,6 +71,7 @@ def positions_of(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.n
 
 @kernel
 def tally(totals: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> None:
+    """Add each edge's weight, or 1, to the total of its row."""
     for edge in range(len(rows)):
         totals[rows[edge]] += 1 if weights is None else weights[edge]
 

@@ -4,21 +4,23 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from ...storage.location import Location
 from ..runtime.compiling import kernel
-from ..runtime.resume import array_file, read_array
+from ..runtime.scratch import array_file, read_array
 from . import ordering
 from .edges import Edges, tally
 
-MAX_BLOCK_ENTRIES = 2**30
+MAX_BLOCK_ENTRIES = 2**30  # a place within a block is an int32
+Entries = tuple[np.ndarray, np.ndarray | None]  # a block's neighbours, and their weights if there are any
 
 
 @dataclass(frozen=True, kw_only=True)
 class OperatorPlan:
+    """Which operator to build, and how to hold it."""
+
     normalisation: str = "symmetric"
     self_loops: bool = True
     reorder: bool = False
@@ -37,7 +39,7 @@ class Operator:
     after: np.ndarray
     loop: float
     bounds: list[int]
-    blocks: list[Any]
+    blocks: list[Entries | Location]
     weighted: bool
 
     @property
@@ -48,18 +50,24 @@ class Operator:
         """(first row, end row, neighbours, weights or None). Entry 0 of a block is `indptr[first row]`."""
         for first, last, block in zip(self.bounds, self.bounds[1:], self.blocks):
             if isinstance(block, Location):
-                count = int(self.indptr[last] - self.indptr[first])
-                with block.open() as file:
-                    weights = read_array(file, 4 * count, count, np.float32) if self.weighted else None
-                    block = read_array(file, 0, count, np.int32), weights
-            yield first, last, block[0], block[1]
+                yield first, last, *self._read_block(block, int(self.indptr[last] - self.indptr[first]))
+            else:
+                yield first, last, *block
+
+    def _read_block(self, block: Location, count: int) -> Entries:
+        with block.open() as file:
+            indices = read_array(file, 0, count, np.int32)
+            weights = read_array(file, indices.nbytes, count, np.float32) if self.weighted else None
+        return indices, weights
 
 
 def block_bounds(indptr: np.ndarray, entries: int) -> list[int]:
     """Row ranges of at most `entries` entries, or of one row."""
     bounds = [0]
-    while (first := bounds[-1]) < len(indptr) - 1:
-        bounds.append(max(first + 1, int(np.searchsorted(indptr, int(indptr[first]) + entries, side="right")) - 1))
+    while bounds[-1] < len(indptr) - 1:
+        first = bounds[-1]
+        last_fitting = int(np.searchsorted(indptr, int(indptr[first]) + entries, side="right")) - 1
+        bounds.append(max(first + 1, last_fitting))
     return bounds
 
 
@@ -69,10 +77,10 @@ def _fill(
     place_of: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
-    given: Any,
+    given: np.ndarray,
     directed: bool,
     indices: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
 ) -> None:
     """Append each edge to the rows whose cursor is not negative: those of this block."""
     for edge in range(len(sources)):
@@ -94,7 +102,10 @@ def _survey(edges: Edges, plan: OperatorPlan, limit: int, without: np.ndarray | 
     inward = np.zeros(edges.nodes) if edges.weighted else counts
     outward = np.zeros(edges.nodes) if edges.directed else inward
     for sources, targets, weights in edges.chunks(limit, without):
-        for rows, others in ((targets, sources), (sources, targets))[: 1 if edges.directed else 2]:
+        directions = [(targets, sources)]
+        if not edges.directed:
+            directions.append((sources, targets))
+        for rows, others in directions:
             if plan.reorder:
                 ordering.sample_neighbours(sample, counts, rows, others)
             else:
@@ -112,19 +123,29 @@ def _inverse(degree: np.ndarray, power: float) -> np.ndarray:
     return (np.where(degree > 0, degree, 1.0) ** -power).astype(np.float32)
 
 
+def _spill(folder: Location, indices: np.ndarray, weights: np.ndarray | None) -> Location:
+    with array_file(folder, uuid.uuid4().hex) as file:
+        file.append(indices)
+        if weights is not None:
+            file.append(weights)
+    return folder / file.name
+
+
 def build_operator(edges: Edges, plan: OperatorPlan, limit: int, without: np.ndarray | None = None) -> Operator:
     """The operator over the edges among the first `limit` rows. The other nodes are there, but isolated."""
     counts, inward, outward, order = _survey(edges, plan, limit, without)
-    loop, symmetric = float(plan.self_loops), plan.normalisation == "symmetric"
-    after = _inverse(inward[order] + loop, 0.5 if symmetric else 1)
-    before = _inverse(outward[order] + loop, 0.5 if symmetric else 0)
+    loop = 1.0 if plan.self_loops else 0.0
+    after_power, before_power = (0.5, 0.5) if plan.normalisation == "symmetric" else (1, 0)
+    after = _inverse(inward[order] + loop, after_power)
+    before = _inverse(outward[order] + loop, before_power)
     place_of = np.empty_like(order)
     place_of[order] = np.arange(len(order), dtype=np.int32)
     indptr = np.zeros(edges.nodes + 1, np.int64)
     np.cumsum(counts[order], out=indptr[1:])
     del counts, inward, outward
 
-    bounds, blocks = block_bounds(indptr, plan.block_entries), list[Any]()
+    bounds = block_bounds(indptr, plan.block_entries)
+    blocks: list[Entries | Location] = []
     for first, last in pairwise(bounds):
         cursors = np.full(edges.nodes, -1, np.int32)
         cursors[order[first:last]] = indptr[first:last] - indptr[first]
@@ -135,11 +156,8 @@ def build_operator(edges: Edges, plan: OperatorPlan, limit: int, without: np.nda
         if plan.spill is None:
             blocks.append((indices, weights))
         else:
-            with array_file(plan.spill, uuid.uuid4().hex) as file:
-                for array in (indices, weights)[: 1 + edges.weighted]:
-                    file.append(np.asarray(array))
-            blocks.append(plan.spill / file.name)
-        del indices, weights
+            blocks.append(_spill(plan.spill, indices, weights))
+        del indices, weights  # a spilled block goes before the next is made
     return Operator(
         place_of=place_of,
         indptr=indptr,

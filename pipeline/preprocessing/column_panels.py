@@ -1,25 +1,57 @@
 """Staging: one pass over a source's features checks them, measures them and lays them out by column panel."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import reduce
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+import pyarrow as pa
 
 from ...storage.location import Location
 from ...storage.manifest import Json
+from ..nodes.ids import IdIndex
 from ..nodes.moments import Meter, Moments
 from ..nodes.scaling import fit_scaling, needs_float64
 from ..nodes.transforms import Block, Transforms, spans
-from ..runtime.resume import array_file, read_array
+from ..runtime.scratch import ArrayFile, array_file, read_array
 from ..sources.source import FeaturePart, check_finite, is_wider_than_float32
 
 # A block of at most this many columns is staged in float64 at once. A wider one is read again if it turns out to
 # need that, since most do not and it doubles their bytes.
 NARROW_BLOCK = 64
+# Scaling is fitted with the help of a sample of each block: 4 MB of it, within these bounds on its rows.
 SAMPLE_VALUES = 1 << 20
 SAMPLE_ROWS = (100, 20_000)
+ROW_BYTES = 4  # a store row is an int32
+
+Extent = tuple[int, int, str]  # where some rows start in a file, how many they are, and their dtype
+
+
+class BlockLayout(TypedDict):
+    """Where one part's rows of one block lie in a scratch file."""
+
+    name: str
+    first: int  # the block's first column
+    chunks: list[Extent]
+    sample: Extent
+    moments: int  # where they start
+    was_rounded: bool  # to float32, from something wider
+
+
+class StagedPart(TypedDict):
+    """The result of staging one part of the features."""
+
+    files: dict[str, str]
+    layouts: list[BlockLayout]
+
+
+class FittedScaling(TypedDict):
+    """The fitted blocks. The two lists name blocks by their first column."""
+
+    blocks: list[Json]
+    precise: list[int]  # were staged in float64
+    imprecise: list[int]  # have to be staged again in float64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,27 +70,33 @@ class Staging:
 class _BlockWriter:
     """One block of one part. A chunk is written as its store rows, and then its columns panel by panel."""
 
-    def __init__(self, first: int, width: int, staging: Staging, file: Any) -> None:
-        self.first, self.width, self.staging, self.file = first, width, staging, file
+    def __init__(self, first: int, width: int, staging: Staging, file: ArrayFile) -> None:
+        self.first = first
+        self.width = width
+        self.staging = staging
+        self.file = file
         self.cuts = [cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0]
         self.meter = Meter(width)
-        self.chunks: list[tuple[int, int, str]] = []
+        self.chunks: list[Extent] = []
         self.sample: list[np.ndarray] = [np.empty((0, width), np.float32)]
         self.was_rounded = False
 
-    def write(self, given: Any, positions: np.ndarray, rows: np.ndarray, origin: str, is_checked: bool) -> None:
+    def write(self, given: np.ndarray, positions: np.ndarray, rows: np.ndarray, origin: str, is_checked: bool) -> None:
         is_wide = is_wider_than_float32(given.dtype)
         stays_wide = is_wide and (self.width <= NARROW_BLOCK or self.first in self.staging.precise)
-        self.was_rounded |= is_wide and not stays_wide
+        if is_wide and not stays_wide:
+            self.was_rounded = True
         dtype = np.float64 if stays_wide else np.float32
-        values = np.ascontiguousarray(given if is_checked else check_finite(given, positions, origin, dtype), dtype)
+        if not is_checked:
+            given = check_finite(given, positions, origin, dtype)
+        values = np.ascontiguousarray(given, dtype)
         self.meter.add(values, np.flatnonzero(rows < self.staging.fitted_rows))
         self.sample.append(values[rows < self.staging.sample_rows(self.width)])
         self.chunks.append((self.file.append(rows), len(rows), values.dtype.name))
         for slab in np.split(values, self.cuts, axis=1):
             self.file.append(slab)
 
-    def finish(self) -> Json:
+    def finish(self) -> BlockLayout:
         sample = np.concatenate(self.sample)
         return {
             "name": self.file.name,
@@ -70,38 +108,52 @@ class _BlockWriter:
         }
 
 
-def stage_part(work: Location, name: str, part: FeaturePart, index: Any, row_of: np.ndarray, staging: Staging) -> Json:
+def stage_part(
+    work: Location, name: str, part: FeaturePart, index: IdIndex | None, row_of: np.ndarray, staging: Staging
+) -> StagedPart:
+    """Stage one part of the features. `row_of` has the store row of each of the source's nodes."""
     firsts = np.cumsum([part.first_column, *part.widths]).tolist()
     with array_file(work, name) as file:
         writers = [_BlockWriter(first, width, staging, file) for first, width in zip(firsts, part.widths)]
         for positions, chunk in part.read(index):
             is_encoded = isinstance(chunk, list)
-            for writer, values in zip(writers, chunk if is_encoded else [chunk], strict=True):
+            by_block = chunk if is_encoded else [chunk]
+            for writer, values in zip(writers, by_block, strict=True):
                 writer.write(values, positions, row_of[positions], part.origin, is_encoded)
         layouts = [writer.finish() for writer in writers]
     return {"files": file.files, "layouts": layouts}
 
 
-def layouts_of(staged: Sequence[Json]) -> list[Json]:
+def layouts_of(staged: Sequence[StagedPart]) -> list[BlockLayout]:
     return [layout for part in staged for layout in part["layouts"]]
 
 
-def fit_transforms(work: Location, blocks: Sequence[Block], layouts: Sequence[Json], scale: str) -> Json:
-    """The fitted blocks, and the first column of each that has to be staged again in float64."""
-    fitted, imprecise = [], []
+def _measurements(work: Location, layouts: Sequence[BlockLayout], width: int) -> tuple[Moments, np.ndarray]:
+    """One block's moments and sample, over all its parts."""
+    moments = []
+    samples = []
+    for layout in layouts:
+        offset, count, dtype = layout["sample"]
+        with (work / layout["name"]).open() as file:
+            moments.append(Moments(*read_array(file, layout["moments"], (len(fields(Moments)), width), np.float64)))
+            samples.append(read_array(file, offset, (count, width), dtype))
+    return reduce(Moments.merge, moments), np.concatenate(samples)
+
+
+def fit_transforms(
+    work: Location, blocks: Sequence[Block], layouts: Sequence[BlockLayout], scale: str, precise: Sequence[int]
+) -> FittedScaling:
+    """Fit each block's scaling to what staging measured."""
+    fitted = []
+    imprecise = []
     for block, span in zip(blocks, spans(blocks)):
         own = [layout for layout in layouts if layout["first"] == span.start]
-        measured, samples = [], []
-        for layout in own:
-            offset, count, dtype = layout["sample"]
-            with (work / layout["name"]).open() as file:
-                measured.append(Moments(*read_array(file, layout["moments"], (7, block.width), np.float64)))
-                samples.append(read_array(file, offset, (count, block.width), dtype))
-        moments = reduce(Moments.merge, measured)
-        fitted.append(fit_scaling(block, moments, np.concatenate(samples), scale))
-        if any(layout["was_rounded"] for layout in own) and needs_float64(fitted[-1], moments):
+        moments, sample = _measurements(work, own, block.width)
+        scaled = fit_scaling(block, moments, sample, scale)
+        fitted.append(scaled)
+        if any(layout["was_rounded"] for layout in own) and needs_float64(scaled, moments):
             imprecise.append(span.start)
-    return {"blocks": Transforms(fitted).to_json(), "imprecise": imprecise}
+    return {"blocks": Transforms(fitted).to_json(), "precise": list(precise), "imprecise": imprecise}
 
 
 @dataclass(frozen=True)
@@ -109,50 +161,58 @@ class Staged:
     """Reads staged features back, scaled. `norms` has each store row's length in each l2 block."""
 
     work: Location
-    layouts: list[Json]
+    layouts: list[BlockLayout]
     transforms: Transforms
     panel_width: int
     norms: np.ndarray | None = None
 
-    def _slabs(self, place: int, starts: Sequence[int]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    def _slabs(self, block: int, starts: Sequence[int]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """For each chunk of a block: its store rows, and its columns in each of the panels that begin at `starts`."""
-        span, scaler = self.transforms.spans[place], self.transforms.scalers[place]
-        for layout in (layout for layout in self.layouts if layout["first"] == span.start):
+        first = self.transforms.spans[block].start
+        own = [layout for layout in self.layouts if layout["first"] == first]
+        for layout in own:
             with (self.work / layout["name"]).open() as file:
-                for offset, count, dtype in layout["chunks"]:
-                    slabs = []
-                    for start in starts:
-                        low = max(start, span.start) - span.start
-                        high = min(start + self.panel_width, span.stop) - span.start
-                        at = offset + count * (4 + low * np.dtype(dtype).itemsize)
-                        with np.errstate(over="ignore", invalid="ignore"):
-                            values = scaler.standardise(read_array(file, at, (count, high - low), dtype), low)
-                        if scaler.may_pass_limits(values):
-                            scaler.bound(values, low)
-                        slabs.append(values.astype(np.float32, copy=False))
+                for chunk in layout["chunks"]:
+                    offset, count, _ = chunk
+                    slabs = [self._slab(file, chunk, block, start) for start in starts]
                     yield read_array(file, offset, count, np.int32), slabs
+
+    def _slab(self, file: pa.NativeFile, chunk: Extent, block: int, start: int) -> np.ndarray:
+        """One chunk's scaled columns of a block, within the panel that begins at `start`."""
+        offset, count, dtype = chunk
+        span = self.transforms.spans[block]
+        scaler = self.transforms.scalers[block]
+        low = max(start, span.start) - span.start
+        high = min(start + self.panel_width, span.stop) - span.start
+        at = offset + count * (ROW_BYTES + low * np.dtype(dtype).itemsize)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = scaler.standardise(read_array(file, at, (count, high - low), dtype), low)
+        if scaler.may_pass_limits(values):
+            scaler.bound(values, low)
+        return values.astype(np.float32, copy=False)
 
     def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
         """Fill `panel` with the columns from `first` on, store row r going to `panel[place_of[r]]`."""
         transforms = self.transforms
         panel[:, max(transforms.width - first, 0) :] = 0
-        for place, span in enumerate(transforms.spans):
-            low, high = max(first, span.start), min(first + self.panel_width, span.stop)
+        for block, span in enumerate(transforms.spans):
+            low = max(first, span.start)
+            high = min(first + self.panel_width, span.stop)
             if low >= high:
                 continue
-            for rows, (values,) in self._slabs(place, [first]):
-                if self.norms is not None and place in transforms.normalised:
-                    norms = self.norms[rows, transforms.normalised.index(place)]
-                    transforms.scalers[place].divide(values, norms, low - span.start)
+            for rows, (values,) in self._slabs(block, [first]):
+                if self.norms is not None and block in transforms.normalised:
+                    norms = self.norms[rows, transforms.normalised.index(block)]
+                    transforms.scalers[block].divide(values, norms, low - span.start)
                 panel[place_of[rows], low - first : high - first] = values
 
     def measure_norms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Entries of `norms`, as rows, columns and values. They wait for the scaling, which says what a row holds."""
         found = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))]
-        for column, place in enumerate(self.transforms.normalised):
-            span = self.transforms.spans[place]
+        for column, block in enumerate(self.transforms.normalised):
+            span = self.transforms.spans[block]
             starts = range(span.start - span.start % self.panel_width, span.stop, self.panel_width)
-            for rows, slabs in self._slabs(place, starts):
-                found.append((rows, np.full_like(rows, column), self.transforms.scalers[place].norms(np.hstack(slabs))))
+            for rows, slabs in self._slabs(block, starts):
+                found.append((rows, np.full_like(rows, column), self.transforms.scalers[block].norms(np.hstack(slabs))))
         rows, columns, norms = map(np.concatenate, zip(*found))
         return rows, columns, norms

@@ -1,13 +1,50 @@
-"""Graph-regularised PCA: the components W, which are the top eigenvectors of X^T M X."""
+"""Graph-regularised PCA: the set M X W, where M diffuses and W holds the top eigenvectors of X^T M X."""
 
-from collections.abc import Sequence
+import math
+from functools import partial
 
 import numpy as np
 
+from ...storage.errors import InputError, ResourceError
+from ...storage.manifest import Table
+from ...storage.records import SetDetails
 from ...storage.store import FeatureStore
-from .tasks import Panels
+from ..diffusion.engine import LabelTerm
+from ..options import show_size
+from .feature_sets import write_set
+from .passes import Diffuser
+from .recipes import Recipe
+from .tasks import Diffusion, Panels
 
-CHUNK_VALUES = 1 << 22
+CHUNK_VALUES = 1 << 22  # 16 MB of float32
+MIN_CHUNK_ROWS = 1024  # with fewer, adding each chunk's d x d product costs more than making it
+PRODUCT_BYTES = 28  # for each entry of the d x d product: itself in float64, and the copies that solving it takes
+
+
+def make_set(store: FeatureStore, diffuser: Diffuser, recipe: Recipe) -> Table[SetDetails]:
+    """Centre and diffuse the features, fit the components on the visible rows, and project every row on them."""
+    runner = diffuser.ledger.runner
+    features = store.manifest.features
+    needed = diffuser.plan.resident + PRODUCT_BYTES * features**2
+    if needed > runner.memory:
+        raise ResourceError(f"GPCA on {features:,} features needs {show_size(needed)} of memory. Raise --memory.")
+    labels = _label_term(store, recipe.details["beta"])
+    visible = diffuser.rows.visible
+    (means,) = runner.map("Centring", [partial(column_means, store.view(None), visible)])
+    diffusion = Diffusion(gains=recipe.gains, outputs=[recipe.output], shift=means, labels=labels)
+    panels = diffuser.panels(diffusion)[recipe.output]
+    call = partial(fit_components, store.view(None), panels[0], means, visible, recipe.details["components"])
+    (basis,) = runner.map("Finding the components", [call], slots=1)
+    return write_set(diffuser, recipe, panels, basis)
+
+
+def _label_term(store: FeatureStore, beta: float) -> LabelTerm | None:
+    if beta == 0:
+        return None
+    rows = store.labelled_rows("train")
+    if store.labels.multilabel or len(rows) == 0:
+        raise InputError("--beta needs training nodes with one label each.")
+    return LabelTerm(beta, rows, store.labels.dense(rows))
 
 
 def top_components(product: np.ndarray, count: int) -> np.ndarray:
@@ -16,13 +53,17 @@ def top_components(product: np.ndarray, count: int) -> np.ndarray:
 
     size = len(product)
     product += product.T
-    vectors = eigh(product, subset_by_index=(size - count, size - 1), overwrite_a=True, check_finite=False)[1][:, ::-1]
-    return (vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])).astype(np.float32)
+    _, ascending = eigh(product, subset_by_index=(size - count, size - 1), overwrite_a=True, check_finite=False)
+    vectors = ascending[:, ::-1]
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(count)]
+    return (vectors * np.sign(largest)).astype(np.float32)
 
 
-def _chunks(store: FeatureStore, rows: int) -> Sequence[np.ndarray]:
-    step = store.manifest.group_rows * max(1, CHUNK_VALUES // (store.manifest.group_rows * store.manifest.features))
-    step = max(step, store.manifest.group_rows * -(-1024 // store.manifest.group_rows))
+def _chunks(store: FeatureStore, rows: int) -> list[np.ndarray]:
+    """The first `rows` rows, in chunks of whole row groups."""
+    group_rows = store.manifest.group_rows
+    groups = max(CHUNK_VALUES // (group_rows * store.manifest.features), math.ceil(MIN_CHUNK_ROWS / group_rows))
+    step = groups * group_rows
     return [np.arange(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 

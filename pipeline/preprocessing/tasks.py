@@ -1,9 +1,9 @@
 """The task that takes a group of columns through all its hops, and the one that turns panels into a row shard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,28 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.location import Location
-from ...storage.manifest import Json
 from ...storage.prefetching import prefetch
 from ..diffusion.engine import Engine, LabelTerm
 from ..diffusion.weights import Output
+from ..entropy.sums import Sample, SavedSums, Sums
 from ..graph.operator import Operator
 from ..runtime import machine, progress
-from ..runtime.resume import array_file, read_array, shard_result
+from ..runtime.resume import WrittenShard, shard_result
+from ..runtime.scratch import array_file, read_array
 from .column_panels import Staged
 
-SAVE_ROWS = 16_384
+SAVE_ROWS = 16_384  # gathered at a time: 4 MB of the widest panel, so that saving needs no fourth one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diffusion:
+    """What to compute: the gains g_0..g_K of the running total, and the outputs to save on the way."""
+
+    gains: Sequence[float]
+    outputs: Sequence[Output]
+    shift: np.ndarray | None = None  # subtracted from each column first
+    labels: LabelTerm | None = None
+    column_weights: np.ndarray | None = None  # for the sweep's sums alone: what is saved is divided by them again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +41,20 @@ class Pass:
 
     key: str
     staged: Staged
-    gains: Sequence[float]
-    outputs: Sequence[Output]
+    diffusion: Diffusion
     start: int
     stop: int
     width: int
     threads: int
     gpu: bool = False
-    shift: np.ndarray | None = None
-    labels: LabelTerm | None = None
-    column_weights: np.ndarray | None = None  # for the sweep's sums alone: what is saved is divided by them again
+
+
+class DiffusedGroup(TypedDict):
+    """The result of one task of a pass. Only the sweep's have sums."""
+
+    panels: dict[str, dict[str, str]]  # for each output, the checksum of each file
+    files: NotRequired[dict[str, str]]
+    sums: NotRequired[SavedSums]
 
 
 @dataclass(frozen=True)
@@ -55,10 +71,9 @@ class Panels:
         values = np.empty((stop - start, self.columns), np.float32)
         for first in range(0, self.columns, self.width):
             width = min(self.width, self.columns - first)
+            offset = values.itemsize * width * (start - self.start)
             with (self.folder / str(first)).open() as file:
-                values[:, first : first + width] = read_array(
-                    file, 4 * width * (start - self.start), (stop - start, width), np.float32
-                )
+                values[:, first : first + width] = read_array(file, offset, (stop - start, width), np.float32)
         return values
 
 
@@ -66,59 +81,73 @@ def panel_folder(key: str, output: Output) -> str:
     return f"panels/{output.name}/{key}"
 
 
-def _save(job: Pass, engine: Engine, output: Output, first: int) -> dict[str, str]:
-    columns = min(job.width, job.staged.transforms.width - first)
+def _save(trip: Pass, engine: Engine, output: Output, first: int) -> dict[str, str]:
+    """Write one output of the panel that starts at column `first`, in store row order and with no padding."""
+    columns = min(trip.width, trip.staged.transforms.width - first)
+    column_weights = trip.diffusion.column_weights
     total = None if output.is_hop else engine.total()
 
     def gather(start: int) -> np.ndarray:
-        places = engine.operator.place_of[start : min(start + SAVE_ROWS, job.stop)]
+        places = engine.operator.place_of[start : min(start + SAVE_ROWS, trip.stop)]
         values = engine.hop(places) if total is None else total.take(places, axis=0)
         if output.factor != 1:
             values *= np.float32(output.factor)
-        if job.column_weights is not None:
-            return values[:, :columns] / job.column_weights[first : first + columns]
+        if column_weights is not None:
+            return values[:, :columns] / column_weights[first : first + columns]
         return np.ascontiguousarray(values[:, :columns])
 
-    with array_file(job.staged.work, f"{panel_folder(job.key, output)}/{first}") as file:
-        pieces = map(gather, range(job.start, job.stop, SAVE_ROWS))
-        for values in prefetch(pieces) if job.threads > 1 and not job.gpu else pieces:
+    pieces: Iterator[np.ndarray] = map(gather, range(trip.start, trip.stop, SAVE_ROWS))
+    if trip.threads > 1 and not trip.gpu:
+        pieces = prefetch(pieces)
+    with array_file(trip.staged.work, f"{panel_folder(trip.key, output)}/{first}") as file:
+        for values in pieces:
             file.append(values)
     return file.files
 
 
-def _fill(job: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> None:
-    job.staged.load(first, panel, place_of)
-    if job.shift is not None:
-        shift = job.shift[first : first + job.width]
+def _fill(trip: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> None:
+    """Load the columns from `first` on into `panel`, shifted and weighted as the pass asks."""
+    trip.staged.load(first, panel, place_of)
+    columns = slice(first, first + trip.width)
+    if trip.diffusion.shift is not None:
+        shift = trip.diffusion.shift[columns]
         panel[:, : len(shift)] -= shift
-    if job.column_weights is not None and (weights := job.column_weights[first : first + job.width]).min() < 1:
-        panel[:, : len(weights)] *= weights
+    if trip.diffusion.column_weights is not None:
+        weights = trip.diffusion.column_weights[columns]
+        if weights.min() < 1:
+            panel[:, : len(weights)] *= weights
 
 
-def diffuse_group(job: Pass, operator: Operator, firsts: Sequence[int], sample: Any = None) -> Json:
-    """Diffuse the panels that start at the columns `firsts`. With a sample, also fold each depth into its sums."""
-    if job.gpu and not job.labels:
+def _engine(trip: Pass, operator: Operator) -> Engine:
+    labels = trip.diffusion.labels
+    if trip.gpu and labels is None:  # the label term has no GPU kernel
         machine.require_gpu()
         from ..diffusion.gpu import GpuEngine
 
-        engine: Engine = GpuEngine(operator, job.width)
-    else:
-        engine = Engine(operator, job.width, job.threads, job.labels)
-    sums = sample and sample.new_sums(operator.place_of, len(job.gains), job.threads)
-    panels: dict[str, dict[str, str]] = {output.name: {} for output in job.outputs}
+        return GpuEngine(operator, trip.width)
+    return Engine(operator, trip.width, trip.threads, labels)
+
+
+def diffuse_group(trip: Pass, operator: Operator, firsts: Sequence[int], sample: Sample | None) -> DiffusedGroup:
+    """Diffuse the panels that start at the columns `firsts`. With a sample, also fold each depth into its sums."""
+    gains = trip.diffusion.gains
+    outputs = trip.diffusion.outputs
+    engine = _engine(trip, operator)
+    sums = None if sample is None else Sums(sample, operator.place_of, len(gains), trip.threads)
+    panels: dict[str, dict[str, str]] = {output.name: {} for output in outputs}
     for first in firsts:
-        for depth in engine.run(partial(_fill, job, first, operator.place_of), job.gains):
-            if sums:
+        for depth in engine.run(partial(_fill, trip, first, operator.place_of), gains):
+            if sums is not None:
                 sums.fold(depth, engine.total())
-            for output in job.outputs:
+            for output in outputs:
                 if output.depth == depth:
-                    panels[output.name] |= _save(job, engine, output, first)
-            progress.tick(1 / (len(firsts) * len(job.gains)))
-    if not sums:
+                    panels[output.name] |= _save(trip, engine, output, first)
+            progress.tick(1 / (len(firsts) * len(gains)))
+    if sums is None:
         return {"panels": panels}
-    with array_file(job.staged.work, f"sums/{job.key}/{firsts[0]}") as file:
-        layout = sums.save(file)
-    return {"panels": panels, "files": file.files, "sums": {"name": file.name, **layout}}
+    with array_file(trip.staged.work, f"sums/{trip.key}/{firsts[0]}") as file:
+        saved = sums.save(file)
+    return {"panels": panels, "files": file.files, "sums": saved}
 
 
 def write_feature_shard(
@@ -130,14 +159,16 @@ def write_feature_shard(
     group_rows: int,
     dtype: str,
     basis: np.ndarray | None = None,
-) -> Json:
+) -> WrittenShard:
+    """Write the rows from `start` on, one for each id. With a basis, they are projected on it."""
     values = panels.read(start, start + len(ids))
     with np.errstate(over="ignore", invalid="ignore"):
-        values = (values if basis is None else values @ basis).astype(dtype, copy=False)
+        if basis is not None:
+            values = values @ basis
+        values = values.astype(dtype, copy=False)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(
-            f"Feature {column} of node {ids[int(row)]} in {file.partition('/')[0]} is too large for {dtype}. "
-            + ("Use --dtype float32." if dtype == "float16" else "Scale the features down.")
-        )
+        name = file.partition("/")[0]
+        remedy = "Use --dtype float32." if dtype == "float16" else "Scale the features down."
+        raise InputError(f"Feature {column} of node {ids[int(row)]} in {name} is too large for {dtype}. {remedy}")
     return shard_result(shards.write_features(work, file, ids, values, group_rows))

@@ -1,6 +1,7 @@
 """What this machine or container allows."""
 
 import ctypes
+import math
 import os
 import sys
 from contextlib import suppress
@@ -11,7 +12,7 @@ import pyarrow as pa
 from ...storage.errors import ResourceError
 from ..options import parse_size
 
-DEFAULT_SHARE = 0.6
+DEFAULT_SHARE = 0.6  # of the memory: the rest is for the page cache, other programs and Ray's object store
 IMPORTS = 300 << 20  # bytes: Python, NumPy, Arrow and Numba, before any data
 
 
@@ -24,9 +25,14 @@ def _limit(*files: str) -> list[int]:
 
 
 def cores() -> int:
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quota = _limit("cpu.max")
-    return max(1, min(count, -(-quota[0] // quota[1]))) if quota else count
+    """The cores that this process may use, within a container's quota."""
+    count = os.cpu_count() or 1
+    if sys.platform == "linux":
+        count = len(os.sched_getaffinity(0))
+    if limit := _limit("cpu.max"):
+        quota, period = limit
+        count = min(count, math.ceil(quota / period))
+    return max(1, count)
 
 
 def memory_budget(memory: str | None) -> int:

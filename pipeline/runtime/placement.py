@@ -11,13 +11,17 @@ from .runner import Runner
 
 def ray_address(resources: Resources) -> str | None:
     """Where to run: the cluster that was asked for, or the one that this was submitted to, or nowhere."""
-    submitted = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    return resources.ray or (os.environ.get("RAY_ADDRESS", "auto") if submitted else None)
+    if resources.ray:
+        return resources.ray
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:  # set by `ray job submit`
+        return os.environ.get("RAY_ADDRESS", "auto")
+    return None
 
 
 @contextmanager
 def open_runner(resources: Resources) -> Iterator[Runner]:
-    if (address := ray_address(resources)) is None:
+    address = ray_address(resources)
+    if address is None:
         if resources.device == "cuda":
             machine.require_gpu()
         yield Runner(resources)

@@ -1,37 +1,82 @@
 """Running task functions on Ray, which does the scheduling and the retries."""
 
 import logging
+import math
 import os
 import secrets
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
-from unittest.mock import patch
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from ...storage.errors import InfoMLPError, InputError, ResourceError
 from ...storage.location import Location
+from ...storage.manifest import Json
 from ..options import Resources
 from . import machine, progress
-from .runner import Call, Runner
+from .runner import Runner
 
-RETRIES = 3
+T = TypeVar("T")
+RETRIES = 3  # of a task whose worker was lost; Ray does not retry one that raised
 _TOKEN = secrets.token_hex(32)  # one for the process: Ray keeps the first that it reads
 
 
 @contextmanager
-def _private() -> Iterator[None]:
-    """Settings for a Ray of our own: on loopback alone, with no usage report, and with a token."""
-    variables = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "disabled",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
-    }
-    # Ray reads the first variable as it is imported. Its constant is set too, in case that has happened.
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Have the Ray that this process starts listen on loopback alone.
+
+    The variable is the public switch, and serves the processes that Ray starts. This process read it when Ray was
+    imported, and `ray.init` swaps a loopback address for the machine's own. So the constant is the only way here, and
+    putting it back lets the process join a real cluster afterwards.
+    """
     from ray._private import ray_constants
 
-    with patch.dict(os.environ, variables), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    before = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    try:
+        with _environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextmanager
+def _session(address: str) -> Iterator[None]:
+    """Connect, and disconnect at the end. A Ray of our own is on loopback, has a token and sends no usage report."""
+    import ray
+
+    with ExitStack() as stack:
+        connect = partial(ray.init, address, logging_level=logging.ERROR, log_to_driver=False)
+        if address == "local":
+            variables = {
+                "RAY_USAGE_STATS_ENABLED": "0",
+                "RAY_USAGE_STATS_REPORT_URL": "disabled",  # or Ray would report that reports are off
+                "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
+            }
+            stack.enter_context(_environment(variables))
+            stack.enter_context(_on_loopback())
+            connect = partial(connect, include_dashboard=False, num_cpus=machine.cores())
+        stack.callback(ray.shutdown)
+        try:
+            connect()
+        except ConnectionError as error:
+            raise ResourceError(f"Cannot reach Ray at {address}: {error}") from error
         yield
 
 
@@ -43,23 +88,17 @@ def connected(address: str) -> Iterator[None]:
     try:
         with ExitStack() as stack:
             if not ray.is_initialized():
-                local: Any = {}
-                if address == "local":
-                    stack.enter_context(_private())
-                    local = {"include_dashboard": False, "num_cpus": machine.cores()}
-                stack.callback(ray.shutdown)
-                try:
-                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
-                except ConnectionError as error:
-                    raise ResourceError(f"Cannot reach Ray at {address}: {error}") from error
+                stack.enter_context(_session(address))
             yield
     except ray.exceptions.RayTaskError as error:
-        raise error.cause if isinstance(error.cause, InfoMLPError | OSError) else error from None
+        if isinstance(error.cause, InfoMLPError | OSError):  # the user can act on these, and needs no remote trace
+            raise error.cause from None
+        raise
     except ray.exceptions.OutOfMemoryError as error:
         raise ResourceError("Ray stopped a task for lack of memory. Run again with a lower --memory.") from error
 
 
-def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
+def _apply(function: Callable[..., T], *arguments: object) -> T:
     try:
         return function(*arguments)
     finally:
@@ -67,23 +106,28 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _survey(files: Sequence[Location], memory: str | None) -> tuple[int, list[Location]]:
+    """This machine's memory budget, and those of `files` that it cannot see."""
     return machine.memory_budget(memory), [file for file in files if not file.is_file()]
 
 
 class RayRunner(Runner):
+    """Runs tasks on the connected cluster. Its cores and memory are those of the smallest node."""
+
     def __init__(self, resources: Resources) -> None:
         import ray
 
-        self.ray, self.resources = ray, resources
+        self.ray = ray
+        self.resources = resources
         self.task = ray.remote(max_retries=RETRIES)(_apply)
         nodes = self._nodes()
         if not nodes:
             raise ResourceError("The Ray cluster has no node with a CPU. Start a worker, then run again.")
-        self.machines, self.has_gpu = len(nodes), bool(ray.cluster_resources().get("GPU"))
+        self.machines = len(nodes)
+        self.has_gpu = bool(ray.cluster_resources().get("GPU"))
         self.cores = int(min(node["Resources"]["CPU"] for node in nodes))
         self.memory = min(budget for budget, _ in self._on_each_node([]))
 
-    def _nodes(self) -> list[dict[str, Any]]:
+    def _nodes(self) -> list[Json]:
         return [node for node in self.ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
 
     def _on_each_node(self, files: Sequence[Location]) -> list[tuple[int, list[Location]]]:
@@ -96,14 +140,16 @@ class RayRunner(Runner):
         return most
 
     def threads(self, slots: int) -> int:
-        return -(-self.cores // slots)
+        return math.ceil(self.cores / slots)
 
-    def _submit(self, title: str, calls: Sequence[Call], slots: int | None, gpu: bool, fetch: bool) -> list[Any]:
+    def _submit(self, title: str, calls: Sequence[partial[T]], slots: int | None, gpu: bool, fetch: bool) -> list[Any]:
+        """Run the calls to their end, and return Ray's handles to their results."""
         if gpu and not self.has_gpu:
             raise ResourceError("--device cuda was given, but the Ray cluster has no GPU.")
         # Reserving a share of the node's cores is what bounds the tasks, and so the memory, on each node.
         task = self.task.options(num_cpus=self.threads(slots or self.cores), num_gpus=int(gpu), name=title)
-        pending = handles = [task.remote(call.func, *call.args) for call in calls]
+        handles = [task.remote(call.func, *call.args) for call in calls]
+        pending = handles
         try:
             with progress.stage(title, len(calls)) as stage:
                 while pending:
@@ -116,28 +162,32 @@ class RayRunner(Runner):
                 self.ray.cancel(handle)
         return handles
 
-    def map(self, title: str, calls: Sequence[Call], slots: int | None = None, gpu: bool = False) -> list[Any]:
+    def map(self, title: str, calls: Sequence[partial[T]], slots: int | None = None, gpu: bool = False) -> list[T]:
         return self.ray.get(self._submit(title, calls, slots, gpu, fetch=True))
 
-    def share(self, value: Any) -> Any:
-        return self.ray.put(value)
+    def share(self, value: T) -> T:
+        return cast(T, self.ray.put(value))
 
-    def compute(self, title: str, call: Call) -> Any:
+    def compute(self, title: str, call: partial[T]) -> T:
         return self._submit(title, [call], 1, gpu=False, fetch=False)[0]
 
     def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
-        probes = {scratch / f"probe-{uuid.uuid4().hex}": scratch.parent} if scratch else {}
+        if scratch is None:
+            self._refuse_unseen({file: file for file in inputs})
+            return
+        marker = scratch / f"probe-{uuid.uuid4().hex}"
         try:
-            for probe in probes:
-                probe.write(b"")
-            reports = self._on_each_node([*probes, *inputs])
+            marker.write(b"")
+            self._refuse_unseen({marker: scratch.parent, **{file: file for file in inputs}})
         finally:
-            for probe in probes:
-                probe.delete()
+            marker.delete()
+
+    def _refuse_unseen(self, shown_as: dict[Location, Location]) -> None:
+        """Every node must see each key. The error names its value, which is the path that the user gave."""
+        reports = self._on_each_node(list(shown_as))
         for node, (_, unseen) in zip(self._nodes(), reports):
             if unseen:
                 raise InputError(
-                    f"The Ray node {node['NodeManagerAddress']} cannot see "
-                    f"{probes.get(unseen[0], unseen[0])}. "
+                    f"The Ray node {node['NodeManagerAddress']} cannot see {shown_as[unseen[0]]}. "
                     "Use a path that every node shares, or an s3:// address."
                 )

@@ -1,69 +1,61 @@
-"""Resumable steps. A finished task leaves a marker with its result and the checksums of its files."""
+"""Resumable tasks. A finished task leaves a marker with its result and the checksums of its files.
+
+A result is a dict that JSON can hold. Two of its keys, both optional, are checked before it is trusted again:
+
+- `files` has the checksum of each file that the result depends on. If one differs, the task runs again.
+- `panels` has such checksums for each output of a pass. Panels are deleted as their sets are finished, so a missing
+  one takes only that output out of the result.
+"""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
-import xxhash
+from typing import TypedDict, TypeVar
 
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.location import Location
-from ...storage.manifest import Json, Shard
-from .runner import Call, Runner
+from ...storage.manifest import Json, Shard, ShardEntry
+from .runner import Runner
+
+Result = TypeVar("Result", bound=Mapping[str, object])
 
 
-class ArrayFile:
-    """Arrays written end to end, to be read back by byte range."""
+class WrittenShard(TypedDict):
+    """The result of a task that writes one shard."""
 
-    def __init__(self, name: str, stream: Any) -> None:
-        self.name, self._stream, self._digest = name, stream, xxhash.xxh3_64()
-
-    def append(self, array: np.ndarray) -> int:
-        """Write an array and return where it starts."""
-        offset, data = self._stream.tell(), np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        self._stream.write(data)
-        self._digest.update(data.data)
-        return offset
-
-    @property
-    def files(self) -> dict[str, str]:
-        return {self.name: self._digest.hexdigest()}
+    shard: ShardEntry
+    files: dict[str, str]
 
 
-@contextmanager
-def array_file(work: Location, name: str) -> Iterator[ArrayFile]:
-    with (work / name).create() as stream:
-        yield ArrayFile(name, stream)
-
-
-def read_array(file: Any, offset: int, shape: Any, dtype: Any) -> np.ndarray:
-    array = np.empty(shape, dtype)
-    file.seek(int(offset))
-    if array.size and file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
-        raise OSError("A scratch file changed while the job ran. Run the same command again.")
-    return array
-
-
-def shard_result(shard: Shard, **more: Any) -> Json:
-    return {"shard": asdict(shard), "files": {shard.file: shard.checksum}, **more}
+def shard_result(shard: Shard) -> WrittenShard:
+    return {"shard": shard.entry(), "files": {shard.file: shard.checksum}}
 
 
 def _marker(work: Location, key: str) -> Location:
     return work / f"markers/{key}.done"
 
 
-def _record(work: Location, key: str, function: Callable[..., Json], *arguments: Any) -> Json:
-    text = json.dumps(function(*arguments))
-    result = json.loads(text)  # as a resumed run would read it
-    _marker(work, key).write(json.dumps([fingerprint(result), result]).encode())
-    return result
+def _write_marker(work: Location, key: str, result: Result) -> Result:
+    """Returns the result as a resumed run would read it, with lists for tuples."""
+    saved = json.loads(json.dumps(result))
+    _marker(work, key).write(json.dumps([fingerprint(saved), saved]).encode())
+    return saved
 
 
-def _recall(work: Location, store: Location, key: str) -> Json | None:
+def _run_and_mark(work: Location, key: str, function: Callable[..., Result], *arguments: object) -> Result:
+    return _write_marker(work, key, function(*arguments))
+
+
+def _is_sound(work: Location, store: Location, name: str, checksum: str) -> bool:
+    if file_checksum(work / name) == checksum:
+        return True
+    # A commit that was cut short has moved some shards into the store already. A bad copy must not follow them.
+    (work / name).delete()
+    return file_checksum(store / name) == checksum
+
+
+def _read_marker(work: Location, store: Location, key: str) -> Json | None:
+    """A task's result, or None if the marker or one of its files is damaged."""
     try:
         expected, result = json.loads(_marker(work, key).read())
     except ValueError:
@@ -71,58 +63,70 @@ def _recall(work: Location, store: Location, key: str) -> Json | None:
     if expected != fingerprint(result):
         return None
     for name, checksum in result.get("files", {}).items():
-        if file_checksum(work / name) != checksum:
-            # A commit that was cut short has moved some shards into the store already.
-            (work / name).delete()
-            if file_checksum(store / name) != checksum:
-                return None
-    # Panels are deleted as their sets are finished, so a task's other results outlive them.
-    for name, files in list(result.get("panels", {}).items()):
-        if any(file_checksum(work / file) != checksum for file, checksum in files.items()):
-            del result["panels"][name]
+        if not _is_sound(work, store, name, checksum):
+            return None
+    for output, files in list(result.get("panels", {}).items()):
+        if any(file_checksum(work / name) != checksum for name, checksum in files.items()):
+            del result["panels"][output]
     return result
 
 
-class Steps:
-    """Runs only the tasks that have no sound marker, and prepares their inputs only if there are any."""
+class Ledger:
+    """Which of a job's tasks are finished, each under a key, and their results. It runs only the others."""
 
     def __init__(self, runner: Runner, work: Location, store: Location) -> None:
-        self.runner, self.work, self.store = runner, work, store
-        self._marked = set((work / "markers").files())
-        self._results: dict[str, Json] = {}
-
-    def assume(self, key: str, result: Json) -> None:
-        """Take a step as done, on the word of a manifest."""
-        self._results[key] = result
+        self.runner = runner
+        self.work = work
+        self.store = store
+        self._unchecked = set((work / "markers").files())
+        self._results: Json = {}
 
     def finished(self, keys: Iterable[str]) -> bool:
-        keys = [key for key in keys if key not in self._results]
-        if marked := [key for key in keys if _marker(self.work, key) in self._marked]:
-            self._marked -= {_marker(self.work, key) for key in marked}
-            calls = [partial(_recall, self.work, self.store, key) for key in marked]
-            found = self.runner.map("Checking finished work", calls)
-            self._results.update({key: result for key, result in zip(marked, found) if result is not None})
-        return all(key in self._results for key in keys)
+        """Whether all these tasks are done. An earlier run's marker is checked the first time that it is asked for."""
+        unknown = [key for key in keys if key not in self._results]
+        marked = [key for key in unknown if _marker(self.work, key) in self._unchecked]
+        if marked:
+            self._unchecked -= {_marker(self.work, key) for key in marked}
+            calls = [partial(_read_marker, self.work, self.store, key) for key in marked]
+            for key, result in zip(marked, self.runner.map("Checking finished work", calls)):
+                if result is not None:
+                    self._results[key] = result
+        return all(key in self._results for key in unknown)
 
-    def result(self, key: str) -> Json | None:
-        return self._results[key] if self.finished([key]) else None
+    def result(self, key: str, shape: type[Result]) -> Result:
+        """The result of a finished task. `shape` names its type."""
+        return self._results[key]
 
-    def forget(self, key: str) -> None:
-        self._results.pop(key, None)
+    def results(self, keys: Iterable[str], shape: type[Result]) -> list[Result]:
+        return [self.result(key, shape) for key in keys]
 
-    def run(self, title: str, keys: Sequence[str], calls: Callable[[], Sequence[Call]], **placement: Any) -> list[Json]:
-        """The result for each key. `calls()` gives the task of each key, in the same order."""
+    def shards(self, keys: Iterable[str]) -> list[Shard]:
+        """The shards that finished tasks wrote."""
+        return [Shard(**result["shard"]) for result in self.results(keys, WrittenShard)]
+
+    def run(
+        self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], slots: int, gpu: bool = False
+    ) -> list[Result]:
+        """Run those of `calls` whose keys are not finished. Returns the results of all, in order."""
         if not self.finished(keys):
-            left = {key: call for key, call in zip(keys, calls(), strict=True) if key not in self._results}
-            tasks = [partial(_record, self.work, key, call.func, *call.args) for key, call in left.items()]
-            self._results.update(zip(left, self.runner.map(title, tasks, **placement)))
+            left = {key: call for key, call in zip(keys, calls, strict=True) if key not in self._results}
+            # Arguments stay at the top level, where Ray replaces a shared handle by its value.
+            tasks = [partial(_run_and_mark, self.work, key, call.func, *call.args) for key, call in left.items()]
+            self._results.update(zip(left, self.runner.map(title, tasks, slots, gpu)))
         return [self._results[key] for key in keys]
 
-    def once(self, key: str, function: Callable[[], Json]) -> Json:
-        """One step that runs in the driver."""
-        if not self.finished([key]):
-            self._results[key] = _record(self.work, key, function)
+    def record(self, key: str, result: Result) -> Result:
+        """Mark as finished some work that the driver did itself."""
+        self._results[key] = _write_marker(self.work, key, result)
         return self._results[key]
+
+    def assume(self, key: str, result: Mapping[str, object]) -> None:
+        """Count a task as finished with no marker, because a committed store holds what it would make."""
+        self._results[key] = result
+
+    def forget(self, key: str) -> None:
+        """Have a task run again."""
+        self._results.pop(key, None)
 
     def discard(self, folder: str) -> None:
         """Delete scratch files that nothing needs any more."""

@@ -5,21 +5,22 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import TypeVar
 
 from ...storage.location import Location
 from ..options import Resources
 from . import machine, progress
 
-Call = partial[Any]
+T = TypeVar("T")
 
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process: threads do not survive a fork."""
     return ThreadPoolExecutor(threads)
 
 
-def in_parallel(function: Callable[[Any, Any], Any], bounds: Any, threads: int) -> None:
+def in_parallel(function: Callable[[int, int], None], bounds: Sequence[int], threads: int) -> None:
     """Call `function(start, stop)` for each range. It gains only if `function` releases the GIL."""
     if threads == 1 or len(bounds) <= 2:
         for start, stop in pairwise(bounds):
@@ -46,12 +47,15 @@ class Runner:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
         return self.cores
 
-    def map(self, title: str, calls: Sequence[Call], slots: int | None = None, gpu: bool = False) -> list[Any]:
-        """The results of `calls`, in order, with at most `slots` running at once on a machine."""
+    def map(self, title: str, calls: Sequence[partial[T]], slots: int | None = None, gpu: bool = False) -> list[T]:
+        """The results of `calls`, in order, with at most `slots` running at once on a machine.
+
+        A call has positional arguments only, since those are what Ray is given.
+        """
         slots = min(slots or self.cores, self.cores, len(calls))
         with progress.stage(title, len(calls)) as stage:
 
-            def run(call: Call) -> Any:
+            def run(call: partial[T]) -> T:
                 with stage.task():
                     return call()
 
@@ -62,11 +66,14 @@ class Runner:
                 pool.shutdown(cancel_futures=True)
                 machine.release_memory()
 
-    def share(self, value: Any) -> Any:
-        """A handle to pass as a task's argument, so that each machine holds one copy of `value`."""
+    def share(self, value: T) -> T:
+        """A handle to pass as a task's argument, so that each machine holds one copy of `value`.
+
+        It is typed as the value, which is what the task receives. The caller may only pass it on.
+        """
         return value
 
-    def compute(self, title: str, call: Call) -> Any:
+    def compute(self, title: str, call: partial[T]) -> T:
         """Like `share`, for a value that a task makes and the driver never needs."""
         return self.map(title, [call])[0]
 

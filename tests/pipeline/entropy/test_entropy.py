@@ -28,7 +28,7 @@ EXPECTED = {
 @pytest.mark.parametrize(("name", "estimator"), EXPECTED)
 def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, estimator):
     monkeypatch.setattr(
-        "infomlp.pipeline.preprocessing.stages.MAX_PAIRS", 20_000
+        "infomlp.pipeline.preprocessing.sweeping.MAX_PAIRS", 20_000
     )  # as for the reference: it sets the bandwidth
     entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=1)["entropy"]
     expected = EXPECTED[name, estimator]

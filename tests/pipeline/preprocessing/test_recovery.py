@@ -11,7 +11,7 @@ from helpers import QUICK, SMALL, arrays, cli, contents, weights
 
 from infomlp.pipeline import add, preprocess, train
 from infomlp.pipeline.diffusion.engine import Engine
-from infomlp.pipeline.preprocessing import feature_sets, stages
+from infomlp.pipeline.preprocessing import passes, reading
 from infomlp.storage import FeatureStore, StoreError, shards
 from infomlp.storage.location import Location
 from infomlp.storage.transaction import writing
@@ -78,7 +78,8 @@ def interrupt(graph, store, owner, name, call):
 def test_a_run_stopped_in_a_hop_redoes_only_the_unfinished_columns(tmp_path, monkeypatch):
     preprocess(WIDE, tmp_path / "clean", k=3, max_k=3)
     interrupt(WIDE, tmp_path / "s", Engine, "_step", 8)  # hop 2 of the third of four panels
-    staged, diffused = counted(monkeypatch, stages, "stage_part"), counted(monkeypatch, feature_sets, "diffuse_group")
+    staged = counted(monkeypatch, reading, "stage_part")
+    diffused = counted(monkeypatch, passes, "diffuse_group")
     preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
     assert not staged
     assert sorted(call[2] for call in diffused if call[3]) == [[128], [192]]

@@ -1,0 +1,31 @@
+"""Writing a table of labels and splits, with the same shard bounds as the feature sets."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage import shards
+from ...storage.labels import SPLIT_NAMES, Labels
+from ...storage.location import Location
+from ..runtime.resume import Ledger, WrittenShard, shard_result
+
+Columns = Mapping[str, np.ndarray | pa.Array]
+
+
+def label_columns(labels: Labels, split: np.ndarray, start: int, stop: int) -> Columns:
+    """The split and the label of store rows `start` to `stop`."""
+    return {
+        "split": pa.array(SPLIT_NAMES).take(split[start:stop]),
+        "label": labels.values.take(np.arange(start, stop)),
+    }
+
+
+def _write_shard(work: Location, file: str, table: pa.Table) -> WrittenShard:
+    return shard_result(shards.write_table(work, file, table, use_dictionary=["split"], compression="zstd"))
+
+
+def write_label_shards(ledger: Ledger, name: str, files: Sequence[str], parts: Sequence[pa.Table], slots: int) -> None:
+    calls = [partial(_write_shard, ledger.work, file, part) for file, part in zip(files, parts)]
+    ledger.run(f"Writing {name}", files, calls, slots)

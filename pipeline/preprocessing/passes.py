@@ -1,0 +1,127 @@
+"""Sending every column of the features through the graph, as resumable tasks. `preprocess` and `add` share this."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from ..diffusion.weights import Output
+from ..entropy.sums import Sample
+from ..graph.edges import Edges
+from ..graph.operator import Operator, build_operator
+from ..runtime.resume import Ledger
+from .budget import Plan
+from .column_panels import Staged
+from .rows import RowLayout, Section
+from .tasks import DiffusedGroup, Diffusion, Panels, Pass, diffuse_group, panel_folder
+
+# The two passes. Their names begin the keys of their tasks.
+SWEEP = "sweep"
+FINAL = "final"
+
+
+class Features(Protocol):
+    """The features to diffuse: a source's, or a finished store's."""
+
+    def stage(self) -> Staged:
+        """Lay them out on disk by panel, unless they are there. This is costly, so only unfinished work calls it."""
+
+
+@dataclass(kw_only=True)
+class Diffuser:
+    """Runs passes over one graph and its features."""
+
+    ledger: Ledger
+    plan: Plan
+    rows: RowLayout
+    features: Features
+    edges: Edges
+    normalisation: str
+    self_loops: bool
+    gpu: bool
+    # The last operator, by its limit: the sweep and the final pass often need the same one, and two may not fit.
+    _operators: dict[int, Operator] = field(default_factory=dict)
+
+    def sweep(self, diffusion: Diffusion, sample: Sample, without: np.ndarray | None) -> list[DiffusedGroup]:
+        """Diffuse over the visible graph, less the edges whose keys are in `without`, and sum up the sample."""
+        return self._run(SWEEP, self.rows.sections[0], diffusion, sample, without)
+
+    def panels(self, diffusion: Diffusion) -> dict[Output, list[Panels]]:
+        """Each output's panels for each section: those that the sweep saved, and the rest from a final pass."""
+        found: dict[Output, list[Panels]] = {output: [] for output in diffusion.outputs}
+        for section in self.rows.sections:
+            left = [output for output in found if not self._sweep_saved(section, output)]
+            if left:
+                self._final_pass(section, diffusion, left)
+            for output in found:
+                key = self._pass_key(FINAL if output in left else SWEEP, section)
+                folder = self.ledger.work / panel_folder(key, output)
+                found[output].append(
+                    Panels(folder, section.start, section.stop, self.plan.width, self.plan.size.features)
+                )
+        self._operators.clear()
+        return found
+
+    def _final_pass(self, section: Section, diffusion: Diffusion, outputs: list[Output]) -> None:
+        for key in self._group_keys(FINAL, section):
+            if not all(self._has_panels(key, output) for output in outputs):
+                self.ledger.forget(key)
+        deepest = max(output.depth for output in outputs)
+        self._run(FINAL, section, replace(diffusion, outputs=outputs, gains=diffusion.gains[: deepest + 1]))
+
+    def _run(
+        self,
+        name: str,
+        section: Section,
+        diffusion: Diffusion,
+        sample: Sample | None = None,
+        without: np.ndarray | None = None,
+    ) -> list[DiffusedGroup]:
+        keys = self._group_keys(name, section)
+        if self.ledger.finished(keys):
+            return self.ledger.results(keys, DiffusedGroup)
+        runner = self.ledger.runner
+        fitting = self.plan.panel_slots(self.edges.count, runner.machines)
+        slots = 1 if self.gpu else runner.panel_slots(fitting)
+        this_pass = Pass(
+            key=self._pass_key(name, section),
+            staged=self.features.stage(),
+            diffusion=diffusion,
+            start=section.start,
+            stop=section.stop,
+            width=self.plan.width,
+            threads=runner.threads(slots),
+            gpu=self.gpu,
+        )
+        shared_pass = runner.share(this_pass)
+        operator = self._operator(section.limit, without)
+        shared_sample = runner.share(sample)
+        calls = [partial(diffuse_group, shared_pass, operator, group, shared_sample) for group in self.plan.groups]
+        title = "Sweeping K" if name == SWEEP else "Diffusing"
+        return self.ledger.run(title, keys, calls, slots, self.gpu)
+
+    def _operator(self, limit: int, without: np.ndarray | None) -> Operator:
+        """A shared handle to the operator. One that leaves edges out serves no other pass, and is not kept."""
+        if without is None and limit in self._operators:
+            return self._operators[limit]
+        self._operators.clear()
+        self.ledger.discard("graph")
+        plan = self.plan.operator(self.edges.count, self.normalisation, self.self_loops, self.ledger.work / "graph")
+        call = partial(build_operator, self.edges, plan, limit, without)
+        operator = self.ledger.runner.compute("Preparing the graph", call)
+        if without is None:
+            self._operators[limit] = operator
+        return operator
+
+    def _pass_key(self, name: str, section: Section) -> str:
+        return f"{name}-{section.start}-w{self.plan.width}"
+
+    def _group_keys(self, name: str, section: Section) -> list[str]:
+        return [f"{self._pass_key(name, section)}/{group[0]}" for group in self.plan.groups]
+
+    def _has_panels(self, key: str, output: Output) -> bool:
+        return self.ledger.finished([key]) and output.name in self.ledger.result(key, DiffusedGroup)["panels"]
+
+    def _sweep_saved(self, section: Section, output: Output) -> bool:
+        return all(self._has_panels(key, output) for key in self._group_keys(SWEEP, section))

@@ -1,0 +1,219 @@
+"""Step 1, read: stage the features by panel and fit their scaling, and sort the edges into clean shards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypedDict
+
+import numpy as np
+
+from ...storage import shards
+from ...storage.errors import InputError
+from ...storage.labels import TRAIN
+from ...storage.manifest import Shard, ShardEntry, Table
+from ...storage.records import EdgeDetails
+from ..graph import cleaning
+from ..graph.cleaning import Cleaning, SpilledPart, SpilledRuns
+from ..graph.edges import Edges
+from ..nodes.scaling import describe_scaling
+from ..nodes.transforms import Transforms
+from ..runtime.progress import log
+from ..runtime.resume import Ledger
+from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
+from .job import Job
+from .passes import Diffuser
+
+# Keys in the ledger. The first is also the name of a table.
+EDGES = "edges"
+SCALING = "transforms"
+
+
+class CleanedEdges(TypedDict):
+    shards: list[ShardEntry]
+    details: EdgeDetails
+    files: dict[str, str]
+
+
+class SourceFeatures:
+    """A source's features, and the scaling that was fitted to them."""
+
+    def __init__(self, job: Job, scaling: FittedScaling) -> None:
+        self.transforms = Transforms.from_json(scaling["blocks"])
+        self._job = job
+        self._precise = tuple(scaling["precise"])
+        self._staged: Staged | None = None
+
+    def stage(self) -> Staged:
+        """The staged features. They are read again only if an earlier run had deleted them."""
+        if self._staged is None:
+            parts = _stage_features(self._job, self._precise)
+            staged = Staged(self._job.work, layouts_of(parts), self.transforms, self._job.plan.width)
+            if self.transforms.normalised:
+                staged = replace(staged, norms=self._measure_norms(staged, parts))
+            self._staged = staged
+        return self._staged
+
+    def _measure_norms(self, staged: Staged, parts: Sequence[StagedPart]) -> np.ndarray:
+        job = self._job
+        norms = np.ones((job.rows.nodes, len(self.transforms.normalised)), np.float32)
+        calls = [partial(Staged.measure_norms, replace(staged, layouts=part["layouts"])) for part in parts]
+        for rows, columns, values in job.runner.map("Measuring rows", calls, job.plan.task_slots):
+            norms[rows, columns] = values
+        return norms
+
+
+@dataclass(frozen=True)
+class Graph:
+    """What reading leaves for the later steps: clean edges, scaled features, and the means to diffuse over them."""
+
+    edge_table: Table[EdgeDetails]
+    edges: Edges
+    features: SourceFeatures
+    diffuser: Diffuser
+
+
+def read(job: Job) -> Graph:
+    edge_table = _clean_edges(job)
+    job.ledger.discard("spilled")
+    features = SourceFeatures(job, _fit_scaling(job))
+    for block in features.transforms.blocks:
+        log.info(describe_scaling(block))
+    edges = _locate_edges(job, edge_table)
+    diffuser = Diffuser(
+        ledger=job.ledger,
+        plan=job.plan,
+        rows=job.rows,
+        features=features,
+        edges=edges,
+        normalisation=job.options.operator,
+        self_loops=job.options.self_loops,
+        gpu=job.gpu,
+    )
+    return Graph(edge_table, edges, features, diffuser)
+
+
+def keep_edges(ledger: Ledger, table: Table[EdgeDetails]) -> None:
+    """For a repair: count the edges as cleaned, since the store's are sound."""
+    entries = [shard.entry() for shard in table.shards]
+    ledger.assume(EDGES, CleanedEdges(shards=entries, details=table.details, files={}))
+
+
+def _spilling_keys(job: Job) -> list[str]:
+    return [f"spilled/{index}" for index in range(len(job.source.edges))]
+
+
+def _staging_keys(job: Job, precise: tuple[int, ...] = ()) -> list[str]:
+    prefix = "staged/precise-" if precise else "staged/"
+    return [f"{prefix}w{job.plan.width}-{index}" for index in range(len(job.source.features))]
+
+
+def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], precise: tuple[int, ...] = ()) -> None:
+    """Spill the edges and stage the features side by side. Each list has the keys of all its parts, or is empty."""
+    keys = [*spilling, *staging]
+    if job.ledger.finished(keys):
+        return
+    row_of = np.empty_like(job.order)
+    row_of[job.order] = np.arange(len(job.order), dtype=np.int32)
+    row_of = job.runner.share(row_of)
+    index = job.runner.share(job.source.index)
+    fitted_rows = job.rows.split_rows[TRAIN] or job.rows.visible
+    settings = Staging(panel_width=job.plan.width, fitted_rows=fitted_rows, precise=precise)
+    calls: list[partial] = []
+    for key, edges in zip(spilling, job.source.edges):
+        calls.append(partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed))
+    for key, features in zip(staging, job.source.features):
+        calls.append(partial(stage_part, job.work, key, features, index, row_of, settings))
+    job.ledger.run("Reading", keys, calls, job.plan.task_slots)
+
+
+def _spill_edges(job: Job) -> list[SpilledPart]:
+    """Features whose scaling is still to be fitted are staged meanwhile, which keeps every core busy."""
+    keys = _spilling_keys(job)
+    staging = [] if job.ledger.finished([SCALING]) else _staging_keys(job)
+    _read_parts(job, keys, staging)
+    return job.ledger.results(keys, SpilledPart)
+
+
+def _stage_features(job: Job, precise: tuple[int, ...]) -> list[StagedPart]:
+    keys = _staging_keys(job, precise)
+    _read_parts(job, [], keys, precise)
+    return job.ledger.results(keys, StagedPart)
+
+
+def _fit_scaling(job: Job) -> FittedScaling:
+    if job.ledger.finished([SCALING]):
+        return job.ledger.result(SCALING, FittedScaling)
+
+    def fit(precise: tuple[int, ...]) -> FittedScaling:
+        layouts = layouts_of(_stage_features(job, precise))
+        return fit_transforms(job.work, job.source.blocks, layouts, job.options.scale, precise)
+
+    scaling = fit(precise=())
+    if scaling["imprecise"]:
+        job.ledger.discard("staged")
+        scaling = fit(precise=tuple(scaling["imprecise"]))
+    return job.ledger.record(SCALING, scaling)
+
+
+def _clean_edges(job: Job) -> Table[EdgeDetails]:
+    if not job.ledger.finished([EDGES]):
+        job.ledger.record(EDGES, _sort_edges(job, _spill_edges(job)))
+    cleaned = job.ledger.result(EDGES, CleanedEdges)
+    return Table(kind="edges", shards=[Shard(**entry) for entry in cleaned["shards"]], details=cleaned["details"])
+
+
+def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
+    options = job.options
+    listed = sum(part["listed"] for part in spilled)
+    _report_unknown(job, unknown=sum(part["unknown"] for part in spilled), known=listed)
+
+    bins = cleaning.plan_bins(spilled)
+    files = [shards.shard_name(EDGES, index, job.fingerprint) for index in range(len(bins) - 1)]
+    runs = job.runner.share([SpilledRuns(name=part["name"], runs=part["runs"]) for part in spilled])
+    settings = Cleaning(
+        weighted=job.source.weighted, fraction=options.edge_fraction, seed=options.seed, visible=job.rows.visible
+    )
+    calls = [
+        partial(cleaning.write_edge_shard, job.work, file, runs, range(bins[index], bins[index + 1]), settings)
+        for index, file in enumerate(files)
+    ]
+    written = job.ledger.run("Cleaning the edges", files, calls, job.plan.task_slots)
+
+    details: EdgeDetails = {
+        "directed": options.directed,
+        "weighted": job.source.weighted,
+        "listed": listed,
+        "loops": listed - sum(sum(part["bins"]) for part in spilled),
+        "repeats": sum(result["repeats"] for result in written),
+        "visible": sum(result["visible"] for result in written),
+    }
+    _report_dropped(details)
+    checksums = {file: checksum for result in written for file, checksum in result["files"].items()}
+    return {"shards": [result["shard"] for result in written], "details": details, "files": checksums}
+
+
+def _locate_edges(job: Job, table: Table[EdgeDetails]) -> Edges:
+    """A shard is in the store if this is a repair, or if a commit was cut short after moving it."""
+    files = []
+    for shard in table.shards:
+        folder = job.work if (job.work / shard.file).is_file() else job.ledger.store
+        files.append((folder, shard))
+    return Edges(files=files, nodes=job.rows.nodes, directed=job.options.directed, weighted=job.source.weighted)
+
+
+def _report_unknown(job: Job, unknown: int, known: int) -> None:
+    if not unknown:
+        return
+    origin = job.source.edges[0].origin
+    if not known:
+        raise InputError(
+            f"{origin}: none of the {unknown:,} edges joins two of the nodes. "
+            "Check that both files spell their ids alike, and that --id-column names the right column."
+        )
+    log.warning(f"{origin}: dropped {unknown:,} of {unknown + known:,} edges, which name no known node.")
+
+
+def _report_dropped(details: EdgeDetails) -> None:
+    dropped = f"{details['loops']:,} self-loops and {details['repeats']:,} repeats dropped"
+    ending = "; features flow from source to target." if details["directed"] else " (a reverse edge is a repeat)."
+    log.info(f"Edges: {details['listed']:,} listed; {dropped}{ending}")

@@ -1,0 +1,69 @@
+"""Step 4, write: the table of nodes and the feature sets at the chosen K, and the manifest that lists them."""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage import shards
+from ...storage.labels import OWN_LABELS, split_codes
+from ...storage.manifest import Manifest, Shard, Table
+from ...storage.records import LabelDetails, StoreConfig
+from ..graph.edges import degrees
+from .feature_sets import make_sets
+from .job import Job
+from .label_tables import label_columns, write_label_shards
+from .reading import EDGES, Graph
+from .recipes import own_recipes
+from .sweeping import ENTROPY, Choice
+
+
+def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
+    # The nodes come first: their row norms need the staged features, which making the sets deletes.
+    nodes = _write_nodes(job, graph)
+    feature_sets = make_sets(graph.diffuser, own_recipes(job.options, choice["k"], job.fingerprint))
+    entropy: Table[dict[str, str]] = Table(kind="entropy", shards=[Shard(**choice["shard"])], details={})
+    return Manifest(
+        fingerprint=job.fingerprint,
+        source=job.source.name,
+        config=cast(StoreConfig, job.options.as_dict()),
+        setting=job.rows.setting,
+        nodes=job.rows.nodes,
+        edges=graph.edges.count,
+        features=job.source.width,
+        k=choice["k"],
+        sweep=choice["sweep"],
+        transforms=graph.features.transforms.to_json(),
+        split_rows=job.rows.split_rows,
+        shard_rows=job.rows.shard_rows,
+        group_rows=job.rows.group_rows,
+        tables={OWN_LABELS: nodes, **feature_sets, EDGES: graph.edge_table, ENTROPY: entropy},
+    )
+
+
+def _write_nodes(job: Job, graph: Graph) -> Table[LabelDetails]:
+    files = job.rows.shard_files(OWN_LABELS, job.fingerprint)
+    if not job.ledger.finished(files):
+        write_label_shards(job.ledger, OWN_LABELS, files, _node_parts(job, graph), job.plan.task_slots)
+    details = LabelDetails(classes=job.labels.classes, metric=job.source.metric, columns=job.source.columns)
+    return Table(kind="labels", shards=job.ledger.shards(files), details=details)
+
+
+def _node_parts(job: Job, graph: Graph) -> list[pa.Table]:
+    """The content of each shard of the table of nodes."""
+    (degree,) = job.runner.map("Counting degrees", [partial(degrees, graph.edges)])
+    norms = graph.features.stage().norms if graph.features.transforms.normalised else None
+    split = split_codes(job.rows.split_rows)
+    parts = []
+    for start, stop in job.rows.shard_bounds:
+        columns = {
+            "node_id": job.rows.ids_of(start, stop),
+            "row": np.arange(start, stop, dtype=np.int32),
+            **label_columns(job.labels, split, start, stop),
+            "degree": degree[start:stop],
+        }
+        if norms is not None:
+            columns["row_norms"] = shards.vectors(norms[start:stop])
+        parts.append(pa.table(columns))
+    return parts
