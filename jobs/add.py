@@ -1,17 +1,20 @@
 """`infomlp add`, or `python jobs/add.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Argument
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Store, command, run
-from infomlp.pipeline.options import Adding, Relabelling, Resources
+from infomlp.pipeline.keywords import AddOptions
+from infomlp.storage.records import StoreSummary
 
 
-@command(Adding, Relabelling, Resources, show=text.store, without=("positions",))
-def add(store: Store, kind: Annotated[str, Argument(help="hops, aug, ppr, gpca or labels.")], **options: Any) -> Any:
+@command(show=text.store)
+def add(
+    store: Store, kind: Annotated[str, Argument(help="hops, aug, ppr, gpca or labels.")], **options: Unpack[AddOptions]
+) -> StoreSummary:
     """Add a feature set, or new labels, to a finished store."""
     return pipeline.add(store, kind, **options)
 

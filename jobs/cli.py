@@ -13,9 +13,11 @@ from infomlp.jobs.report import report
 from infomlp.jobs.train import train
 from infomlp.jobs.tune import tune
 
+COMMANDS = (demo, preprocess, train, predict, evaluate, info, add, export, tune, compare, report)
+
 
 def main() -> None:
-    run(demo, preprocess, train, predict, evaluate, info, add, export, tune, compare, report)
+    run(*COMMANDS)
 
 
 if __name__ == "__main__":

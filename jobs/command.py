@@ -11,83 +11,101 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any
+from types import FrameType
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from infomlp.pipeline.options import Inputs, Options, base_type, choices, flag
+from infomlp.pipeline.options import COMMANDS, Inputs, base_type, choices, flag, options_of
+from infomlp.pipeline.training.methods import method_names
 from infomlp.storage.errors import InfoMLPError
 
+ABOUT = "Node classification on large graphs, with an MLP that needs no graph to predict."
 RESUMABLE = ("preprocess", "add", "train")
+STOP_SECONDS = 10  # how long a stopped job may take to unwind
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+Result = TypeVar("Result", bound=Mapping[str, object])
+Command = Callable[..., None]
 Store = Annotated[str, typer.Argument(help="A feature store: a folder or an s3:// address.")]
 ModelFile = Annotated[str, typer.Argument(help="A file that `train` wrote.")]
 Input = Annotated[str, typer.Argument(help="A store, a node table, a .npy or a sparse .npz.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output that is there.")]
 Config = Annotated[str | None, typer.Option(help="A JSON file of options, as `tune` writes. Flags override it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _placeholder(declared: dataclasses.Field) -> str | None:
+    """What `--help` shows for the flag's value."""
+    if declared.name == "method":
+        return "|".join(method_names())
+    if declared.type == Inputs:
+        return "PATH"
+    if base_type(declared.type) is tuple:
+        return "A,B"
+    return "|".join(choices(declared.type)) or None
 
 
 def _parameter(declared: dataclasses.Field) -> inspect.Parameter:
     """Every flag defaults to None, so that the library's own default, or a config file, applies."""
-    kind, default, text, name = (
-        base_type(declared.type),
-        declared.default,
-        declared.metadata["help"],
-        flag(declared.name),
-    )
-    if kind is bool and default is not False:
+    kind = base_type(declared.type)
+    name = flag(declared.name)
+    text = declared.metadata["help"]
+    if kind is bool and declared.default is not False:
         name = f"{name}/--no-{name[2:]}"
-    elif default not in (None, ()) and kind is not bool:
-        text += f" Default: {default}."
-    metavar = "|".join(choices(declared.type)) or (
-        "PATH" if declared.type == Inputs else "A,B" if kind is tuple else None
-    )
+    elif kind is not bool and declared.default not in (None, ()):
+        text += f" Default: {declared.default}."
     given: Any = list[str] if kind is tuple else kind
-    annotation: Any = Annotated[given | None, typer.Option(name, help=text, metavar=metavar)]
+    annotation = Annotated[given | None, typer.Option(name, help=text, metavar=_placeholder(declared))]
     return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def command(*classes: type[Options], show: Callable[[Any], str], without: Collection[str] = ()) -> Callable:
-    """Give a function a flag for each field of `classes`, and print what it returns: through `show`, or as JSON."""
+def _stop(resumes: bool, number: int, frame: FrameType | None) -> None:
+    """Unwind, so that drafts are removed and a local Ray stops. A task that is deep in its work is not waited for."""
+    advice = " The same command carries on from the finished work." if resumes else ""
+    print(f"Stopped.{advice}", file=sys.stderr, flush=True)
+    status = 128 + number  # as a shell reports a signal
+    deadline = threading.Timer(STOP_SECONDS, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
+    raise SystemExit(status)
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., None]:
-        def wrapper(as_json: bool, **given: Any) -> None:
+
+def _fail_if_damaged(result: Mapping[str, object]) -> None:
+    damaged = result.get("damaged")
+    if isinstance(damaged, list) and damaged:
+        raise InfoMLPError(
+            f"{len(damaged)} damaged shard(s): {', '.join(damaged)}. Run `preprocess` again to repair them."
+        )
+
+
+def command(show: Callable[[Result], str]) -> Callable[[Callable[..., Result]], Command]:
+    """Give a function the flags of the call of its name, and print what it returns: through `show`, or as JSON."""
+
+    def decorate(function: Callable[..., Result]) -> Command:
+        name = function.__name__
+        own = [one for one in inspect.signature(function).parameters.values() if one.kind != one.VAR_KEYWORD]
+        own_names = {parameter.name for parameter in own}
+
+        def wrapper(as_json: bool, **given: object) -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, partial(_stop, function.__name__ in RESUMABLE))
-            result = function(**{name: value for name, value in given.items() if name in own or value is not None})
+                signal.signal(number, partial(_stop, name in RESUMABLE))
+            result = function(**{key: value for key, value in given.items() if key in own_names or value is not None})
             print(json.dumps(result) if as_json else show(result))
-            if damaged := result.get("damaged"):
-                raise InfoMLPError(
-                    f"{len(damaged)} damaged shard(s): {', '.join(damaged)}. Run `preprocess` again to repair them."
-                )
+            _fail_if_damaged(result)
 
-        own = {n: p for n, p in inspect.signature(function).parameters.items() if p.kind != p.VAR_KEYWORD}
-        declared = {
-            field.name: field for cls in classes for field in dataclasses.fields(cls) if field.name not in without
-        }
-        json_flag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-        last = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=json_flag)
-        parameters = [*own.values(), *map(_parameter, declared.values()), last]
+        flags = [_parameter(declared) for declared in options_of(name)] if name in COMMANDS else []
+        json_flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
+        parameters = [*own, *flags, json_flag]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        wrapper.__name__, wrapper.__doc__ = function.__name__, function.__doc__
+        wrapper.__name__ = name
+        wrapper.__doc__ = function.__doc__
         return wrapper
 
     return decorate
-
-
-def _stop(resumes: bool, number: int, frame: Any) -> None:
-    """Unwind, so that drafts are removed and a local Ray stops. A task that is deep in its work is not waited for."""
-    print(
-        "Stopped." + (" The same command carries on from the finished work." if resumes else ""),
-        file=sys.stderr,
-        flush=True,
-    )
-    deadline = threading.Timer(10, os._exit, [128 + number])
-    deadline.daemon = True
-    deadline.start()
-    raise SystemExit(128 + number)
 
 
 def _show_version(asked: bool) -> None:
@@ -98,21 +116,24 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _shared_flags(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
 
-def run(*commands: Callable[..., None]) -> None:
-    about = "Node classification on large graphs, with an MLP that needs no graph to predict."
+def application(commands: Sequence[Command]) -> typer.Typer:
     app = typer.Typer(
-        help=about, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
+        help=ABOUT, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
     )
     if len(commands) > 1:
-        app.callback()(_options)
+        app.callback()(_shared_flags)
     for function in commands:
         app.command()(function)
+    return app
+
+
+def _prepare_process() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("infomlp")
     log.addHandler(logging.StreamHandler())
@@ -121,10 +142,15 @@ def run(*commands: Callable[..., None]) -> None:
     # Imports make many objects and no garbage. Searching them for cycles, now and again at exit, costs 0.3 s.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+
+
+def run(*commands: Command) -> None:
+    _prepare_process()
     try:
-        app()
+        application(commands)()
     except MemoryError:
         sys.exit("Error: this machine ran out of memory. Give a --memory below what it has free, or use a larger one.")
     except (InfoMLPError, OSError) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        sys.exit(f"Error: {error}" + (". Free some disk, and run the same command again." if full else ""))
+        is_full = isinstance(error, OSError) and error.errno in DISK_FULL
+        advice = ". Free some disk, and run the same command again." if is_full else ""
+        sys.exit(f"Error: {error}{advice}")

@@ -1,23 +1,24 @@
 """`infomlp compare`, or `python jobs/compare.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Store, command, run
-from infomlp.pipeline.options import Resources, Training
+from infomlp.pipeline.keywords import CompareOptions
+from infomlp.pipeline.results import ComparisonResult
 
 
-@command(Training, Resources, show=text.comparison, without=("method", "ray", "overwrite"))
+@command(show=text.comparison)
 def compare(
     store: Store,
     methods: Annotated[str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sgc,sign.")] = "",
     seeds: Annotated[int, Option(help="Runs of each method.")] = 3,
     config: Annotated[list[str] | None, Option(help="A file from `tune`, for its own method. May be repeated.")] = None,
-    **options: Any,
-) -> Any:
+    **options: Unpack[CompareOptions],
+) -> ComparisonResult:
     """Train several methods over several seeds, and compare their test scores."""
     return pipeline.compare(store, methods=methods, seeds=seeds, configs=config or (), **options)
 

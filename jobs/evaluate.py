@@ -1,16 +1,18 @@
 """`infomlp evaluate`, or `python jobs/evaluate.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Input, ModelFile, command, run
-from infomlp.pipeline.options import Metric, NodeTable, choices
+from infomlp.pipeline.keywords import EvaluateOptions
+from infomlp.pipeline.options import Metric, choices
+from infomlp.pipeline.results import EvaluationResult
 
 
-@command(NodeTable, show=text.evaluation)
+@command(show=text.evaluation)
 def evaluate(
     model: ModelFile,
     input: Input,
@@ -21,8 +23,8 @@ def evaluate(
             help="unseen (by the model; a table's default) or all; of a store also test (its default), valid or train."
         ),
     ] = None,
-    **options: Any,
-) -> Any:
+    **options: Unpack[EvaluateOptions],
+) -> EvaluationResult:
     """Score a model on labelled nodes."""
     return pipeline.evaluate(model, input, metric=metric, split=split, **options)
 

@@ -1,16 +1,17 @@
 """`infomlp predict`, or `python jobs/predict.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Input, ModelFile, Overwrite, command, run
-from infomlp.pipeline.options import LABEL_OPTIONS, NodeTable
+from infomlp.pipeline.keywords import PredictOptions
+from infomlp.pipeline.results import PredictionResult
 
 
-@command(NodeTable, show=text.written, without=LABEL_OPTIONS)
+@command(show=text.written)
 def predict(
     model: ModelFile,
     input: Input,
@@ -18,8 +19,8 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     embeddings: Annotated[bool, Option("--embeddings", help="Add the embeddings Z.")] = False,
     overwrite: Overwrite = False,
-    **options: Any,
-) -> Any:
+    **options: Unpack[PredictOptions],
+) -> PredictionResult:
     """Classify nodes from their features alone."""
     return pipeline.predict(
         model, input, out, probabilities=probabilities, embeddings=embeddings, overwrite=overwrite, **options

@@ -1,24 +1,25 @@
 """`infomlp preprocess`, or `python jobs/preprocess.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import command, run
-from infomlp.pipeline.options import Preprocessing, Resources, Tables
+from infomlp.pipeline.keywords import PreprocessOptions
+from infomlp.storage.records import PlanSummary, StoreSummary
 
 
-@command(Preprocessing, Resources, Tables, show=text.store)
+@command(show=text.store)
 def preprocess(
     out: Annotated[str, Option(help="The store: a folder or an s3:// address.")],
     source: Annotated[
         str | None, Argument(help="A dataset's name, folder, zip or address. Or give --nodes and --edges.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the memory, disk and task plan, and stop.")] = False,
-    **options: Any,
-) -> Any:
+    **options: Unpack[PreprocessOptions],
+) -> StoreSummary | PlanSummary:
     """Diffuse a graph's features, choose K and write a feature store."""
     return pipeline.preprocess(source, out, dry_run=dry_run, **options)
 

@@ -1,12 +1,13 @@
 """`infomlp report`, or `python jobs/report.py`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
 from infomlp.jobs.command import Overwrite, Store, command, run
+from infomlp.pipeline.results import ReportResult
 
 
 @command(show=text.written)
@@ -16,7 +17,7 @@ def report(
     models: Annotated[list[str] | None, Argument(help="Models that were trained on it.")] = None,
     figures: Annotated[str | None, Option(metavar="png|svg", help="Also save each figure beside the page.")] = None,
     overwrite: Overwrite = False,
-) -> Any:
+) -> ReportResult:
     """Write one HTML page about a store and its models."""
     return pipeline.report(store, out, models or (), figures=figures, overwrite=overwrite)
 

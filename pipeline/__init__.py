@@ -1,7 +1,7 @@
 """From raw graphs to a feature store, and from a store to a model that needs no graph."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .commands.add import add as add
@@ -34,8 +34,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _public(name: str) -> object:
     if name not in __all__:
         raise AttributeError(name)
     module = ".models.model" if name == "load_model" else f".commands.{name}"
     return getattr(import_module(module, __name__), name)
+
+
+if not TYPE_CHECKING:  # so that mypy knows the names above and no other
+    __getattr__ = _public

@@ -6,22 +6,37 @@ import math
 import os
 import re
 import typing
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Literal, Protocol, Self
 
 from ..storage.errors import InputError
 
+
+class ArrowStream(Protocol):
+    """What pandas, Polars and Arrow tables have in common."""
+
+    @property
+    def __arrow_c_stream__(self) -> Callable[..., object]: ...
+
+
 Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"]
-Method = Literal["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
 MAX_K = 64
+KIND_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text or a path",
+    tuple: "a list with commas",
+}
 # Paths, each of a file, a folder or a glob. In Python, data frames too.
 Inputs = tuple[object, ...]
+# One of those: a path, a pandas, Polars or Arrow table, a dict of columns, or a list of records.
+TableInput = str | os.PathLike[str] | ArrowStream | Mapping[str, object] | Sequence[Mapping[str, object]]
 LABEL_OPTIONS = ("labels", "label_separator", "missing_label", "keep")
-T = TypeVar("T", bound="Options")
 
 
-def option(default: Any, help: str, low: float | None = None, high: float | None = None) -> Any:
+def option(default: object, help: str, low: float | None = None, high: float | None = None) -> Any:
     return field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
@@ -29,13 +44,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def choices(annotation: Any) -> tuple[str, ...]:
+def choices(annotation: object) -> tuple[str, ...]:
     if typing.get_origin(annotation) is Literal:
         return typing.get_args(annotation)
     return tuple(choice for part in typing.get_args(annotation) for choice in choices(part))
 
 
-def base_type(annotation: Any) -> Any:
+def base_type(annotation: Any) -> type:
     """int for `int | None`, str for a Literal, tuple for a tuple."""
     if choices(annotation):
         return str
@@ -62,10 +77,9 @@ class Options:
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            if (value := getattr(self, declared.name)) is not None:
-                object.__setattr__(
-                    self, declared.name, _checked(declared.name, declared.type, value, declared.metadata)
-                )
+            value = getattr(self, declared.name)
+            if value is not None:
+                object.__setattr__(self, declared.name, _checked(declared, value))
 
     def as_dict(self) -> dict[str, Any]:
         return {declared.name: getattr(self, declared.name) for declared in fields(self)}
@@ -80,61 +94,69 @@ class Options:
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         """Stop if any of these options was given: it would have no effect."""
-        for name in sorted(self.changed().keys() & names):
-            raise InputError(f"{flag(name)} does not apply {reason}. Leave it out.")
+        if given := sorted(self.changed().keys() & names):
+            raise InputError(f"{flag(given[0])} does not apply {reason}. Leave it out.")
 
     @classmethod
-    def take(cls: type[T], given: dict[str, Any]) -> T:
-        """Build from the keys of `given` that are this class's, and remove them from it."""
-        own = {declared.name: given.pop(declared.name, None) for declared in fields(cls)}
+    def take(cls, given: Mapping[str, object]) -> Self:
+        """Build from the keys of `given` that are this class's. None stands for the default."""
+        own = {declared.name: given.get(declared.name) for declared in fields(cls)}
         return cls(**{name: value for name, value in own.items() if value is not None})
 
 
-def as_inputs(value: Any) -> Inputs:
+def as_inputs(value: object) -> Inputs:
     """Paths may hold commas, so several come as a list. A list of records is one table."""
-    is_several = isinstance(value, list | tuple) and not (value and isinstance(value[0], Mapping))
-    return tuple(value) if is_several else (value,)
+    if not isinstance(value, list | tuple) or (value and isinstance(value[0], Mapping)):
+        return (value,)
+    return tuple(value)
 
 
-def _checked(name: str, annotation: Any, value: Any, bounds: Mapping[str, Any]) -> Any:
-    if annotation == Inputs:
-        return as_inputs(value)
-    kind = base_type(annotation)
-    converted: Any
-    try:
-        if kind is tuple:
-            items = [value] if isinstance(value, str | int) else list(value)
-            parts = [part.strip() for item in items for part in str(item).split(",")]
-            converted = tuple(typing.get_args(annotation)[0](part) for part in parts if part)
-        elif kind is str and not isinstance(value, str | int | os.PathLike):
-            raise TypeError
-        else:
-            converted = kind(value)
-        numbers = converted if kind is tuple else [converted]
-        if (kind in (int, bool) and converted != value) or any(
-            isinstance(n, float) and not math.isfinite(n) for n in numbers
-        ):
-            raise ValueError
-    except (TypeError, ValueError, OverflowError):
-        wanted = {int: "a whole number", bool: "true or false", tuple: "a list with commas", str: "text or a path"}.get(
-            kind, "a number"
-        )
-        raise InputError(f"{flag(name)} must be {wanted}, not {str(value)[:40]!r}.") from None
-    if allowed := choices(annotation):
-        converted = converted.lower()
-        if converted not in allowed:
-            raise InputError(f"{flag(name)} must be one of {', '.join(allowed)}, not {value!r}.")
-    low, high = bounds["low"], bounds["high"]
-    if (low is not None and converted < low) or (high is not None and converted > high):
-        span = f"at least {low}" if high is None else f"from {low} to {high}"
-        raise InputError(f"{flag(name)} must be {span}, not {value}.")
+def _single(kind: type, value: Any) -> object:
+    """`value` as a `kind`. It raises where that would change it, as 2.5 would as an int."""
+    if kind is str and not isinstance(value, str | int | os.PathLike):
+        raise TypeError
+    converted = kind(value)
+    if kind in (int, bool) and converted != value:
+        raise ValueError
+    if kind is float and not math.isfinite(converted):
+        raise ValueError
     return converted
 
 
-def refuse_unknown(left: Mapping[str, Any], *classes: type[Options]) -> None:
-    for name in left:
-        close = difflib.get_close_matches(name, [declared.name for cls in classes for declared in fields(cls)], 1)
-        raise InputError(f"There is no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+def _converted(declared: Field, value: Any) -> Any:
+    kind = base_type(declared.type)
+    try:
+        if kind is not tuple:
+            return _single(kind, value)
+        items = [value] if isinstance(value, str | int) else list(value)
+        parts = [part.strip() for item in items for part in str(item).split(",")]
+        return tuple(_single(typing.get_args(declared.type)[0], part) for part in parts if part)
+    except (TypeError, ValueError, OverflowError):
+        wanted = KIND_NAMES[kind]
+        raise InputError(f"{flag(declared.name)} must be {wanted}, not {str(value)[:40]!r}.") from None
+
+
+def _checked(declared: Field, value: object) -> object:
+    if declared.type == Inputs:
+        return as_inputs(value)
+    converted = _converted(declared, value)
+    name = flag(declared.name)
+    if allowed := choices(declared.type):
+        converted = converted.lower()
+        if converted not in allowed:
+            raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
+    low, high = declared.metadata["low"], declared.metadata["high"]
+    if (low is not None and converted < low) or (high is not None and converted > high):
+        span = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be {span}, not {value}.")
+    return converted
+
+
+def refuse_unknown(given: Iterable[str], *classes: type[Options]) -> None:
+    known = [declared.name for cls in classes for declared in fields(cls)]
+    if unknown := [name for name in given if name not in known]:
+        close = difflib.get_close_matches(unknown[0], known, 1)
+        raise InputError(f"There is no option {unknown[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -306,21 +328,26 @@ class Tables(NodeTable, SplitTable):
 class Training(Options):
     """An option left at None takes the method's default, or one that suits the store."""
 
-    method: Method = option("infomlp", "What to train.")
+    method: str = option("infomlp", "What to train.")
     epochs: int | None = option(None, "The most passes over the visible nodes.", 1)
     patience: int | None = option(None, "Stop after this many epochs with no better validation score.", 1)
     batch_size: int | None = option(None, "Rows in a batch, on each worker.", 2)
-    hidden: int | None = option(None, "The width of the hidden layer.", 0, 65_536)
-    embedding: int | None = option(None, "The width of Z, the layer after it.", 1, 65_536)
+    hidden: int | None = option(None, "The width of a hidden layer; 0 for a linear model.", 0, 65_536)
+    layers: int = option(1, "The number of hidden layers.", 1, 64)
+    normalisation: Literal["none", "layer"] = option("none", "Normalise each hidden layer before its ReLU.")
+    residual: bool = option(False, "Add each hidden layer after the first to the one before it.")
+    embedding: int | None = option(None, "The width of Z, the layer between those and the classes.", 1, 65_536)
     ensemble: int = option(1, "Train this many networks, and save their mean as one wider MLP.", 1, 16)
     learning_rate: float | None = option(None, "Adam's step size.", 0)
     weight_decay: float | None = option(None, "The L2 penalty.", 0)
-    dropout: float | None = option(None, "Dropout on the hidden layer.", 0, 0.95)
+    dropout: float | None = option(None, "Dropout on the hidden layers.", 0, 0.95)
     input_dropout: float | None = option(None, "Dropout on the features.", 0, 0.95)
     label_smoothing: float | None = option(None, "The share of each label that is spread over all classes.", 0, 0.9)
     averaging: float | None = option(None, "The decay of the running average of weights; 0 for none.", 0, 0.9999)
-    alpha: float | None = option(None, "The weight of the agreement between Z and Z_aug.", 0)
-    beta: float | None = option(None, "The weight of decorrelation.", 0)
+    alpha: float | None = option(
+        None, "The weight of agreement between the raw and the diffused view. gpcanet: of the graph.", 0
+    )
+    beta: float | None = option(None, "The weight of decorrelation. gpcanet: of the training labels.", 0)
     information: Literal["decorrelation", "infonce", "mine"] = option(
         "decorrelation", "The estimator of mutual information."
     )
@@ -333,6 +360,7 @@ class Training(Options):
     teacher_weight: float | None = option(None, "distill: the weight of the teacher's own label loss.", 0)
     soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
     temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
+    diffusion_steps: int = option(10, "gpcanet: the rounds of diffusion before each layer.", 1, 1000)
     sets: tuple[str, ...] = option((), "The diffused feature sets to use. Default: the method's own.")
     label_set: str | None = option(None, "Labels and splits from `add labels`, in place of the store's own.")
     metric: Metric | None = option(
@@ -342,6 +370,10 @@ class Training(Options):
     precision: Literal["auto", "float32", "bf16"] = option("auto", "auto is bf16 where the processor has it.")
     seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "method", self.method.lower())
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingResources(Resources):
@@ -349,3 +381,20 @@ class TrainingResources(Resources):
     checkpoint_seconds: float = option(
         30.0, "The least time between checkpoints, which fall at the end of an epoch.", 0
     )
+
+
+# For each command that has them: its option classes, and those of their options that it does not take.
+COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
+    "preprocess": ([Preprocessing, Resources, Tables], []),
+    "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
+    "train": ([Training, TrainingResources], []),
+    "tune": ([Training, Resources], []),
+    "compare": ([Training, Resources], ["method", "ray", "overwrite"]),
+    "predict": ([NodeTable], LABEL_OPTIONS),
+    "evaluate": ([NodeTable], []),
+}
+
+
+def options_of(command: str) -> list[Field]:
+    classes, left_out = COMMANDS[command]
+    return [declared for cls in classes for declared in fields(cls) if declared.name not in left_out]

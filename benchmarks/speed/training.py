@@ -10,7 +10,7 @@ from peers.training import train_plain
 from records import print_table
 
 from infomlp.pipeline import load_model, train
-from infomlp.pipeline.training.session import IMPORTS
+from infomlp.pipeline.training.budget import IMPORTS
 from infomlp.storage import FeatureStore
 
 from .timing import figure, in_turn, ratio, seconds

@@ -1,15 +1,16 @@
 """`add`: one more feature set, or new labels, for a finished store. What is there is not rewritten."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.location import PathLike
-from ...storage.manifest import Json, Table
-from ...storage.records import LabelDetails
+from ...storage.manifest import Table
+from ...storage.records import LabelDetails, StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, writing
+from ..keywords import AddOptions
 from ..options import Adding, Relabelling, Resources, refuse_unknown
 from ..preprocessing.added_sets import add_sets, is_due, write_added_labels
 from ..preprocessing.inputs import pinned_tables
@@ -57,7 +58,7 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
     transaction.commit(replace(store.manifest, tables=tables), work)
 
 
-def add(store: PathLike, kind: str, **options: Any) -> Json:
+def add(store: PathLike, kind: str, **options: Unpack[AddOptions]) -> StoreSummary:
     """Add hops, aug, ppr, gpca or labels to a store, from its own graph and features. Returns its summary."""
     if kind not in KINDS:
         raise InputError(f"Add one of {', '.join(KINDS)}, not {kind!r}.")

@@ -5,24 +5,26 @@ from pathlib import Path
 
 from ...storage.errors import InputError
 from ...storage.location import PathLike
-from ...storage.manifest import Json
+from ..results import DemoResult
 from ..sources.generator import SHAPES, write_graph
 from .predict import predict
 from .preprocess import preprocess
 from .train import train
 
+HIDDEN = 128  # a quarter of the default, so that the demo takes seconds
 
-def demo(out: PathLike | None = None) -> Json:
+
+def demo(out: PathLike | None = None) -> DemoResult:
     """Generate a graph, preprocess it, train InfoMLP and a plain MLP, and predict. Files are kept only with `out`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch)
         if folder.is_file() or any(folder.glob("*")):
             raise InputError(f"{folder} is not empty. Give a new folder for the demo's files.")
-        graph, store, model = write_graph(SHAPES["demo"], folder / "generated"), folder / "store", folder / "model"
+        graph = write_graph(SHAPES["demo"], folder / "generated")
+        store = folder / "store"
         summary = preprocess(graph, store)
-        results = {
-            "infomlp": train(store, model, hidden=128),
-            "mlp": train(store, folder / "mlp", method="mlp", hidden=128),
-        }
-        predictions = predict(model, graph / "feats.npy", folder / "predictions.csv")
-    return {"store": summary, **results, "predictions": predictions["nodes"], "out": out and str(out)}
+        with_graph = train(store, folder / "model", hidden=HIDDEN)
+        without = train(store, folder / "mlp", method="mlp", hidden=HIDDEN)
+        predictions = predict(folder / "model", graph / "feats.npy", folder / "predictions.csv")
+    kept = None if out is None else str(out)
+    return {"store": summary, "infomlp": with_graph, "mlp": without, "predictions": predictions["nodes"], "out": kept}

@@ -1,19 +1,20 @@
 """`evaluate`: a saved model's score on labelled nodes. Those that it learnt from are never passed off as new."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.labels import TRAIN, VALID, Labels, lists_of
 from ...storage.location import PathLike
-from ...storage.manifest import Json
 from ...storage.store import FeatureStore
+from ..keywords import EvaluateOptions
 from ..models.metrics import ClassMap, Outcome
 from ..models.model import Model, load_model
 from ..models.scoring import describe, store_report
-from ..options import Training
+from ..options import TableInput, Training
+from ..results import EvaluationResult, Scores
 from ..runtime.progress import log
 from .predict import hidden_chunks, open_nodes
 
@@ -41,7 +42,16 @@ def _refuse_all_seen(origin: object) -> InputError:
     )
 
 
-def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Json:
+def _result(model: Model, metric: str, scores: Scores, split: str, seen: int) -> EvaluationResult:
+    result: EvaluationResult = {"metric": metric, **scores, **model.threshold_record()}
+    if split == "unseen":
+        result["left_out"] = seen
+    else:
+        result["seen"] = seen
+    return result
+
+
+def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> EvaluationResult:
     if split not in ("unseen", "all"):
         raise InputError("A table has no splits. Give --split unseen, the default, or all.")
     no_labels = lists_of(np.zeros(0), np.zeros(0, np.int32)) if model.decider.multilabel else Labels.none(0).values
@@ -66,9 +76,9 @@ def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Js
             yield Outcome.of(truth, chances, len(classes.names), model.decider, metric)
             done += len(hidden)
 
-    report = describe(model, outcomes(), classes, metric)
-    counted = "seen" if split == "all" else "left_out"
-    return {**report, counted: int(seen.sum()), "notes": nodes.drift.report(nodes.name)}
+    result = _result(model, metric, describe(model, outcomes(), classes, metric), split, int(seen.sum()))
+    result["notes"] = nodes.drift.report(nodes.name)
+    return result
 
 
 def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) -> np.ndarray:
@@ -81,7 +91,7 @@ def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) 
     return np.zeros(len(rows), bool)
 
 
-def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> Json:
+def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> EvaluationResult:
     if (label_set := model.description["options"]["label_set"]) in store.manifest.tables:
         store = store.view(label_set)
     rows = store.labelled_rows(None if split in ("all", "unseen") else split)
@@ -92,22 +102,28 @@ def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> 
             f"The model has learnt from {seen.sum():,} of the {len(rows):,} {split} nodes of {store.root}, which has "
             "another split than its own. Give --split unseen to score the nodes that are new to it, or train again."
         )
-    if split == "unseen" and not len(rows := rows[~seen]):
+    if split == "unseen":
+        rows = rows[~seen]
+    if not len(rows):
         raise _refuse_all_seen(store.root)
-    counted = "left_out" if split == "unseen" else "seen"
-    report = store_report(model, store, rows, metric)
-    return {"setting": store.setting, "split": split, **report, counted: int(seen.sum())}
+    result = _result(model, metric, store_report(model, store, rows, metric), split, int(seen.sum()))
+    result["setting"] = store.setting
+    result["split"] = split
+    return result
 
 
 def evaluate(
-    model: PathLike | Model, input: Any, *, metric: str | None = None, split: str | None = None, **options: Any
-) -> Json:
+    model: PathLike | Model,
+    input: TableInput | Sequence[TableInput],
+    *,
+    metric: str | None = None,
+    split: str | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> EvaluationResult:
     """Score a model on a store's test nodes, or on the labelled rows of a table that it has not learnt from."""
     loaded = load_model(model)
     chosen = Training.take({"metric": metric}).metric or loaded.description["options"]["metric"]
     nodes = open_nodes(loaded, input, options)
     if isinstance(nodes, FeatureStore):
-        report = _score_store(loaded, nodes, chosen, split or "test")
-    else:
-        report = _score_table(loaded, nodes, chosen, split or "unseen")
-    return {"metric": chosen, **report, **loaded.threshold_record()}
+        return _score_store(loaded, nodes, chosen, split or "test")
+    return _score_table(loaded, nodes, chosen, split or "unseen")

@@ -1,11 +1,11 @@
 """`info`: what a store or a model holds, and whether it is sound."""
 
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json
 from ...storage.store import FeatureStore
+from ..results import StoreInfo, TrainingResult
 
 
-def info(store: PathLike, *, verify: bool = False) -> Json:
+def info(store: PathLike, *, verify: bool = False) -> StoreInfo | TrainingResult:
     """A store's summary. With `verify`, every shard is read, and `damaged` names those that fail their checksum.
 
     For a model, whose checksum is always checked, it is what `train` returned.
@@ -15,4 +15,7 @@ def info(store: PathLike, *, verify: bool = False) -> Json:
 
         return {"model": str(file), **load_model(file).description["result"]}
     opened = FeatureStore(store)
-    return {**opened.summary(), **({"damaged": opened.verify()} if verify else {})}
+    result: StoreInfo = {**opened.summary()}
+    if verify:
+        result["damaged"] = opened.verify()
+    return result

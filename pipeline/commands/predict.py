@@ -1,20 +1,21 @@
 """`predict`: a saved model on a store, a node table or an array file. It needs no graph."""
 
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ...storage.transaction import is_store
+from ..keywords import PredictOptions
 from ..models.model import Model, load_model
 from ..models.scoring import hidden_rows
-from ..options import LABEL_OPTIONS, NodeTable, refuse_unknown
+from ..options import LABEL_OPTIONS, NodeTable, TableInput, refuse_unknown
+from ..results import PredictionResult
 from ..runtime.progress import log
 from ..runtime.watching import Watch
 from .outputs import claimed, new_file
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 Chunks = Iterator[tuple[pa.Array, np.ndarray]]
 
 
-def open_nodes(model: Model, given: Any, options: dict[str, Any]) -> "FeatureStore | NewNodes":
+def open_nodes(model: Model, given: object, options: Mapping[str, object]) -> "FeatureStore | NewNodes":
     table = NodeTable.take(options)
     refuse_unknown(options, NodeTable)
     if isinstance(given, str | os.PathLike) and Location.of(given).is_dir() and is_store(Location.of(given)):
@@ -51,17 +52,17 @@ def hidden_chunks(model: Model, nodes: "NewNodes") -> Chunks:
 
 def predict(
     model: PathLike | Model,
-    input: Any,
+    input: TableInput | Sequence[TableInput],
     out: PathLike,
     *,
     probabilities: bool = False,
     embeddings: bool = False,
     overwrite: bool = False,
-    **options: Any,
-) -> Json:
+    **options: Unpack[PredictOptions],
+) -> PredictionResult:
     """Classify every node of a store, a node table, a data frame, a .npy or a sparse .npz, into a .parquet or .csv."""
     loaded = load_model(model)
-    NodeTable.take(dict(options)).refuse(LABEL_OPTIONS, "to predict, which reads no labels")
+    NodeTable.take(options).refuse(LABEL_OPTIONS, "to predict, which reads no labels")
     nodes = open_nodes(loaded, input, options)
     chunks: Chunks
     if isinstance(nodes, FeatureStore):

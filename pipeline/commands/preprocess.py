@@ -1,14 +1,15 @@
 """`preprocess`: from a graph to a feature store."""
 
 import tempfile
-from typing import Any
+from typing import Literal, Unpack, overload
 
 from ...storage.errors import InputError, StoreError
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json, Manifest
-from ...storage.records import PlanSummary
+from ...storage.manifest import Manifest
+from ...storage.records import PlanSummary, StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, store_of, writing
+from ..keywords import PreprocessOptions
 from ..options import Preprocessing, Resources, Tables, refuse_unknown
 from ..preprocessing.added_sets import repair_added
 from ..preprocessing.inputs import Input, open_input
@@ -102,7 +103,25 @@ def _refuse_input_within(given: Input, root: Location) -> None:
             raise InputError(f"The input {file} is a part of the store that would be replaced. Give another --out.")
 
 
-def preprocess(source: Any = None, out: PathLike | None = None, *, dry_run: bool = False, **options: Any) -> Json:
+@overload
+def preprocess(
+    source: object = None,
+    out: PathLike | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[PreprocessOptions],
+) -> StoreSummary: ...
+
+
+@overload
+def preprocess(
+    source: object = None, out: PathLike | None = None, *, dry_run: bool, **options: Unpack[PreprocessOptions]
+) -> StoreSummary | PlanSummary: ...
+
+
+def preprocess(
+    source: object = None, out: PathLike | None = None, *, dry_run: bool = False, **options: Unpack[PreprocessOptions]
+) -> StoreSummary | PlanSummary:
     """Diffuse a graph's features, choose K, and write a feature store at `out`. Returns the store's summary.
 
     `source` is a dataset's name, a folder, a zip, a DGL graph, a PyG `Data`, an OGB dataset or a dict of arrays.

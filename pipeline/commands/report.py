@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ..models.model import Model, load_model
 from ..reporting.verdict import verdict
+from ..results import ReportResult
 from .outputs import new_file
 
 
@@ -48,7 +48,7 @@ def report(
     *,
     figures: str | None = None,
     overwrite: bool = False,
-) -> Json:
+) -> ReportResult:
     """Write the page at `out`. With `figures` ("png" or "svg"), each figure is also saved beside it."""
     from ..reporting import charts, page  # matplotlib is slow to import
 

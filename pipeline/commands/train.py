@@ -1,20 +1,22 @@
 """`train`: from a store to a saved model."""
 
-from dataclasses import asdict
-from typing import Any
+from typing import Unpack
 
 from ...storage import model_file
 from ...storage.checksums import fingerprint
 from ...storage.errors import StoreError
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json
 from ...storage.store import FeatureStore
+from ..keywords import TrainOptions
 from ..models.model import load_model
 from ..options import Training, TrainingResources, refuse_unknown
+from ..results import TrainingResult
 from ..runtime.progress import log
 from ..training.config_files import training_options
+from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
 from ..training.saving import checkpoint_of, fit_and_save
-from ..training.settings import GRAPH_TERMS_OFF, Settings, Task, refuse_idle, resolve
+from ..training.settings import Settings
+from ..training.task import Task
 from .outputs import claimed, new_file
 
 # Raise this with any change that gives another model for the same store and settings.
@@ -24,7 +26,7 @@ ALGORITHM = 2
 def _stamp(settings: Settings, task: Task, workers: int) -> str:
     """All that shapes a model. A setting at its option's default is left out, so a new option outdates no model."""
     defaults = Training().as_dict()
-    chosen = {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+    chosen = {name: getattr(settings, name) for name in defaults if getattr(settings, name) != defaults[name]}
     return fingerprint(ALGORITHM, chosen, workers, task.store.identity(settings.training_sets))
 
 
@@ -52,17 +54,22 @@ def _refuse_to_replace(file: Location, stamp: str, overwrite: bool) -> None:
         )
 
 
-def train(store: PathLike, out: PathLike, *, config: PathLike | None = None, **options: Any) -> Json:
+def train(
+    store: PathLike, out: PathLike, *, config: PathLike | None = None, **options: Unpack[TrainOptions]
+) -> TrainingResult:
     """Train a model on a store and save it at `out`. Returns its scores. The options are those of the command."""
-    flags = Training.take(dict(options))
-    training, resources = training_options(config, options), TrainingResources.take(options)
     refuse_unknown(options, Training, TrainingResources)
-    file, task = new_file(out, overwrite=True, inputs=[config]), Task(FeatureStore(store, training.label_set))
+    training = training_options(config, options)
+    resources = TrainingResources.take(options)
+    file = new_file(out, overwrite=True, inputs=[config])
+    task = Task(FeatureStore(store, training.label_set))
     settings = resolve(training, task, resources.workers)
-    refuse_idle(flags, [settings], task)
-    if task.ignores_graph(training):
+    refuse_idle(Training.take(options), [settings], task)
+    if ignores_graph(training, task):
         log.warning(GRAPH_TERMS_OFF)
-    stamp, checkpoint = _stamp(settings, task, resources.workers), checkpoint_of(file)
+
+    stamp = _stamp(settings, task, resources.workers)
+    checkpoint = checkpoint_of(file)
     if not resources.overwrite and _saved_stamp(file, "model") == stamp:
         log.info(f"{file} is up to date.")
         if _saved_stamp(checkpoint, "checkpoint") == stamp:  # left by a job that was stopped as it ended

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...storage.labels import Labels
-from ...storage.manifest import Json
+from ..results import ClassName, ClassScore
 
 RANKING = ("roc-auc", "average-precision")
-IMBALANCED = 0.35
+IMBALANCED = 0.35  # below this share for the rarer of two classes, accuracy mostly rewards ignoring it
 
 
 def threshold_rows(classes: int) -> int:
@@ -44,7 +43,7 @@ class Decider:
 class ClassMap:
     """From the data's classes to a model's. Those that the model never saw come after its own, and count as missed."""
 
-    def __init__(self, known: Sequence[Any], found: Sequence[Any]) -> None:
+    def __init__(self, known: Sequence[ClassName], found: Sequence[ClassName]) -> None:
         places = {str(name): place for place, name in enumerate(known)}
         self.names = [*known, *(name for name in found if str(name) not in places)]
         places = {str(name): place for place, name in enumerate(self.names)}
@@ -185,7 +184,7 @@ class Counts:
             return float(2 * self.hits.sum() / max(sizes.sum(), 1))
         return float(np.mean(2 * self.hits[sizes > 0] / sizes[sizes > 0]))
 
-    def by_class(self, names: Sequence[Any]) -> list[Json]:
+    def by_class(self, names: Sequence[ClassName]) -> list[ClassScore]:
         return [
             {
                 "class": name,

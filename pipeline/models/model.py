@@ -1,44 +1,53 @@
 """A trained model. It predicts with NumPy alone, in float32, wherever it was trained."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from ...storage import model_file
 from ...storage.errors import InputError
 from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
-from ...storage.manifest import Json
 from ..nodes.drift import Drift
 from ..nodes.transforms import Transforms, side_by_side
-from ..options import NodeTable
+from ..options import NodeTable, TableInput
+from ..results import ClassName, Threshold
 from ..sources.source import check_finite, chunk_rows, is_frame
+from .architecture import Architecture
+from .description import ModelDescription
+from .in_numpy import InNumpy
 from .membership import PREFIX, Membership
 from .metrics import Decider
 
 if TYPE_CHECKING:
     from ..sources.columns.new_nodes import NewNodes
 
+# Unscaled features: an array, a sparse matrix, a data frame or records.
+Nodes = ArrayLike | TableInput
+
 
 class Model:
-    """Weights are (inputs, outputs). Z = relu([X_0 input0, X_1 input1, ...]) embed, and the logits are Z head.
+    """Its `architecture` says how the `weights` are used, and its `description` has the classes and the transforms."""
 
-    A linear model has only the head. `description` holds the classes, the transforms and the record of training.
-    """
-
-    def __init__(self, description: Json, arrays: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, description: ModelDescription, arrays: Mapping[str, np.ndarray]) -> None:
         self.description = description
         self.weights = {name: array for name, array in arrays.items() if not name.startswith(PREFIX)}
         self.membership = Membership.from_arrays(arrays)
-        self.classes: list[Any] = description["classes"]
-        self.sets: list[str] = description["sets"]
+        if "architecture" in description:
+            self.architecture = Architecture(**description["architecture"])
+        else:
+            self.architecture = Architecture(layers=1 if "embed.weight" in arrays else 0)
+        self.classes = description["classes"]
+        self.sets = description["sets"]
         self.method: str = description["options"]["method"]
         self.transforms = Transforms.from_json(description["transforms"])
         self.decider = Decider(description["multilabel"], description["positive"], tuple(description["thresholds"]))
+        self._operations = InNumpy(self.weights)
         self._names = np.array(self.classes)
 
     def __repr__(self) -> str:
@@ -46,9 +55,9 @@ class Model:
 
     def save(self, file: Location) -> None:
         nodes = self.membership.to_arrays() if self.membership else {}
-        model_file.save(file, "model", self.description, self.weights | nodes)
+        model_file.save(file, "model", dict(self.description), self.weights | nodes)
 
-    def threshold_record(self) -> Json:
+    def threshold_record(self) -> Threshold:
         """For two classes: the one that is predicted where its probability is above `threshold`."""
         if self.decider.positive is None:
             return {}
@@ -58,29 +67,25 @@ class Model:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
     @property
-    def is_linear(self) -> bool:
-        return "embed.weight" not in self.weights
+    def needs_graph(self) -> bool:
+        return self.sets != ["x"] or self.architecture.diffuses
+
+    @property
+    def has_embedding(self) -> bool:
+        return self.architecture.has_embedding and not self.architecture.is_linear
 
     @cached_property
     def tail(self) -> tuple[np.ndarray, np.ndarray]:
         """From the hidden layer to the logits: the last two layers have nothing between them, so they are one."""
         head, offset = self.layer("head")
-        if self.is_linear:
+        if not self.has_embedding:
             return head, offset
         embed, bias = self.layer("embed")
         return embed @ head, bias @ head + offset
 
     def hidden(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """From scaled features, one matrix for each of `sets`."""
-        if self.is_linear:
-            return side_by_side(inputs)
-        parts = []
-        for place, values in enumerate(inputs):
-            weight, bias = self.layer(f"input{place}")
-            parts.append(values @ weight)
-            parts[-1] += bias
-        hidden = side_by_side(parts)
-        return np.maximum(hidden, 0, out=hidden)
+        return self.architecture.hidden(self._operations, inputs)
 
     def _logits(self, hidden: np.ndarray) -> np.ndarray:
         logits = hidden @ self.tail[0] + self.tail[1]
@@ -97,17 +102,15 @@ class Model:
         return logits / logits.sum(axis=1, keepdims=True)
 
     def embeddings(self, hidden: np.ndarray) -> np.ndarray:
-        if self.is_linear:
+        if self.architecture.is_linear:
             raise InputError(f"A {self.method} model with no hidden layer has no embeddings.")
-        weight, bias = self.layer("embed")
-        return hidden @ weight + bias
+        return self._operations.linear("embed", hidden) if self.has_embedding else hidden
 
     def require_raw_input(self) -> None:
-        if self.sets != ["x"]:
+        if self.needs_graph:
             raise InputError(
-                f"This {self.method} model reads diffused features ({', '.join(self.sets)}), "
-                "so it cannot take raw ones. "
-                "Give it a store with those sets, or train with infomlp, distill or mlp for nodes with no edges."
+                f"This {self.method} model reads diffused features, so it cannot take raw ones. "
+                "Give it a store, or train with infomlp, distill or mlp for nodes with no edges."
             )
 
     @cached_property
@@ -135,14 +138,15 @@ class Model:
         for start in range(0, max(len(parts[0]), 1), self.chunk_rows):
             yield self.hidden([self.scaled([part[start : start + self.chunk_rows] for part in parts], drift)])
 
-    def new_nodes(self, given: Any, options: NodeTable) -> "NewNodes":
+    def new_nodes(self, given: object, options: NodeTable) -> "NewNodes":
         from ..sources.columns.new_nodes import NewNodes
 
         self.require_raw_input()
         return NewNodes(given, self.transforms, options, self.description["columns"])
 
-    def _frame_chunks(self, frame: Any) -> Iterator[np.ndarray]:
-        nodes, is_empty = self.new_nodes(frame, NodeTable()), True
+    def _frame_chunks(self, frame: object) -> Iterator[np.ndarray]:
+        nodes = self.new_nodes(frame, NodeTable())
+        is_empty = True
         nodes.reads_ids = False
         for _, parts in nodes:
             is_empty = False
@@ -153,7 +157,8 @@ class Model:
 
     def _array_chunks(self, data: Any) -> Iterator[np.ndarray]:
         self.require_raw_input()
-        matrix, drift = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data), Drift(self.transforms)
+        matrix = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data)
+        drift = Drift(self.transforms)
         if len(matrix.shape) != 2 or matrix.shape[1] != self.transforms.width:
             raise InputError(
                 f"The input has shape {matrix.shape}, but the model takes {self.transforms.width} features a row."
@@ -164,20 +169,20 @@ class Model:
             yield self.hidden([self.scaled(self.transforms.split(values), drift)])
         drift.report("The input")
 
-    def _apply(self, function: Any, data: Any) -> np.ndarray:
+    def _apply(self, function: Callable[[np.ndarray], np.ndarray], data: Nodes) -> np.ndarray:
         chunks = self._frame_chunks(data) if is_frame(data) else self._array_chunks(data)
         parts = [function(hidden) for hidden in chunks]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def predict_proba(self, data: Any) -> np.ndarray:
+    def predict_proba(self, data: Nodes) -> np.ndarray:
         """(nodes, classes), in the order of `classes`. `data` is unscaled: an array, a data frame or records."""
         return self._apply(self.probabilities, data)
 
-    def embed(self, data: Any) -> np.ndarray:
+    def embed(self, data: Nodes) -> np.ndarray:
         """The embeddings Z."""
         return self._apply(self.embeddings, data)
 
-    def predict(self, data: Any) -> Any:
+    def predict(self, data: Nodes) -> np.ndarray | list[list[ClassName]]:
         """An array of class names, or for multi-label data a list of names for each node."""
         if self.decider.multilabel:
             return [self._names[row].tolist() for row in self.decider.decide(self.predict_proba(data))]
@@ -217,4 +222,7 @@ class Model:
 
 def load_model(path: PathLike | Location | Model) -> Model:
     """Open a model file. It needs neither torch nor Ray."""
-    return path if isinstance(path, Model) else Model(*model_file.load(Location.of(path), "model"))
+    if isinstance(path, Model):
+        return path
+    description, arrays = model_file.load(Location.of(path), "model")
+    return Model(cast(ModelDescription, description), arrays)

@@ -1,6 +1,6 @@
 """Running a model over a store's rows, and reporting its scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -10,44 +10,75 @@ from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ..nodes.drift import Drift
 from ..nodes.transforms import Transforms
+from ..results import Scores
+from .architecture import Architecture
+from .in_numpy import InNumpy
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
 from .model import Model
 
-STREAM_BYTES = 96 << 20
+STREAM_BYTES = 96 << 20  # the least that training's budget leaves for rows
 
 
-def diffusion_record(store: FeatureStore, sets: list[str]) -> Json:
+def diffusion_record(store: FeatureStore, sets: list[str], architecture: Architecture) -> Json:
     """What decides the meaning of diffused sets. A model that reads them needs the same in any other store."""
-    if sets == ["x"]:
+    if sets == ["x"] and not architecture.diffuses:
         return {}
-    config, tables = store.manifest.config, [store.feature_table(name) for name in sets]
+    config: Mapping[str, object] = store.manifest.config
+    tables = [store.feature_table(name) for name in sets]
     record = {key: config[key] for key in ("operator", "self_loops", "directed", "hop_weights", "pagerank")}
-    fitted_here = any(table.details["kind"] == "gpca" for table in tables)
-    return {**record, "sets": [t.details for t in tables], "store": store.manifest.fingerprint if fitted_here else None}
+    is_fitted_here = architecture.diffuses or any(table.details["kind"] == "gpca" for table in tables)
+    fingerprint = store.manifest.fingerprint if is_fitted_here else None
+    return {**record, "sets": [table.details for table in tables], "store": fingerprint}
+
+
+def _check_store(model: Model, store: FeatureStore, theirs: Transforms) -> None:
+    ours = model.transforms
+    if theirs.width != ours.width:
+        raise InputError(f"{store.root} has {theirs.width} features, but the model takes {ours.width}.")
+    if model.needs_graph:
+        record = diffusion_record(store, model.sets, model.architecture)
+        if theirs.blocks != ours.blocks or record != model.description["diffusion"]:
+            raise InputError(
+                f"{store.root} was scaled or diffused differently from the model's own store. Train on it instead."
+            )
+    if [block.meaning() for block in theirs.blocks] != [block.meaning() for block in ours.blocks]:
+        raise InputError(
+            f"{store.root} has other columns or another vocabulary than the model. Give `predict` the node table."
+        )
+
+
+def _hidden_over_graph(model: Model, store: FeatureStore) -> np.ndarray:
+    """For every store row, of a model that diffuses between its layers."""
+    from .whole_graph import GpcaSmoothing, all_features, operator_of
+
+    options = model.description["options"]
+    smoothing = GpcaSmoothing(options["alpha"], options["beta"], options["diffusion_steps"])
+    diffusion = smoothing.over(operator_of(store), store.view(options["label_set"]), store.rows())
+    operations = InNumpy(model.weights, diffusion)
+    return model.architecture.hidden(operations, [operations.diffuse(all_features(store))])
 
 
 def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """(rows, hidden layer) in chunks. A store that was scaled differently from the model's own is converted."""
-    theirs, ours = Transforms.from_json(store.manifest.transforms), model.transforms
-    if theirs.width != ours.width:
-        raise InputError(f"{store.root} has {theirs.width} features, but the model takes {ours.width}.")
-    same = theirs.blocks == ours.blocks
-    if model.sets != ["x"] and not (same and diffusion_record(store, model.sets) == model.description["diffusion"]):
-        raise InputError(
-            f"{store.root} was scaled or diffused differently from the model's own store. Train on it instead."
-        )
-    if not same and [block.meaning() for block in theirs.blocks] != [block.meaning() for block in ours.blocks]:
-        raise InputError(
-            f"{store.root} has other columns or another vocabulary than the model. Give `predict` the node table."
-        )
+    theirs = Transforms.from_json(store.manifest.transforms)
+    _check_store(model, store, theirs)
+    if model.architecture.diffuses:
+        hidden = _hidden_over_graph(model, store)
+        for chunk in np.split(rows, range(model.chunk_rows, len(rows), model.chunk_rows)):
+            yield chunk, hidden[chunk]
+        return
+
+    converts = theirs.blocks != model.transforms.blocks
     norms = np.empty((len(store), 0), np.float32)
-    if not same and theirs.normalised:
+    if converts and theirs.normalised:
         norms = store.column("row_norms").flatten().to_numpy().reshape(len(store), -1)
+    drift = Drift(model.transforms)
     stream = BatchStream(store, model.sets, rows, batch_size=model.chunk_rows, memory=STREAM_BYTES, seed=None)
-    drift = Drift(ours)
     for chunk, values in stream.epoch(0):
         inputs = [values[name].astype(np.float32, copy=False) for name in model.sets]
-        yield chunk, model.hidden(inputs if same else [model.scaled(theirs.unscale(inputs[0], norms[chunk]), drift)])
+        if converts:
+            inputs = [model.scaled(theirs.unscale(inputs[0], norms[chunk]), drift)]
+        yield chunk, model.hidden(inputs)
     drift.report(store.root)
 
 
@@ -61,7 +92,7 @@ def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray, metric: 
 
 def describe(
     model: Model, outcomes: Iterable[Outcome], classes: ClassMap, metric: str, degrees: np.ndarray | None = None
-) -> Json:
+) -> Scores:
     """The score beside the baseline, by class, and for isolated and connected nodes apart.
 
     Only a ranking holds every probability at once. The other metrics are counted chunk by chunk.
@@ -81,13 +112,14 @@ def describe(
             counts[name] = counts[name] + added if name in counts else added
             scores[name] = view.score(metric, decider) if metric in RANKING else counts[name].score(metric)
         done += len(outcome.truth)
-    report: Json = {"score": scores["score"], "baseline": scores["baseline"], "nodes": done}
-    report["by_class"] = counts["score"].by_class(classes.names)
-    for name in ("isolated", "connected") if degrees is not None else ():
-        report[name] = {"nodes": counts[name].rows, "score": scores[name]}
+    by_class = counts["score"].by_class(classes.names)
+    report: Scores = {"score": scores["score"], "baseline": scores["baseline"], "nodes": done, "by_class": by_class}
+    if degrees is not None:
+        report["isolated"] = {"nodes": counts["isolated"].rows, "score": scores["isolated"]}
+        report["connected"] = {"nodes": counts["connected"].rows, "score": scores["connected"]}
     return report
 
 
-def store_report(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Json:
+def store_report(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Scores:
     outcomes, classes = store_outcomes(model, store, rows, metric), ClassMap(model.classes, store.classes)
     return describe(model, outcomes, classes, metric, store.column("degree").to_numpy()[rows])

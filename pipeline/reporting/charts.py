@@ -130,7 +130,7 @@ def _classes(models: dict[str, Model]) -> Chart | None:
     group_width = 0.8  # of one class's bars together, which leaves a gap before the next class
     width = group_width / len(tables)
     for offset, table in enumerate(tables.values()):
-        recalls = [table.get(row["class"], {}).get("recall", 0) for row in largest]
+        recalls = [table[row["class"]]["recall"] if row["class"] in table else 0 for row in largest]
         axes.bar(places + (offset + 0.5) * width - group_width / 2, recalls, width)
     names = [f"{_short_name(row['class'])} ({row['nodes']:,})" for row in largest]
     axes.set_xticks(places, names, rotation=30, ha="right")

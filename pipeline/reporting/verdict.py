@@ -29,7 +29,7 @@ class Scores:
         return cls(
             method=model.method,
             metric=result["metric"],
-            needs_graph=model.sets != ["x"],
+            needs_graph=model.needs_graph,
             valid=result["valid"],
             test=result["test"],
             baseline=result["baseline"],

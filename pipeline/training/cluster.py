@@ -1,28 +1,29 @@
 """Training on several workers under Ray Train, which starts them, connects them and restarts them."""
 
 import uuid
-from typing import Any
 
 from ...storage.errors import InfoMLPError, ResourceError
 from ...storage.location import Location
 from ...storage.manifest import FILE_NAME
+from ...storage.store import FeatureStore
 from ..options import TrainingResources
 from ..runtime.placement import ray_address
 from ..runtime.ray_runner import RETRIES, RayRunner, connected
 from .saving import fit_and_save
-from .settings import Settings, Task
+from .settings import Settings
+from .task import Task
 
 
-def _worker(job: dict[str, Any]) -> None:
+def _worker(
+    store: FeatureStore, settings: Settings, resources: TrainingResources, file: Location, stamp: str, threads: int
+) -> None:
     """A restarted worker finds the checkpoint beside the model, as a second run of the command would."""
     import ray.train
     import torch
 
-    torch.set_num_threads(job["threads"])
-    task = Task(job["store"])
-    fit_and_save(
-        job["settings"], task, job["resources"], job["file"], job["stamp"], ray.train.get_context().get_world_rank()
-    )
+    torch.set_num_threads(threads)
+    rank = ray.train.get_context().get_world_rank()
+    fit_and_save(settings, Task(store), resources, file, stamp, rank)
 
 
 def train_on_cluster(settings: Settings, task: Task, resources: TrainingResources, file: Location, stamp: str) -> None:
@@ -37,15 +38,14 @@ def train_on_cluster(settings: Settings, task: Task, resources: TrainingResource
             raise ResourceError(
                 f"--workers {workers} needs as many {'GPU' if on_gpu else 'CPU'}s; Ray has {found:.0f}."
             )
-        runner, records = RayRunner(resources), file.parent / f".{file.name}.{uuid.uuid4().hex[:8]}"
+        runner = RayRunner(resources)
+        records = file.parent / f".{file.name}.{uuid.uuid4().hex[:8]}"
         threads = max(1, runner.cores // -(-workers // runner.machines))
         try:
             runner.check_visible([task.store.root / FILE_NAME], records)
             store = task.store.view(settings.label_set)  # the version that this job opened
-            job = {"store": store, "settings": settings, "resources": resources, "file": file, "stamp": stamp}
             TorchTrainer(
-                _worker,
-                train_loop_config={**job, "threads": threads},
+                lambda: _worker(store, settings, resources, file, stamp, threads),
                 scaling_config=ScalingConfig(
                     num_workers=workers, use_gpu=on_gpu, resources_per_worker={"CPU": threads}
                 ),
@@ -58,8 +58,7 @@ def train_on_cluster(settings: Settings, task: Task, resources: TrainingResource
             ).fit()
         except ray.train.TrainingFailedError as error:
             causes = [*getattr(error, "worker_failures", {}).values(), error]
-            raise next(
-                (c for c in causes if isinstance(c, InfoMLPError)), ResourceError(f"Training failed: {error}")
-            ) from error
+            ours = [cause for cause in causes if isinstance(cause, InfoMLPError)]
+            raise (ours[0] if ours else ResourceError(f"Training failed: {error}")) from error
         finally:
             records.delete()

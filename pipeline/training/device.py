@@ -1,14 +1,17 @@
 """Where and in what precision a model trains, and how rows get there."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from ..runtime.machine import require_gpu
 
-SPARSE_DENSITY = 0.03
+SPARSE_DENSITY = 0.03  # below this share of non-zeros, the sparse product is the faster
+SAMPLE_ROWS = 256
+MOST_PINNED_BYTES = 1 << 28  # pinning more than one window would hold that much memory from the system
 
 
 def _has_bf16(device: torch.device) -> bool:
@@ -23,9 +26,13 @@ class _OnDevice:
     def __init__(self, values: torch.Tensor, device: "Device") -> None:
         self.values, self.device = values, device
 
-    def __getitem__(self, rows: Any) -> torch.Tensor:
+    def __getitem__(self, rows: slice | np.ndarray) -> torch.Tensor:
         self.values.record_stream(torch.cuda.current_stream())
         return self.values[rows] if isinstance(rows, slice) else self.values.index_select(0, self.device.put(rows))
+
+
+# Rows in memory, from which batches are cut by indexing.
+Held: TypeAlias = np.ndarray | sp.csr_matrix | _OnDevice
 
 
 @dataclass(frozen=True)
@@ -51,20 +58,24 @@ class Device:
         values = values.astype(np.float32, copy=False)
         if self.dtype == torch.float32:
             return values
-        return ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16).view(np.int16)
+        rounded = values.view(np.uint32) + np.uint32(0x8000)  # bf16 is a float32's upper half, here to the nearest
+        return (rounded >> 16).astype(np.uint16).view(np.int16)
 
-    def hold(self, values: np.ndarray, may_be_sparse: bool) -> Any:
+    def hold(self, values: np.ndarray, may_be_sparse: bool) -> Held:
         """Keep encoded rows for batches to be cut from. This runs on the reading thread."""
         if self.is_gpu:
             # Its own stream and pinned memory let the copy overlap the steps on the window before.
             with torch.cuda.stream(stream := torch.cuda.Stream(self.place)):
-                pinned = torch.from_numpy(values).pin_memory() if values.nbytes <= 1 << 28 else torch.from_numpy(values)
+                pinned = (
+                    torch.from_numpy(values).pin_memory()
+                    if values.nbytes <= MOST_PINNED_BYTES
+                    else torch.from_numpy(values)
+                )
                 tensor = pinned.to(self.place, non_blocking=True).view(self.dtype)
             stream.synchronize()
             return _OnDevice(tensor, self)
-        if may_be_sparse and np.count_nonzero(values[:256]) < SPARSE_DENSITY * values[:256].size:
-            import scipy.sparse as sp
-
+        sample = values[:SAMPLE_ROWS]
+        if may_be_sparse and np.count_nonzero(sample) < SPARSE_DENSITY * sample.size:
             rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])
             data = torch.from_numpy(values[rows, columns]).view(self.dtype).float().numpy()
             return sp.csr_matrix((data, (rows, columns)), values.shape)
@@ -74,16 +85,14 @@ class Device:
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.place, non_blocking=True) if self.is_gpu else tensor
 
-    def features(self, *parts: Any) -> Any:
+    def features(self, *parts: np.ndarray | sp.csr_matrix | torch.Tensor) -> torch.Tensor | sp.csr_matrix:
         """Batches of held rows, end to end: a tensor, or a SciPy matrix if all are sparse."""
-        if all(hasattr(part, "tocsr") for part in parts):
-            import scipy.sparse as sp
-
+        if all(isinstance(part, sp.csr_matrix) for part in parts):
             return parts[0] if len(parts) == 1 else sp.vstack(parts, "csr")
         tensors = [self._dense(part) for part in parts]
         return tensors[0] if len(parts) == 1 else torch.cat(tensors)
 
-    def _dense(self, part: Any) -> torch.Tensor:
-        if hasattr(part, "toarray"):
+    def _dense(self, part: np.ndarray | sp.csr_matrix | torch.Tensor) -> torch.Tensor:
+        if isinstance(part, sp.csr_matrix):
             return torch.from_numpy(part.toarray()).to(self.dtype)
         return torch.from_numpy(part).view(self.dtype) if isinstance(part, np.ndarray) else part

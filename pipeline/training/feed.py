@@ -1,103 +1,162 @@
 """A store's rows as the trainer's batches. Only training nodes' labels ever enter one."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ...storage.batches import BatchStream
 from ...storage.labels import NO_SPLIT, TRAIN
+from ..models.in_numpy import Diffusion
 from ..models.metrics import ClassMap
 from ..runtime import machine
-from .device import Device
-from .objective import Batch
-from .settings import Settings, Task
+from .device import Device, Held
+from .network import Rows
+from .settings import Settings
+from .task import Task
 
 SCARCE = 0.25  # below this share of labelled rows, more of them join each batch
-EXTRA_ROWS = 256
+EXTRA_ROWS = 256  # the fewest that join, so that the label loss is not noise
+# A validation batch has at most this many rows, and this many scores: there may be thousands of classes.
 EVALUATION_ROWS = 4096
 EVALUATION_SCORES = 1 << 21
+# On this many cores or fewer, a reader beside the step stalls torch's threads for longer than reading in turn takes.
+FEW_CORES = 3
 
 
-class Feed:
-    def __init__(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> None:
-        self.settings, self.task, self.device, self.rank, self.world = settings, task, device, rank, world
-        store = self.store = task.store
-        self.classes = ClassMap(task.classes, store.classes)
-        task.forget_all_but([*settings.training_sets, *settings.model_sets])
-        rows = store.rows("visible") if settings.two_views else task.train
-        self.rows = len(rows)
-        self.labelled_share = len(task.train) / int(np.count_nonzero(store.split_codes[rows] <= NO_SPLIT))
-        sets, seed = settings.training_sets, settings.seed
-        self.main = self._stream(sets, rows, settings.batch_size, memory * 8 // 10, [seed, 0])
+@dataclass
+class Batch:
+    """The first `uniform` rows are the epoch's own. The rest are extra labelled rows, for the label loss alone."""
+
+    inputs: list[Rows]  # one for each of the training sets
+    targets: Tensor  # classes, or zeros and ones
+    labelled: Tensor
+    teachable: Tensor  # of the epoch's own rows: those that are neither validation nor test nodes
+    step: Tensor
+    uniform: int
+    diffusion: Diffusion | None = None  # among these rows, for a network that diffuses
+
+    def own_rows(self, values: Rows) -> Tensor:
+        return values if values.shape[0] == self.uniform else values[: self.uniform]
+
+
+@dataclass
+class ValidationBatch:
+    inputs: list[Rows]
+    truth: np.ndarray
+    scored: np.ndarray | None = None  # the rows of `inputs` that `truth` is for, if not all
+    diffusion: Diffusion | None = None
+
+
+class Feed(ABC):
+    steps: int  # batches in an epoch
+
+    def __init__(self, settings: Settings, task: Task, device: Device, epoch_rows: np.ndarray) -> None:
+        self.settings = settings
+        self.task = task
+        self.store = task.store
+        self.device = device
         # Early stopping has to judge the model that is saved, which reads features unrounded.
         self.valid_device = replace(device, dtype=torch.float32) if task.may_have_offsets else device
-        size = min(EVALUATION_ROWS, EVALUATION_SCORES // len(self.classes.names))
-        self.valid = self._stream(settings.model_sets, task.valid, size, memory // 10, None)
+        self.classes = ClassMap(task.classes, self.store.classes)
+        self.rows = len(epoch_rows)
+        teachable = int(np.count_nonzero(self.store.split_codes[epoch_rows] <= NO_SPLIT))
+        self.labelled_share = len(task.train) / teachable
+
+    def _batch(self, rows: np.ndarray, inputs: list[Rows], uniform: int, step: int) -> Batch:
+        codes = self.store.split_codes[rows]
+        labelled = (codes == TRAIN) & self.store.labels.known[rows]
+        truth = self.classes.truth(self.store.labels, rows[labelled])
+        if self.task.multilabel:
+            truth = truth[:, : len(self.task.classes)]
+        targets = np.zeros((len(rows), *truth.shape[1:]), truth.dtype)
+        targets[labelled] = truth
+        return Batch(
+            inputs=inputs,
+            targets=self.device.put(targets),
+            labelled=self.device.put(labelled),
+            teachable=self.device.put(codes[:uniform] <= NO_SPLIT),
+            step=torch.full((), float(step), device=self.device.place),
+            uniform=uniform,
+        )
+
+    @abstractmethod
+    def epoch(self, epoch: int) -> Iterator[Batch]: ...
+
+    @abstractmethod
+    def validation(self) -> Iterator[ValidationBatch]:
+        """This rank's validation rows."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Let go of the rows in memory."""
+
+
+class StreamFeed(Feed):
+    """Reads the store within `memory`: once if its rows fit, and else a window at a time."""
+
+    def __init__(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> None:
+        rows = task.store.rows("visible") if settings.uses_unlabelled else task.train
+        super().__init__(settings, task, device, rows)
+        self.rank = rank
+        self.world = world
+        task.forget_all_but([*settings.training_sets, *settings.model_sets])
+
+        tenth = memory // 10
+        sets = settings.training_sets
+        self.main = self._stream(device, sets, rows, settings.batch_size, memory * 8 // 10, [settings.seed, 0])
+        self.steps = len(self.main)
+        valid_size = min(EVALUATION_ROWS, EVALUATION_SCORES // len(self.classes.names))
+        self.valid = self._stream(self.valid_device, settings.model_sets, task.valid, valid_size, tenth, None)
         self.extra = None
         if len(task.train) < SCARCE * len(rows):
-            size = max(EXTRA_ROWS, settings.batch_size // 4)
-            self.extra = self._stream(sets, task.train, size, memory // 10, [seed, 1])
+            extra_size = max(EXTRA_ROWS, settings.batch_size // 4)
+            self.extra = self._stream(device, sets, task.train, extra_size, tenth, [settings.seed, 1])
 
     def _stream(
-        self, sets: Sequence[str], rows: np.ndarray, size: int, memory: int, seed: list[int] | None
+        self, device: Device, sets: Sequence[str], rows: np.ndarray, size: int, memory: int, seed: list[int] | None
     ) -> BatchStream:
-        device = self.valid_device if seed is None else self.device
+        takes_sparse = not self.settings.architecture.is_linear
 
-        def hold(name: str, values: np.ndarray) -> Any:
-            return device.hold(values, may_be_sparse=name == "x" and self.settings.hidden > 0)
+        def hold(name: str, values: np.ndarray) -> Held:
+            return device.hold(values, may_be_sparse=takes_sparse and name == "x")
 
-        options: dict[str, Any] = {
-            "batch_size": size,
-            "memory": memory,
-            "seed": seed,
-            "encode": device.encode,
-            "hold": hold,
-        }
-        # On so few cores, a reader beside the step stalls torch's threads for longer than reading in turn takes.
-        options["read_ahead"] = self.device.is_gpu or machine.cores() > 3 or not self.store.root.is_local
-        cache = self.task.held.setdefault((device, self.settings.hidden > 0), {})
-        return BatchStream(self.store, sets, rows, cache=cache, rank=self.rank, world=self.world, **options)
-
-    def _extras(self, epoch: int) -> Iterator[Any]:
-        if self.extra is None:
-            return itertools.repeat(None)
-        passes = itertools.count(epoch * len(self.main))
-        return itertools.chain.from_iterable(map(self.extra.epoch, passes))
+        return BatchStream(
+            self.store,
+            sets,
+            rows,
+            batch_size=size,
+            memory=memory,
+            seed=seed,
+            rank=self.rank,
+            world=self.world,
+            encode=device.encode,
+            hold=hold,
+            cache=self.task.held.setdefault((device, takes_sparse), {}),
+            read_ahead=device.is_gpu or machine.cores() > FEW_CORES or not self.store.root.is_local,
+        )
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
-        put, labels = self.device.put, self.store.labels
-        for step, (own, extra) in enumerate(zip(self.main.epoch(epoch), self._extras(epoch)), epoch * len(self.main)):
-            parts = [own] if extra is None else [own, extra]
-            rows = np.concatenate([part[0] for part in parts])
-            codes = self.store.split_codes[rows]
-            labelled = (codes == TRAIN) & labels.known[rows]
-            truth = self.classes.truth(labels, rows[labelled])
-            truth = truth[:, : len(self.task.classes)] if self.task.multilabel else truth
-            targets = np.zeros((len(rows), *truth.shape[1:]), truth.dtype)
-            targets[labelled] = truth
-            yield Batch(
-                inputs=[self.device.features(*(part[1][name] for part in parts)) for name in self.main.sets],
-                targets=put(targets),
-                labelled=put(labelled),
-                teachable=put(codes[: len(own[0])] <= NO_SPLIT),
-                step=torch.full((), float(step), device=self.device.place),
-                uniform=len(own[0]),
-            )
+        first_step = epoch * self.steps
+        streams = [self.main.epoch(epoch)]
+        if self.extra is not None:
+            passes = map(self.extra.epoch, itertools.count(first_step))
+            streams.append(itertools.chain.from_iterable(passes))
+        for step, parts in enumerate(zip(*streams), first_step):
+            rows = np.concatenate([part_rows for part_rows, _ in parts])
+            inputs = [self.device.features(*(values[name] for _, values in parts)) for name in self.main.sets]
+            yield self._batch(rows, inputs, uniform=len(parts[0][0]), step=step)
 
-    def validation(self) -> Iterator[tuple[list[Any], np.ndarray]]:
-        """This rank's validation rows: their inputs and their labels."""
+    def validation(self) -> Iterator[ValidationBatch]:
         for rows, values in self.valid.epoch(0):
-            yield (
-                [self.valid_device.features(values[name]) for name in self.valid.sets],
-                self.classes.truth(self.store.labels, rows),
-            )
+            inputs = [self.valid_device.features(values[name]) for name in self.valid.sets]
+            yield ValidationBatch(inputs, self.classes.truth(self.store.labels, rows))
 
     def release(self) -> None:
-        """Let go of the rows in memory, unless the task keeps them for its next run."""
         del self.main, self.valid, self.extra
         if not self.task.keeps_rows:
             self.task.held.clear()

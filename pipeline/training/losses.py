@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .network import Weights
-
 # BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
 EPSILON = 1e-8
-NCE_TEMPERATURE = 0.5
+NCE_TEMPERATURE = 0.5  # SimCLR's
+CRITIC_LIMIT = 5
 
 
 def row_losses(logits: Tensor, targets: Tensor, multilabel: bool, class_weights: Tensor | None = None) -> Tensor:
@@ -78,8 +77,8 @@ def info_nce(z: Tensor, z_aug: Tensor) -> Tensor:
     return functional.cross_entropy((u @ v.T).float() / NCE_TEMPERATURE, torch.arange(len(u), device=u.device))
 
 
-def mine(z: Tensor, z_aug: Tensor, weights: Weights) -> Tensor:
-    """Less the Donsker-Varadhan bound, with a bilinear critic squashed to keep its exponential in range."""
-    u, v = _standardised(z) @ weights["critic.weight"], _standardised(z_aug)
-    joint, apart = (5 * ((u * other).mean(1) / 5).tanh() for other in (v, v.roll(1, 0)))
+def mine(z: Tensor, z_aug: Tensor, critic: Tensor) -> Tensor:
+    """The negative of the Donsker-Varadhan bound, with a bilinear critic squashed to keep its exponential in range."""
+    u, v = _standardised(z) @ critic, _standardised(z_aug)
+    joint, apart = (CRITIC_LIMIT * ((u * other).mean(1) / CRITIC_LIMIT).tanh() for other in (v, v.roll(1, 0)))
     return apart.exp().mean().log() - joint.mean()

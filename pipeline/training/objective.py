@@ -1,7 +1,4 @@
-"""What each method minimises on one batch."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The parts from which a method builds its loss: networks, the label loss and the graph terms."""
 
 import torch
 from torch import Tensor
@@ -9,122 +6,101 @@ from torch import Tensor
 from ..nodes.transforms import Transforms
 from . import losses
 from .device import Device
-from .network import Masks, Network, Weights, new_layers, new_network
-from .settings import GRAPH_FREE, Settings, Task
+from .dropout import Masks
+from .feed import Batch
+from .network import Network, Weights, new_network
+from .settings import Settings
+from .task import Task
 
-TEACHER = "teacher."
 # These make one alpha mean about the same for each estimator.
 INFORMATION_SCALE = {"infonce": 500.0, "mine": 100.0}
 
 
-@dataclass
-class Batch:
-    """The first `uniform` rows are the epoch's own. The rest are extra labelled rows, for the label loss alone."""
-
-    inputs: list[Any]
-    targets: Tensor  # classes, or zeros and ones
-    labelled: Tensor
-    teachable: Tensor  # of the uniform rows: neither validation nor test nodes
-    step: Tensor
-    uniform: int
-
-
-def _first(values: Any, count: int) -> Any:
-    return values if values.shape[0] == count else values[:count]
-
-
 class Objective:
-    def __init__(self, settings: Settings, task: Task, device: Device, labelled_share: float, ramp_steps: int) -> None:
-        self.settings, self.task, self.device = settings, task, device
-        self.labelled_share, self.ramp_steps = labelled_share, ramp_steps
-        self.masks = Masks(settings.seed)
-        counts, rows = torch.tensor(task.counts, dtype=torch.float32, device=device.place), len(task.train)
-        self.priors = counts / rows
-        balanced = ((rows - counts) / counts).clamp_min(1) if task.multilabel else rows / (len(counts) * counts)
-        self.class_weights = balanced if settings.class_weights == "balanced" else None
+    """`labelled_share` is that of the nodes that are neither validation nor test nodes."""
+
+    def __init__(self, settings: Settings, task: Task, device: Device, labelled_share: float) -> None:
+        self.settings = settings
+        self.task = task
+        self.device = device
+        self.labelled_share = labelled_share
+        self._masks = Masks(settings.seed)
+        counts = torch.tensor(task.counts, dtype=torch.float32, device=device.place)
+        self._priors = counts / len(task.train)
         self._classes = torch.arange(len(counts), device=device.place)
-        renormalises = settings.renormalise and settings.method in GRAPH_FREE
-        transforms = Transforms.from_json(task.store.manifest.transforms)
-        self._unit_columns: list[slice | Tensor] = []
-        for place in transforms.normalised if renormalises else []:
+        self._class_weights = self._balanced(counts) if settings.class_weights == "balanced" else None
+        self._unit_columns = self._find_unit_columns() if settings.renormalise else []
+
+    def _balanced(self, counts: Tensor) -> Tensor:
+        rows = len(self.task.train)
+        if self.task.multilabel:
+            return ((rows - counts) / counts).clamp_min(1)
+        return rows / (len(counts) * counts)
+
+    def _find_unit_columns(self) -> list[slice | Tensor]:
+        """For each block whose rows have unit length, the columns that share it."""
+        transforms = Transforms.from_json(self.task.store.manifest.transforms)
+        found: list[slice | Tensor] = []
+        for place in transforms.normalised:
             span, scaler = transforms.spans[place], transforms.scalers[place]
             listed = span.start + torch.from_numpy(scaler.in_unit_row).nonzero()[:, 0]
-            self._unit_columns.append(listed.to(device.place) if scaler.block.apart else span)
+            found.append(listed.to(self.device.place) if scaler.block.apart else span)
+        return found
 
-    def new_weights(self) -> Weights:
-        settings, classes = self.settings, len(self.task.classes)
+    def new_network(self, prefix: str = "") -> Weights:
+        settings = self.settings
         widths = [self.task.store.sets[name] for name in settings.model_sets]
-        weights = new_network(widths, settings.hidden, settings.embedding, classes)
-        if settings.method == "distill" and settings.two_views and settings.teacher == "separate":
-            weights |= new_network(widths, settings.hidden, settings.embedding, classes, TEACHER)
-        if settings.method == "zaug":
-            weights |= new_layers({"own_head": (settings.embedding, classes)})
-        if settings.two_views and settings.information == "mine":
-            weights["critic.weight"] = torch.eye(settings.embedding)
-        return weights
+        classes = len(self.task.classes)
+        return new_network(settings.architecture, widths, settings.hidden, settings.embedding, classes, prefix)
 
-    @staticmethod
-    def is_saved(name: str) -> bool:
-        return name.startswith(("input", "embed.", "head."))
+    def new_critic(self) -> Weights:
+        """What the graph terms need beside the network, if anything."""
+        if self.settings.uses_unlabelled and self.settings.information == "mine":
+            return {"critic.weight": torch.eye(self.settings.embedding)}
+        return {}
+
+    def network(self, weights: Weights, batch: Batch, prefix: str = "") -> Network:
+        """The network of `new_network(prefix)`, with dropout."""
+        settings = self.settings
+        dtype = self.device.dtype
+        return Network(settings.architecture, weights, dtype, self._masks, settings.dropout, prefix, batch.diffusion)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.task.multilabel else logits.softmax(1)
 
-    def _label_loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        multilabel, smoothing = self.task.multilabel, self.settings.label_smoothing
+    def label_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The mean cross-entropy of the batch's labelled rows, with the smoothing and the class weights."""
+        multilabel = self.task.multilabel
         targets = (batch.targets if multilabel else batch.targets[:, None] == self._classes).float()
-        if smoothing:
-            targets = targets * (1 - smoothing) + smoothing * (self.priors if multilabel else 1 / len(self._classes))
-        return losses.masked_mean(losses.row_losses(logits, targets, multilabel, self.class_weights), batch.labelled)
+        if smoothing := self.settings.label_smoothing:
+            spread = self._priors if multilabel else 1 / len(self._classes)
+            targets = targets * (1 - smoothing) + smoothing * spread
+        return losses.masked_mean(losses.row_losses(logits, targets, multilabel, self._class_weights), batch.labelled)
 
-    def _information(self, z: Tensor, z_aug: Tensor, weights: Weights) -> Tensor:
-        settings = self.settings
-        if settings.information == "decorrelation":
-            return losses.decorrelation(z, z_aug, settings.alpha, settings.beta)
-        bound = losses.info_nce(z, z_aug) if settings.information == "infonce" else losses.mine(z, z_aug, weights)
-        return settings.alpha * INFORMATION_SCALE[settings.information] * bound
+    def renormalise(self, diffused: Tensor) -> None:
+        """With `--renormalise`, give diffused rows unit length again, in place.
 
-    def _renormalise(self, diffused: Tensor) -> None:
-        """Diffusion shortens a row, by more the more neighbours it averages, and both views meet the same biases."""
+        Diffusion shortens a row, by more the more neighbours it averages, and both views meet the same biases.
+        """
         for columns in self._unit_columns:
             part = diffused[:, columns]
             torch.nn.functional.normalize(part, out=part)
             if isinstance(columns, Tensor):  # indexing by a tensor made a copy
                 diffused[:, columns] = part
 
-    @torch.no_grad()
-    def _soft_labels(self, teacher: Network, sums: Tensor) -> Tensor:
-        """The teacher's answers from its first layer's `sums`, without dropout, sharpened."""
-        logits = Network(teacher.weights, self.device.dtype, prefix=teacher.prefix).logits(sums.relu())
-        return self.probabilities(logits if self.task.multilabel else logits / self.settings.temperature)
-
-    def loss(self, weights: Weights, batch: Batch) -> Tensor:
-        settings, count = self.settings, batch.uniform
-        other = network = Network(weights, self.device.dtype, self.masks, settings.dropout)
-        if not settings.two_views:
-            return self._label_loss(network.logits(network.hidden(batch.inputs, settings.input_dropout)), batch)
-        self._renormalise(batch.inputs[1])
-        hidden = network.hidden(batch.inputs[:1], settings.input_dropout)
-        if settings.method == "distill":
-            if settings.teacher == "separate":
-                other = Network(weights, self.device.dtype, self.masks, settings.dropout, TEACHER)
-            sums = other.first_layer(batch.inputs[1:])
-            soft_labels = self._soft_labels(other, sums[:count])
-            hidden_aug, logits = other.activate(sums), network.logits(hidden)
-            taught = losses.row_losses(logits[:count], soft_labels, self.task.multilabel)
-            ramp = (batch.step / self.ramp_steps).clamp_max(1)
-            loss = self.labelled_share * self._label_loss(logits, batch)
-            loss = loss + settings.teacher_weight * self._label_loss(other.logits(hidden_aug), batch)
-            loss = loss + settings.soft_weight * ramp * losses.masked_mean(taught, batch.teachable)
-        elif settings.method == "zaug":
-            hidden_aug = network.hidden(batch.inputs[1:])
-            loss = self._label_loss(network.logits(hidden, "own_head"), batch)
-            loss = loss + self._label_loss(network.logits(hidden_aug, frozen=True), batch)
-        else:
-            hidden_aug = network.hidden([_first(batch.inputs[1], count)])
-            loss = self._label_loss(network.logits(hidden), batch)
-        if count < 2 or not (settings.alpha or settings.beta):
+    def add_graph_terms(
+        self, loss: Tensor, network: Network, hidden: Tensor, network_aug: Network, hidden_aug: Tensor, batch: Batch
+    ) -> Tensor:
+        """`loss`, plus the terms that draw the embeddings of the two views together."""
+        settings = self.settings
+        if batch.uniform < 2 or not (settings.alpha or settings.beta):
             return loss
-        return loss + self._information(
-            network.embed(_first(hidden, count)), other.embed(_first(hidden_aug, count)), weights
-        )
+        z = network.embed(batch.own_rows(hidden))
+        z_aug = network_aug.embed(batch.own_rows(hidden_aug))
+        if settings.information == "decorrelation":
+            return loss + losses.decorrelation(z, z_aug, settings.alpha, settings.beta)
+        if settings.information == "infonce":
+            bound = losses.info_nce(z, z_aug)
+        else:
+            bound = losses.mine(z, z_aug, network.weights["critic.weight"])
+        return loss + settings.alpha * INFORMATION_SCALE[settings.information] * bound

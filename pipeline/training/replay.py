@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .objective import Batch
+from .feed import Batch
 
-WARM_STEPS = 2
+WARM_STEPS = 2  # CUDA sets up its libraries in the first steps, which must not be recorded
 
 
 def _tensors(batch: Batch) -> list[Tensor]:
@@ -34,7 +34,8 @@ class Replayed:
             torch.cuda.current_stream().wait_stream(self.stream)
             return
         if shape not in self.graphs:
-            graph, fixed = torch.cuda.CUDAGraph(), replace(batch, inputs=[values.clone() for values in batch.inputs])
+            graph = torch.cuda.CUDAGraph()
+            fixed = replace(batch, inputs=[values.clone() for values in batch.inputs])
             # The reading thread may be copying the next window meanwhile.
             with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.step(fixed)

@@ -3,7 +3,8 @@
 from ...storage.errors import StoreError
 from ...storage.location import Location
 from ..options import TrainingResources
-from .settings import Settings, Task
+from .settings import Settings
+from .task import Task
 
 
 def checkpoint_of(model: Location) -> Location:

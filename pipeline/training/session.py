@@ -1,30 +1,30 @@
 """One process's part in training: fit, checkpoint, and turn the best weights into a scored model."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from typing import cast
 
 import torch
 
 from ...storage import model_file
-from ...storage.errors import ResourceError, StoreError
+from ...storage.errors import InputError, StoreError
 from ...storage.location import Location
-from ...storage.manifest import Json
+from ..models.description import ArchitectureRecord, ModelDescription
 from ..models.membership import Membership
-from ..models.metrics import RANKING, Outcome, threshold_rows
+from ..models.metrics import Outcome
 from ..models.model import Model
 from ..models.scoring import diffusion_record, store_outcomes, store_report
-from ..options import TrainingResources, show_size
+from ..options import Training, TrainingResources
+from ..results import TrainingResult
 from ..runtime import machine
 from ..runtime.progress import log
+from .budget import stream_budget
 from .device import Device
 from .loop import Trainer
-from .settings import Settings, Task
-
-IMPORTS = (750 if torch.version.cuda else 450) << 20  # a CUDA build loads its libraries even with no GPU
-NODE_BYTES = 40
-CLASS_BYTES = 48  # for a row of a batch and a class: logits, targets, their gradients and temporaries
-SCORE_BYTES = 20
-SORTED_SCORE_BYTES = 100
+from .methods import find_method
+from .settings import Settings
+from .stopping import best_epoch
+from .task import Task
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,14 @@ class Checkpoint:
     fingerprint: str
 
 
-def _scoring_bytes(settings: Settings, task: Task, rows: int) -> int:
-    """Several labels, and rankings, are scored on every probability of those rows at once."""
-    classes = task.store.num_classes
-    if not task.multilabel and settings.metric not in RANKING:
-        return 0
-    sorted_rows = min(rows, threshold_rows(classes)) if task.multilabel and task.fits_thresholds(settings.metric) else 0
-    return classes * (SCORE_BYTES * rows + SORTED_SCORE_BYTES * sorted_rows)
-
-
-def _stream_budget(settings: Settings, task: Task, device: Device, memory: str | None) -> int:
-    """What is left for rows, once the program, the per-node arrays, the weights, a step and the scores have theirs."""
-    store, budget, classes = task.store, machine.memory_budget(memory), len(task.classes)
-    width = sum(store.sets[name] for name in settings.training_sets)
-    weights = (width + settings.embedding * settings.ensemble) * settings.hidden * settings.ensemble
-    weights += ((settings.embedding + settings.hidden) or width) * classes * settings.ensemble
-    row_bytes = 16 * width + 32 * (settings.hidden + settings.embedding) + CLASS_BYTES * classes
-    step = 40 * weights + min(settings.batch_size, len(store)) * row_bytes
-    fixed = IMPORTS + NODE_BYTES * len(store) + 2 * store.labels.values.nbytes + step
-    fixed += _scoring_bytes(settings, task, len(task.valid))
-    ranked_rows = len(store.labelled_rows("test")) if settings.metric in RANKING else 0
-    if budget < (needed := fixed + max(96 << 20, _scoring_bytes(settings, task, ranked_rows))):
-        raise ResourceError(
-            f"Training needs {show_size(needed)} of memory, and has {show_size(budget)}. "
-            "Raise --memory, or lower --batch-size or --hidden."
-        )
-    return min(budget - fixed, torch.cuda.mem_get_info()[1] // 2) if device.is_gpu else budget - fixed
+def _device(settings: Settings, task: Task, resources: TrainingResources) -> Device:
+    if not find_method(settings.method).is_portable:
+        if resources.device == "cuda" or resources.workers > 1 or settings.precision == "bf16":
+            raise InputError(f"--method {settings.method} trains on one machine's CPU, in float32.")
+        return Device.choose("cpu", "float32")
+    if task.may_have_offsets and settings.precision == "auto":
+        return Device.choose(resources.device, "float32")
+    return Device.choose(resources.device, settings.precision)
 
 
 def _resume(trainer: Trainer, checkpoint: Checkpoint) -> None:
@@ -73,48 +55,71 @@ def _resume(trainer: Trainer, checkpoint: Checkpoint) -> None:
         log.warning(f"{checkpoint.file} is damaged or is from other settings, so training starts afresh.")
 
 
-def _scored_model(trainer: Trainer, score_test: bool) -> Model:
+def _unscored_result(trainer: Trainer) -> TrainingResult:
+    store, history, device = trainer.task.store, trainer.history, trainer.device
+    seconds = sum(epoch["seconds"] for epoch in history)
+    return {
+        "method": trainer.settings.method,
+        "source": store.manifest.source,
+        "setting": store.setting,
+        "metric": trainer.settings.metric,
+        "valid": None,
+        "test": None,
+        "baseline": None,
+        "epochs": len(history),
+        "best_epoch": best_epoch(history) + 1,
+        "seconds": seconds,
+        "rows_per_second": trainer.feed.rows * len(history) / seconds,
+        "device": f"{device.place.type}, {str(device.dtype).removeprefix('torch.')}",
+    }
+
+
+def _description(trainer: Trainer) -> ModelDescription:
     settings, task, store = trainer.settings, trainer.task, trainer.task.store
-    description: Json = {
-        "options": asdict(settings),
+    sets = list(settings.model_sets)
+    return {
+        "options": {option.name: getattr(settings, option.name) for option in fields(Training)},
+        "architecture": cast(ArchitectureRecord, asdict(settings.architecture)),
         "classes": task.classes,
         "priors": (task.counts / len(task.train)).tolist(),
-        **asdict(task.decider),
-        "sets": settings.model_sets,
-        "diffusion": diffusion_record(store, settings.model_sets),
+        "multilabel": task.multilabel,
+        "positive": task.decider.positive,
+        "thresholds": list(task.decider.thresholds),
+        "sets": sets,
+        "diffusion": diffusion_record(store, sets, settings.architecture),
         "transforms": store.manifest.transforms,
         "columns": store.label_details["columns"],
         "store": store.manifest.fingerprint,
         "labels": store.identity(),
         "history": trainer.history,
+        "result": _unscored_result(trainer),
     }
-    model = Model(description, {name: weight.cpu().numpy() for name, weight in trainer.best.items()})
+
+
+def _scored_model(trainer: Trainer, score_test: bool) -> Model:
+    """The scores are those of the model as it is saved, in NumPy."""
+    task, store, metric = trainer.task, trainer.task.store, trainer.settings.metric
+    model = Model(_description(trainer), {name: weight.cpu().numpy() for name, weight in trainer.best.items()})
     model.membership = Membership.of(store.ids.take(task.train), store.ids.take(task.valid))
-    seconds = sum(epoch["seconds"] for epoch in trainer.history)
-    result: Json = {
-        "method": settings.method,
-        "source": store.manifest.source,
-        "setting": store.setting,
-        "metric": settings.metric,
-        "valid": None,
-        "test": None,
-        "baseline": None,
-        "epochs": len(trainer.history),
-        "best_epoch": trainer.best_epoch + 1,
-        "seconds": seconds,
-        "rows_per_second": trainer.feed.rows * len(trainer.history) / seconds,
-        "device": f"{trainer.device.place.type}, {str(trainer.device.dtype).removeprefix('torch.')}",
-    }
+    result = model.description["result"]
+
     if len(task.valid):
-        outcome = Outcome.join(list(store_outcomes(model, store, task.valid, settings.metric)))
-        if task.fits_thresholds(settings.metric):
-            model.decider = outcome.fit_thresholds(task.decider, settings.metric)
-            description["thresholds"] = list(model.decider.thresholds)
-        result["valid"] = outcome.score(settings.metric, model.decider)
-    if score_test and len(rows := store.labelled_rows("test")):
-        report = store_report(model, store, rows, settings.metric)
-        result |= {"test": report.pop("score"), "test_nodes": report.pop("nodes"), **report}
-    description["result"] = result | model.threshold_record()
+        outcome = Outcome.join(list(store_outcomes(model, store, task.valid, metric)))
+        if task.fits_thresholds(metric):
+            model.decider = outcome.fit_thresholds(task.decider, metric)
+            model.description["thresholds"] = list(model.decider.thresholds)
+        result["valid"] = outcome.score(metric, model.decider)
+
+    test_rows = store.labelled_rows("test")
+    if score_test and len(test_rows):
+        scores = store_report(model, store, test_rows, metric)
+        result["test"] = scores["score"]
+        result["baseline"] = scores["baseline"]
+        result["test_nodes"] = scores["nodes"]
+        result["by_class"] = scores["by_class"]
+        result["isolated"] = scores["isolated"]
+        result["connected"] = scores["connected"]
+    model.description["result"] = {**result, **model.threshold_record()}
     return model
 
 
@@ -126,22 +131,22 @@ def fit(
     score_test: bool = True,
     rank: int = 0,
 ) -> Model:
-    is_raw = task.may_have_offsets and settings.precision == "auto"
-    device = Device.choose(resources.device, "float32" if is_raw else settings.precision)
-    memory = _stream_budget(settings, task, device, resources.memory)
+    device = _device(settings, task, resources)
+    memory = stream_budget(settings, task, device, resources.memory)
+    # The caller's random numbers and gradient mode are left as they were.
     with torch.random.fork_rng([device.place] if device.is_gpu else []), torch.enable_grad():
         trainer = Trainer(settings, task, device, memory, rank, resources.workers)
         if checkpoint and checkpoint.file.is_file():
             _resume(trainer, checkpoint)
         saved = time.monotonic()
 
-        def save() -> None:
+        def save_if_due() -> None:
             nonlocal saved
             if checkpoint and rank == 0 and time.monotonic() - saved >= resources.checkpoint_seconds:
                 trainer.save(checkpoint.file, checkpoint.fingerprint)
                 saved = time.monotonic()
 
-        trainer.fit(save)
+        trainer.fit(save_if_due)
     trainer.feed.release()
     machine.release_memory()
     return _scored_model(trainer, score_test and rank == 0)

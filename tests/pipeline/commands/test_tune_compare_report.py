@@ -11,7 +11,8 @@ from infomlp.pipeline import compare, load_model, preprocess, report, train, tun
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.reporting.verdict import verdict
 from infomlp.pipeline.training.config_files import training_options
-from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.pipeline.training.resolving import resolve
+from infomlp.pipeline.training.task import Task
 from infomlp.storage import FeatureStore
 
 

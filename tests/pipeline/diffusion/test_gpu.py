@@ -75,7 +75,7 @@ def test_streams_scarce_multilabel_data(tmp_path, monkeypatch, small_shards):
     )
     options = {"epochs": 15, "hidden": 64, "batch_size": 128, "learning_rate": 0.01, "device": "cuda"}
     held = train(tmp_path / "s", tmp_path / "held", **options)
-    monkeypatch.setattr("infomlp.pipeline.training.session._stream_budget", lambda *_: 200_000)
+    monkeypatch.setattr("infomlp.pipeline.training.session.stream_budget", lambda *_: 200_000)
     assert train(tmp_path / "s", tmp_path / "streamed", **options)["valid"] == pytest.approx(held["valid"], abs=0.04)
 
 

@@ -8,16 +8,22 @@ from helpers import QUICK, SMALL, arrays, by_id, real, weights
 from torch.nn.functional import cross_entropy
 
 from infomlp.pipeline import evaluate, load_model, preprocess, train
+from infomlp.pipeline.models.architecture import Architecture
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.training.device import Device
+from infomlp.pipeline.training.dropout import Masks
 from infomlp.pipeline.training.ensemble import join
-from infomlp.pipeline.training.feed import Feed
+from infomlp.pipeline.training.feed import StreamFeed
 from infomlp.pipeline.training.losses import decorrelation
-from infomlp.pipeline.training.network import Masks, Network, new_network
+from infomlp.pipeline.training.methods import find_method
+from infomlp.pipeline.training.network import Network, new_network
 from infomlp.pipeline.training.objective import Objective
-from infomlp.pipeline.training.settings import Task, resolve
+from infomlp.pipeline.training.resolving import resolve
+from infomlp.pipeline.training.task import Task
 from infomlp.storage import FeatureStore, InputError, StoreError
 
+PLAIN = Architecture()
+DISTILL = find_method("distill")
 SCARCE = replace(SMALL, split=(0.1, 0.3))
 METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
 VARIANTS = [
@@ -58,8 +64,8 @@ def test_the_whole_step_has_the_gradients_of_plain_float64(dtype, tolerance, spa
     torch.manual_seed(0)
     x = torch.nn.functional.normalize((torch.rand(600, 300) < 0.02).float())
     x_aug, y = (x + x.roll(1, 0) + x.roll(2, 0)) / 6, torch.randint(4, (600,))
-    ours = {name: weight.requires_grad_() for name, weight in new_network([300], 64, 48, 4).items()}
-    network = Network(ours, dtype)
+    ours = {name: weight.requires_grad_() for name, weight in new_network(PLAIN, [300], 64, 48, 4).items()}
+    network = Network(PLAIN, ours, dtype)
     hidden, hidden_aug = (
         network.hidden([sp.csr_matrix(x) if sparse else x.to(dtype)]),
         network.hidden([x_aug.to(dtype)]),
@@ -77,18 +83,20 @@ def test_the_whole_step_has_the_gradients_of_plain_float64(dtype, tolerance, spa
 
 
 def test_dropout_drops_its_share_and_the_same_gradients():
-    own = {name: weight.abs().requires_grad_() for name, weight in new_network([4], 500, 8, 2).items()}
-    hidden = Network(own, torch.float32, Masks(0), dropout=0.3).hidden([torch.ones(200, 4)])
+    own = {name: weight.abs().requires_grad_() for name, weight in new_network(PLAIN, [4], 500, 8, 2).items()}
+    hidden = Network(PLAIN, own, torch.float32, Masks(0), dropout=0.3).hidden([torch.ones(200, 4)])
     hidden.sum().backward()
     assert (hidden == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
     assert torch.equal(own["input0.bias"].grad, (hidden > 0).sum(0).float())
 
 
-@pytest.mark.parametrize(("widths", "hidden"), [([5], 8), ([5, 3, 4], 7), ([5, 3], 0)])
-def test_a_joined_ensemble_gives_the_mean_of_its_members_logits(widths, hidden):
+@pytest.mark.parametrize(("widths", "layers"), [([5], 1), ([5, 3, 4], 1), ([5, 3], 0), ([5, 3], 3)])
+def test_a_joined_ensemble_gives_the_mean_of_its_members_logits(widths, layers):
     torch.manual_seed(0)
-    members, inputs = [new_network(widths, hidden, 6, 4) for _ in range(3)], [torch.randn(9, w) for w in widths]
-    networks = [Network(own, torch.float32) for own in (join(members), *members)]
+    architecture = Architecture(layers=layers, residual=True)
+    members = [new_network(architecture, widths, 7, 6, 4) for _ in range(3)]
+    inputs = [torch.randn(9, width) for width in widths]
+    networks = [Network(architecture, own, torch.float32) for own in (join(members), *members)]
     joined, *each = (network.logits(network.hidden(inputs)) for network in networks)
     assert torch.allclose(joined, torch.stack(each).mean(0), atol=1e-6)
 
@@ -109,7 +117,7 @@ def test_batches_hold_only_training_labels_and_teach_no_scored_node(tmp_path):
     graph["test"][:100] = False
     preprocess(graph, tmp_path, scale="none", setting="transductive")
     task, seen = Task(FeatureStore(tmp_path)), []
-    for batch in Feed(
+    for batch in StreamFeed(
         resolve(Training(method="distill"), task), task, Device.choose("cpu", "float32"), 1 << 30, 0, 1
     ).epoch(0):
         nodes = batch.inputs[0][:, 0].long().numpy()
@@ -128,10 +136,11 @@ def first_step(folder, **options):
     preprocess(graph, folder, scale="l2", setting="transductive")
     task, device = Task(FeatureStore(folder)), Device.choose("cpu", "float32")
     settings = resolve(Training(method="distill", hidden=32, dropout=0, input_dropout=0, **options), task)
-    feed = Feed(settings, task, device, 1 << 30, 0, 1)
-    objective = Objective(settings, task, device, feed.labelled_share, ramp_steps=1)
+    feed = StreamFeed(settings, task, device, 1 << 30, 0, 1)
+    objective = Objective(settings, task, device, feed.labelled_share)
     torch.manual_seed(0)
-    return objective, {name: w.requires_grad_() for name, w in objective.new_weights().items()}, next(feed.epoch(1))
+    own = {name: weight.requires_grad_() for name, weight in DISTILL.new_weights(objective, feed).items()}
+    return objective, own, next(feed.epoch(100))  # so late that the teacher's answers have their full weight
 
 
 @pytest.mark.parametrize(("teacher", "renormalise"), [("separate", False), ("shared", True)])
@@ -155,7 +164,7 @@ def test_distillation_has_the_loss_and_gradients_of_plain_float64(tmp_path, teac
     )
     taught = cross_entropy(logits, (answers.detach() / 0.5).softmax(1))
     expected = objective.labelled_share * own + 0.3 * teachers + 0.7 * taught + plain_loss(z, z_aug, 0.01, 1e-3)
-    found = objective.loss(ours, batch)
+    found = DISTILL.loss(objective, ours, batch)
     assert z.shape[1] == 8
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
     for name, gradient, exact in zip(
@@ -171,10 +180,13 @@ def test_the_teachers_answers_reach_no_scored_node(tmp_path, teacher):
     def loss_when_negated(rows):
         changed = batch.inputs[1].clone()
         changed[: batch.uniform][rows] *= -1
-        return objective.loss(own, replace(batch, inputs=[batch.inputs[0], changed])).item()
+        return DISTILL.loss(objective, own, replace(batch, inputs=[batch.inputs[0], changed])).item()
 
-    assert loss_when_negated(~batch.teachable) == objective.loss(own, batch).item()
-    assert loss_when_negated(batch.teachable & ~batch.labelled[: batch.uniform]) != objective.loss(own, batch).item()
+    assert loss_when_negated(~batch.teachable) == DISTILL.loss(objective, own, batch).item()
+    assert (
+        loss_when_negated(batch.teachable & ~batch.labelled[: batch.uniform])
+        != DISTILL.loss(objective, own, batch).item()
+    )
 
 
 def trained(graph, folder, setting):
@@ -254,7 +266,7 @@ def test_input_sorted_by_class_streams_as_well_as_a_full_shuffle(tmp_path, monke
         "learning_rate": 1e-3,
     }
     whole = train(tmp_path / "s", tmp_path / "whole", **options)
-    monkeypatch.setattr("infomlp.pipeline.training.session._stream_budget", lambda *_: 2000 * 80)
+    monkeypatch.setattr("infomlp.pipeline.training.session.stream_budget", lambda *_: 2000 * 80)
     assert train(tmp_path / "s", tmp_path / "streamed", **options)["valid"] == pytest.approx(whole["valid"], abs=0.01)
     assert weights(tmp_path / "whole") != weights(tmp_path / "streamed")
 

@@ -1,0 +1,119 @@
+"""What the public calls return. Each is a plain dict, which `--json` prints."""
+
+from typing import NotRequired, TypedDict
+
+from ..storage.records import StoreSummary
+
+ClassName = str | int | bool
+Setting = bool | int | float | str | tuple[str, ...] | None
+
+ClassScore = TypedDict("ClassScore", {"class": ClassName, "nodes": int, "recall": float, "precision": float | None})
+
+
+class GroupScore(TypedDict):
+    nodes: int
+    score: float | None
+
+
+class Threshold(TypedDict, total=False):
+    """For two classes: `positive` is predicted where its probability is above `threshold`."""
+
+    positive: ClassName
+    threshold: float
+
+
+class Breakdown(TypedDict, total=False):
+    by_class: list[ClassScore]
+    isolated: GroupScore
+    connected: GroupScore
+
+
+class Scores(Breakdown):
+    """A score is None where its metric is undefined, as a ranking is on nodes of one class."""
+
+    score: float | None
+    baseline: float | None
+    nodes: int
+
+
+class TrainingResult(Breakdown, Threshold):
+    model: NotRequired[str]
+    method: str
+    source: str
+    setting: str
+    metric: str
+    valid: float | None
+    test: float | None
+    baseline: float | None
+    test_nodes: NotRequired[int]
+    epochs: int
+    best_epoch: int
+    seconds: float
+    rows_per_second: float
+    device: str
+
+
+class EvaluationResult(Scores, Threshold):
+    metric: str
+    setting: NotRequired[str]
+    split: NotRequired[str]
+    seen: NotRequired[int]  # scored nodes that the model has learnt from
+    left_out: NotRequired[int]  # such nodes that were not scored
+    notes: NotRequired[list[str]]
+
+
+class PredictionResult(Threshold):
+    out: str
+    nodes: int
+    notes: list[str]
+
+
+class ExportResult(TypedDict):
+    out: str
+    features: int
+    classes: list[ClassName]
+
+
+class ReportResult(TypedDict):
+    out: str
+    figures: list[str]
+    verdict: str
+
+
+class TuningResult(TypedDict):
+    out: str
+    metric: str
+    valid: float
+    default_valid: float
+    config: dict[str, Setting]
+    trials: list[dict[str, Setting]]
+
+
+class MethodScores(TypedDict):
+    mean: float
+    spread: float
+    scores: list[float]
+    training_seconds: float
+    latency_seconds: float
+    needs_graph: bool
+
+
+class ComparisonResult(TypedDict):
+    setting: str
+    metric: str
+    seeds: int
+    baseline: float | None
+    methods: dict[str, MethodScores]
+    verdict: str
+
+
+class StoreInfo(StoreSummary, total=False):
+    damaged: list[str]
+
+
+class DemoResult(TypedDict):
+    store: StoreSummary
+    infomlp: TrainingResult
+    mlp: TrainingResult
+    predictions: int
+    out: str | None

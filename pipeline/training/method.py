@@ -1,0 +1,122 @@
+"""What a method is. Each lives in one file of `methods/`, and overrides what differs from a plain MLP."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from ...storage.errors import InputError
+from ...storage.store import FeatureStore
+from ..models.architecture import Architecture
+from ..options import Training
+from . import presets
+from .device import Device
+from .feed import Batch, Feed, StreamFeed
+from .network import Weights
+from .objective import Objective
+from .presets import Defaults, SearchSpace
+from .settings import Settings
+from .task import Task
+
+
+class Method:
+    """A plain MLP on the raw features `x`, trained on the labelled nodes."""
+
+    # The options that only some methods read. Giving one to a method that does not list it is an error.
+    own_options: frozenset[str] = frozenset()
+    search_space: SearchSpace = presets.MLP_SPACE
+    # Whether it trains as `mlp` does where the edges join unlike nodes, unless the user asks for its graph terms.
+    may_ignore_graph = False
+    # Whether it can train on a GPU, on several workers and in bf16.
+    is_portable = True
+
+    def defaults(self, task: Task) -> Defaults:
+        """They may follow the store, and never a dataset's name. `presets.PLAIN` fills in the rest."""
+        return presets.MLP_MANY if len(task.train) >= presets.MANY_LABELS else presets.MLP_FEW
+
+    def default_sets(self, store: FeatureStore) -> tuple[str, ...]:
+        """What `--sets` is if the user does not give it."""
+        return ()
+
+    def model_sets(self, options: Training) -> tuple[str, ...]:
+        """The feature sets that the saved model reads. With just `x`, it can classify nodes that have no edges."""
+        return ("x",)
+
+    def training_sets(self, options: Training) -> tuple[str, ...]:
+        """The feature sets that become `batch.inputs`, in that order."""
+        return self.model_sets(options)
+
+    def uses_unlabelled(self, options: Training) -> bool:
+        """Whether batches hold every visible node. `batch.labelled` then says which have a label."""
+        return False
+
+    def architecture(self, options: Training) -> Architecture:
+        if not options.hidden:
+            return Architecture(layers=0)
+        return Architecture(layers=options.layers, normalisation=options.normalisation, residual=options.residual)
+
+    def check(self, settings: Settings, task: Task) -> None:
+        """Raise an `InputError` if it cannot train with these settings on this store."""
+
+    def feed(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> Feed:
+        return StreamFeed(settings, task, device, memory, rank, world)
+
+    def new_weights(self, objective: Objective, feed: Feed) -> Weights:
+        """Those whose names the architecture does not know, such as a teacher's, are trained and not saved."""
+        return objective.new_network()
+
+    def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        network = objective.network(weights, batch)
+        hidden = network.hidden(batch.inputs, objective.settings.input_dropout)
+        return objective.label_loss(network.logits(hidden), batch)
+
+
+class OnStoredSets(Method):
+    """A plain classifier on the feature sets that `--sets` names. It needs a store to predict."""
+
+    own_options = frozenset({"sets"})
+
+    def model_sets(self, options: Training) -> tuple[str, ...]:
+        return options.sets
+
+
+def stored_hops(store: FeatureStore) -> list[str]:
+    """The sets hop_1, hop_2, ... that a store has, by depth."""
+    details: Mapping[str, Mapping] = {name: store.feature_table(name).details for name in store.sets}
+    hops = [name for name in details if details[name]["kind"] == "hop"]
+    return sorted(hops, key=lambda name: details[name]["k"])
+
+
+class TwoViews(Method):
+    """A method that sees each node twice: as `x`, and as one diffused set. Its graph terms weigh the second view."""
+
+    own_options = frozenset({"sets", "alpha", "beta", "information"})
+    search_space = presets.TWO_VIEW_SPACE
+
+    def default_sets(self, store: FeatureStore) -> tuple[str, ...]:
+        return ("x_aug",)
+
+    def uses_unlabelled(self, options: Training) -> bool:
+        return bool(options.alpha or options.beta)
+
+    def training_sets(self, options: Training) -> tuple[str, ...]:
+        return ("x", *options.sets) if self.uses_unlabelled(options) else ("x",)
+
+    def check(self, settings: Settings, task: Task) -> None:
+        widths = [task.store.feature_table(name).width for name in settings.sets]
+        if widths != [task.store.manifest.features]:
+            raise InputError(
+                f"--method {settings.method} takes one diffused set as wide as x, not {', '.join(settings.sets)}."
+            )
+        if not settings.hidden:
+            raise InputError(f"--method {settings.method} needs a hidden layer. Give --hidden 1 or more.")
+
+    def new_weights(self, objective: Objective, feed: Feed) -> Weights:
+        return objective.new_network() | objective.new_critic()
+
+    def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        if not objective.settings.uses_unlabelled:
+            return super().loss(objective, weights, batch)
+        return self.two_view_loss(objective, weights, batch)
+
+    def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        raise NotImplementedError

@@ -1,0 +1,120 @@
+"""From the options that a user gave to a run's settings: the method's defaults, and then the checks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...storage.errors import InputError
+from ..models.metrics import default_metric
+from ..options import Training
+from . import presets
+from .method import Method
+from .methods import find_method
+from .settings import Settings
+from .task import Task
+
+GRAPH_TERMS_OFF = "Diffusion makes the classes harder to tell apart, so the graph terms are off. --alpha turns them on."
+# A batch is a 32nd of the rows, but at least 1,024 where that leaves four batches, and within these bounds.
+BATCH_BOUNDS = (256, 4096)
+# Epochs and patience are set in steps, since an epoch may be one step or thousands, and kept within these bounds.
+MAX_STEPS, EPOCH_BOUNDS = 2500, (20, 500)
+PATIENCE_STEPS, PATIENCE_BOUNDS = 400, (4, 100)
+# The options that a method has to list in `own_options`.
+METHOD_OPTIONS = {
+    *("sets", "alpha", "beta", "information", "renormalise", "diffusion_steps"),
+    *("teacher", "teacher_weight", "soft_weight", "temperature"),
+}
+
+
+def ignores_graph(options: Training, task: Task) -> bool:
+    """Whether the defaults are a plain MLP's, because the edges join unlike nodes."""
+    asks_for_graph = any([options.alpha, options.beta, options.soft_weight, options.sets, options.label_set])
+    return find_method(options.method).may_ignore_graph and task.edges_mislead and not asks_for_graph
+
+
+def method_of_defaults(options: Training, task: Task) -> Method:
+    return find_method("mlp" if ignores_graph(options, task) else options.method)
+
+
+def _with_defaults(options: Training, task: Task) -> Training:
+    defaults = presets.PLAIN | method_of_defaults(options, task).defaults(task)
+    if task.store.manifest.features < presets.NARROW:
+        defaults["input_dropout"] = 0.0
+    defaults["sets"] = find_method(options.method).default_sets(task.store)
+    defaults["metric"] = task.published_metric or default_metric(task.counts, task.multilabel)
+    values = {**defaults, **options.changed()}
+    if values.get("embedding") is None and values["hidden"]:
+        values["embedding"] = values["hidden"]
+    return Training.take(values)
+
+
+def _with_schedule(options: Training, rows: int) -> Training:
+    """`rows` are those of an epoch, on one worker."""
+    suggested = min(-(-rows // 4), max(1024, rows // 32))
+    batch_size = options.batch_size or int(np.clip(suggested, *BATCH_BOUNDS))
+    steps = -(-rows // batch_size)
+    return replace(
+        options,
+        batch_size=batch_size,
+        epochs=options.epochs or int(np.clip(MAX_STEPS // steps, *EPOCH_BOUNDS)),
+        patience=options.patience or int(np.clip(PATIENCE_STEPS // steps, *PATIENCE_BOUNDS)),
+    )
+
+
+def _check(settings: Settings, task: Task) -> None:
+    tables = [task.store.feature_table(name) for name in settings.sets]
+    if settings.label_set and any(table.details.get("beta") for table in tables):
+        raise InputError(
+            "That GPCA set was made with the store's own training labels, which would leak into another split."
+        )
+    if settings.ensemble > 1 and settings.architecture.norm_layers():
+        raise InputError(
+            "Normalised layers cannot be joined into one wider MLP. Leave out --ensemble or --normalisation."
+        )
+    find_method(settings.method).check(settings, task)
+
+
+def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
+    method = find_method(options.method)
+    filled = _with_defaults(options, task)
+    uses_unlabelled = method.uses_unlabelled(filled)
+    epoch_rows = task.store.rows("visible") if uses_unlabelled else task.train
+    filled = _with_schedule(filled, -(-len(epoch_rows) // workers))
+    values = filled.as_dict()
+    values["embedding"] = filled.embedding or 0
+    settings = Settings(
+        **values,
+        architecture=method.architecture(filled),
+        training_sets=method.training_sets(filled),
+        model_sets=method.model_sets(filled),
+        uses_unlabelled=uses_unlabelled,
+    )
+    _check(settings, task)
+    return settings
+
+
+def _idle_options(settings: Settings, task: Task) -> set[str]:
+    """The options that can have no effect on this run."""
+    idle = METHOD_OPTIONS - find_method(settings.method).own_options
+    has_unit_rows = any(block["scale"] == "l2" for block in task.store.manifest.transforms)
+    if not has_unit_rows:
+        idle.add("renormalise")
+    if task.multilabel:
+        idle.add("temperature")
+    if settings.information != "decorrelation":
+        idle.add("beta")
+    if settings.architecture.is_linear:
+        idle |= {"dropout", "embedding", "layers", "normalisation"}
+    if not settings.architecture.has_embedding:
+        idle.add("embedding")
+    if settings.architecture.layers < 2:
+        idle.add("residual")
+    return idle
+
+
+def refuse_idle(flags: Training, runs: Sequence[Settings], task: Task) -> None:
+    """Refuse a flag that changes none of these runs. A 0 asks for what is so anyway, and a config may hold more."""
+    idle = set.intersection(*(_idle_options(settings, task) for settings in runs))
+    methods = ", ".join(settings.method for settings in runs)
+    flags.refuse({name for name in idle if getattr(flags, name)}, f"to {methods} with these settings and this store")

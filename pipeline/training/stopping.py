@@ -1,0 +1,25 @@
+"""Early stopping: which epoch was best, and when to end."""
+
+from collections.abc import Sequence
+
+from ..models.description import Epoch
+from .settings import Settings
+
+
+def best_epoch(history: Sequence[Epoch]) -> int:
+    """From 0: by validation score, and then by validation loss. Where there is no validation, it is the latest."""
+
+    def merit(epoch: int) -> tuple[float, float, int]:
+        return history[epoch]["valid"] or 0, -(history[epoch]["valid_loss"] or 0), epoch
+
+    return max(range(len(history)), key=merit)
+
+
+def last_epoch(history: Sequence[Epoch], settings: Settings) -> int:
+    """How many epochs the run takes in all, if it does not improve again."""
+    if not history or history[-1]["valid_loss"] is None:
+        return settings.epochs
+    # While the validation loss still falls, a flat score is a slow start and not the end.
+    lowest_loss = min(range(len(history)), key=lambda epoch: (history[epoch]["valid_loss"], -epoch))
+    last_gain = max(best_epoch(history), lowest_loss)
+    return min(settings.epochs, last_gain + 1 + settings.patience)
