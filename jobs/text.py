@@ -1,11 +1,23 @@
 """Each command's result as text for a person. The answer comes first, and the detail below it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from infomlp.pipeline.options import show_size
-
-Result = dict[str, Any]
+from infomlp.pipeline.results import (
+    Breakdown,
+    ComparisonResult,
+    DemoResult,
+    EvaluationResult,
+    ExportResult,
+    PredictionResult,
+    ReportResult,
+    StoreInfo,
+    Threshold,
+    TrainingResult,
+    TuningResult,
+)
+from infomlp.storage.records import PlanSummary, StoreSummary
 
 MAX_CLASSES = 12  # more rows would push the score off a small screen
 
@@ -62,7 +74,7 @@ def _baseline(score: float | None) -> list[str]:
     return [f"Always giving the same answer would score {_score(score)}."]
 
 
-def _plan(plan: Result) -> str:
+def _plan(plan: PlanSummary) -> str:
     memory = show_size(plan["memory_needed"])
     disk = show_size(plan["disk_peak"])
     answer = [
@@ -86,18 +98,18 @@ def _plan(plan: Result) -> str:
     return _paragraphs(answer, _table(details))
 
 
-def _graph(summary: Result) -> str:
+def _graph(summary: StoreSummary) -> str:
     return (
         f"{summary['nodes']:,} nodes, {summary['edges']:,} edges, "
         f"{summary['features']:,} features, {summary['classes']:,} classes"
     )
 
 
-def _chosen_depth(summary: Result) -> str:
+def _chosen_depth(summary: StoreSummary) -> str:
     return f"Features are diffused to a depth of K = {summary['k']}, {REASONS_FOR_K[summary['chosen_by']]}."
 
 
-def _depths(summary: Result) -> list[str]:
+def _depths(summary: StoreSummary) -> list[str]:
     rows = [("K", "class separation", "edge entropy", "")]
     for depth, entropy in enumerate(summary["entropy"]):
         separation = _score(summary["probe"][depth], summary["probe_error"][depth])
@@ -111,7 +123,7 @@ def _depths(summary: Result) -> list[str]:
     ]
 
 
-def _store(summary: Result) -> str:
+def _store(summary: StoreSummary) -> str:
     splits = [f"{count:,} {SPLITS[name]}" for name, count in summary["splits"].items() if count]
     feature_sets = [FEATURE_SETS.get(name, name) for name in summary["sets"]]
     lines = [
@@ -127,21 +139,21 @@ def _store(summary: Result) -> str:
     return _paragraphs(lines, _depths(summary), summary["notes"])
 
 
-def store(result: Result) -> str:
+def store(result: StoreSummary | PlanSummary) -> str:
     """For `preprocess` and `add`. A dry run gives a plan in place of a store."""
     if "memory_needed" in result:
-        return _plan(result)
+        return _plan(cast(PlanSummary, result))
     return _store(result)
 
 
-def _threshold(result: Result) -> list[str]:
+def _threshold(result: Threshold) -> list[str]:
     if "threshold" not in result:
         return []
     name = _printable(result["positive"])
     return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
 
 
-def _by_edges(result: Result) -> list[str]:
+def _by_edges(result: Breakdown) -> list[str]:
     if "isolated" not in result:
         return []
     connected = result["connected"]
@@ -152,7 +164,7 @@ def _by_edges(result: Result) -> list[str]:
     ]
 
 
-def _by_class(result: Result) -> list[str]:
+def _by_class(result: Breakdown) -> list[str]:
     classes = result.get("by_class", [])
     if not classes:
         return []
@@ -165,7 +177,7 @@ def _by_class(result: Result) -> list[str]:
     return _table([("class", "nodes", "recall", "precision"), *rows]) + footnote
 
 
-def training(result: Result) -> str:
+def training(result: TrainingResult) -> str:
     """For `train`."""
     if "test_nodes" in result:
         answer = f"Test {result['metric']} {_score(result['test'])} on {result['test_nodes']:,} nodes."
@@ -183,14 +195,14 @@ def training(result: Result) -> str:
     return _paragraphs(scores + _threshold(result), _by_class(result), run)
 
 
-def store_or_model(result: Result) -> str:
+def store_or_model(result: StoreInfo | TrainingResult) -> str:
     """For `info`."""
     if "model" in result:
-        return training(result)
-    return _store(result)
+        return training(cast(TrainingResult, result))
+    return _store(cast(StoreInfo, result))
 
 
-def evaluation(result: Result) -> str:
+def evaluation(result: EvaluationResult) -> str:
     """For `evaluate`."""
     lines = [f"The model's {result['metric']} is {_score(result['score'])} on {result['nodes']:,} nodes."]
     if result.get("seen"):
@@ -205,16 +217,19 @@ def evaluation(result: Result) -> str:
     return _paragraphs(lines + _threshold(result), _by_class(result))
 
 
-def written(result: Result) -> str:
+def written(result: PredictionResult | ExportResult | ReportResult) -> str:
     """For `predict`, `export` and `report`, which each write one file."""
     if "verdict" in result:
-        return _paragraphs([result["verdict"], f"Wrote {result['out']}."])
+        report = cast(ReportResult, result)
+        return _paragraphs([report["verdict"], f"Wrote {report['out']}."])
     if "nodes" in result:
-        return _paragraphs([f"Wrote {result['nodes']:,} predictions to {result['out']}.", *_threshold(result)])
+        predicted = cast(PredictionResult, result)
+        answer = f"Wrote {predicted['nodes']:,} predictions to {predicted['out']}."
+        return _paragraphs([answer, *_threshold(predicted)])
     return f"Wrote {result['out']}."
 
 
-def tuning(result: Result) -> str:
+def tuning(result: TuningResult) -> str:
     """For `tune`."""
     answer = [
         f"The best settings reach a validation {result['metric']} of {_score(result['valid'])}.",
@@ -224,7 +239,7 @@ def tuning(result: Result) -> str:
     return _paragraphs(answer, _table(list(result["config"].items())))
 
 
-def comparison(result: Result) -> str:
+def comparison(result: ComparisonResult) -> str:
     """For `compare`."""
     has_spread = result["seeds"] > 1
     rows = [("method", f"test {result['metric']}", "training", "predicting one node", "needs the graph")]
@@ -242,7 +257,7 @@ def comparison(result: Result) -> str:
     return _paragraphs(verdict, _table(rows), [seeds, _setting(result["setting"])])
 
 
-def demonstration(result: Result) -> str:
+def demonstration(result: DemoResult) -> str:
     """For `demo`."""
     summary = result["store"]
     ours = result["infomlp"]
