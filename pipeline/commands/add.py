@@ -36,16 +36,17 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
     store = transaction.store()
     if store.setting != "transductive":
         raise InputError(f"{store.root} is {store.setting}: its split decided what was diffused. Preprocess again.")
-    options, files, identity = pinned_tables(options)
-    watch = Watch(files)
-    stamp = fingerprint(store.manifest.fingerprint, name, identity, [file_checksum(file) for file in files])
+    pinned = pinned_tables(options)
+    watch = Watch(pinned.files)
+    checksums = [file_checksum(file) for file in pinned.files]
+    stamp = fingerprint(store.manifest.fingerprint, name, pinned.identity, checksums)
     work = transaction.work_folder(stamp)
     existing = store.manifest.tables.get(name)
     is_same = existing is not None and existing.details.get("fingerprint") == stamp
     if not is_due(store, name, is_same, overwrite):
         return
     with watch.guarding():
-        labels, split, found = relabel(store, options, runner)
+        labels, split, found = relabel(store, pinned.options, runner)
     details = LabelDetails(
         classes=found["classes"],
         metric=found["metric"],

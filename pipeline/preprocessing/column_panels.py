@@ -117,7 +117,7 @@ def stage_part(
         writers = [_BlockWriter(first, width, staging, file) for first, width in zip(firsts, part.widths)]
         for positions, chunk in part.read(index):
             is_encoded = isinstance(chunk, list)
-            by_block = chunk if is_encoded else [chunk]
+            by_block = chunk if isinstance(chunk, list) else [chunk]
             for writer, values in zip(writers, by_block, strict=True):
                 writer.write(values, positions, row_of[positions], part.origin, is_encoded)
         layouts = [writer.finish() for writer in writers]

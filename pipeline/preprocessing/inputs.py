@@ -1,10 +1,10 @@
 """What `preprocess` was given: the fingerprint of its content, and how to read it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Generic, TypeVar
 
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.errors import InputError
@@ -17,7 +17,9 @@ from ..sources.source import Source
 # Raise this with any change, of code or of a default, that gives another store for the same input and options.
 ALGORITHM = 2
 TABLE_ROLES = ("nodes", "edges", "features", "labels")
+# Lists whose order changes nothing, and so must not change the fingerprint.
 UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
+TableOptions = TypeVar("TableOptions", bound=SplitTable)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Input:
     """`read(runner, scratch folder)` gives the source. `identity` is whatever, beside the files' bytes, decides it."""
 
     files: list[Location]
-    identity: Any
+    identity: object
     read: Callable[[Runner, Location], Source]
     default_setting: str
 
@@ -35,25 +37,39 @@ class Input:
         return fingerprint(ALGORITHM, checksums, self.identity, settings)
 
 
-def pinned_tables(options: SplitTable) -> tuple[Any, list[Location], Any]:
-    """The options with folders and globs listed once and for all, their files, and what else decides the result."""
+@dataclass(frozen=True)
+class PinnedTables(Generic[TableOptions]):
+    """Options whose folders and globs were listed once and for all, so that every pass reads the same files."""
+
+    options: TableOptions
+    files: list[Location]
+    identity: object  # whatever, beside the files' bytes, decides the result
+
+
+def pinned_tables(options: TableOptions) -> PinnedTables[TableOptions]:
     from ..sources.columns.splits import split_files
     from ..sources.tables.listing import Part
     from ..sources.tables.opening import entries
 
-    given: Mapping[str, Any] = options.changed()
+    given = options.changed()
     tables = {role: entries(given[role], role) for role in TABLE_ROLES if role in given}
     splits = {f"split {code}": entries(paths, "split_files") for code, paths in sorted(split_files(options).items())}
-    files, contents = [], []
+    files = []
+    contents: list[tuple[str, object]] = []
     for role, listed in (tables | splits).items():
-        files += [entry.file for entry in listed if isinstance(entry, Part)]
-        contents += [(role, entry.partition if isinstance(entry, Part) else entry.checksum()) for entry in listed]
+        for entry in listed:
+            if isinstance(entry, Part):
+                files.append(entry.file)
+                contents.append((role, entry.partition))
+            else:  # a data frame
+                contents.append((role, entry.checksum()))
     settings = {
         name: sorted(value) if name in UNORDERED else value
         for name, value in given.items()
         if name not in (*TABLE_ROLES, "split_files")
     }
-    return replace(options, **tables), files, [settings, contents]  # type: ignore[arg-type]
+    given.update(tables)
+    return PinnedTables(replace(options, **given), files, [settings, contents])
 
 
 def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
@@ -71,26 +87,33 @@ def _table_input(tables: Tables, options: Preprocessing) -> Input:
             raise InputError(f"--no-header names {role}, but no such file is given. Leave it out.")
     from ..sources.columns import graph
 
-    pinned, files, identity = pinned_tables(tables)
+    pinned = pinned_tables(tables)
+    files = list(pinned.files)
     if tables.text_model and os.path.isdir(tables.text_model):
         files += Location.of(tables.text_model).files()
-    return Input(files, identity, lambda runner, scratch: graph.read(pinned, options, runner), "inductive")
+    return Input(files, pinned.identity, lambda runner, _: graph.read(pinned.options, options, runner), "inductive")
 
 
-def open_input(source: Any, tables: Tables, options: Preprocessing) -> Input:
+def _dataset_input(name_or_path: str, options: Preprocessing) -> Input:
+    location = registry.locate(name_or_path)
+    read = partial(_read_layout, location, options)
+    if registry.is_zip(location):  # its layout is not known until it is unpacked
+        return Input([location], None, read, "the layout's")
+    dataset = registry.recognise(location)
+    return Input(dataset.files, None, read, dataset.layout.default_setting)
+
+
+def open_input(source: object, tables: Tables, options: Preprocessing) -> Input:
+    """`source` is None for the user's own tables, a name or a path for a dataset, or else a graph in memory."""
     if source is None:
         return _table_input(tables, options)
     if isinstance(source, str | os.PathLike):
-        for name in tables.changed():
+        if tables.changed():
+            first = next(iter(tables.changed()))
             raise InputError(
-                f"{flag(name)} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
+                f"{flag(first)} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
             )
-        location = registry.locate(os.fspath(source))
-        read = partial(_read_layout, location, options)
-        if registry.is_zip(location):
-            return Input([location], None, read, "the layout's")
-        dataset = registry.recognise(location)
-        return Input(dataset.files, None, read, dataset.layout.default_setting)
+        return _dataset_input(os.fspath(source), options)
     from ..sources.objects import GraphObject
 
     graph = GraphObject(source, tables)
