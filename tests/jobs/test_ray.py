@@ -137,8 +137,8 @@ def same_python():
 
 class TestOnAHead:
     def test_a_submitted_job_gives_the_store_that_threads_give(self, head, tmp_path):
-        # 200 MB of features, which is more than the object store holds.
-        source = write_graph(replace(SMALL, nodes=50_000, edges=200_000, features=1000), tmp_path / "source")
+        # 100 MB of features, which is more than the object store holds.
+        source = write_graph(replace(SMALL, nodes=25_000, edges=100_000, features=1000), tmp_path / "source")
         done = head[1]("--", "python", ROOT / "jobs/preprocess.py", source, "--out", tmp_path / "ray", "--max-k", 3)
         assert "succeeded" in done.stdout, done.stdout + done.stderr
         assert "Running on Ray" in done.stdout

@@ -11,6 +11,7 @@ from infomlp.pipeline.graph.edges import store_edges
 from infomlp.storage import FeatureStore
 
 DEPTHS = [0, 1, 2, 3, 5, 10]
+# Each has a standard error of 0.002 to 0.006, from the sample of pairs.
 EXPECTED = {
     ("cora", "bins"): [0.530, 0.064, 0.041, 0.041, 0.045, 0.057],
     ("cora", "kde"): [0.527, 0.059, 0.035, 0.036, 0.040, 0.051],
@@ -27,28 +28,45 @@ EXPECTED = {
 
 @pytest.mark.parametrize(("name", "estimator"), EXPECTED)
 def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, estimator):
-    monkeypatch.setattr(
-        "infomlp.pipeline.preprocessing.sweeping.MAX_PAIRS", 20_000
-    )  # as for the reference: it sets the bandwidth
+    # As many pairs as the reference drew, since their number sets the bandwidth.
+    monkeypatch.setattr("infomlp.pipeline.preprocessing.sweeping.MAX_PAIRS", 20_000)
     entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=1)["entropy"]
-    expected = EXPECTED[name, estimator]
-    assert [entropy[k] for k in DEPTHS[: len(expected)]] == pytest.approx(expected, abs=0.02)
+    for depth, expected in zip(DEPTHS, EXPECTED[name, estimator]):
+        assert entropy[depth] == pytest.approx(expected, abs=min(0.01, expected / 4))
+
+
+def sampled_distances(folder, name):
+    """The squared distances of a small store's 3,000 edges and then its sampled non-edges, from the stored rows."""
+    store = FeatureStore(folder)
+    left, right = sample_pairs(store_edges(store), 600, 3000, 3000, seed=0)
+    rows = store.to_numpy(name)[name].astype(float)
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return ((unit[left] - unit[right]) ** 2).sum(axis=1)
 
 
 def test_kde_agrees_with_scikit_learn_on_the_same_pairs(tmp_path):
     from sklearn.neighbors import KernelDensity
-    from sklearn.preprocessing import normalize
 
     summary = preprocess(arrays(), tmp_path, estimator="kde", k=3, setting="transductive")
-    store = FeatureStore(tmp_path)
-    left, right = sample_pairs(store_edges(store), 600, 3000, 3000, seed=0)
     for name, depth in (("x", 0), ("x_aug", 3)):
-        unit = normalize(store.to_numpy(name)[name].astype(float))
-        distances = ((unit[left] - unit[right]) ** 2).sum(1)[:, None]
+        distances = sampled_distances(tmp_path, name)[:, None]
         kernel = KernelDensity(bandwidth=0.9 * distances.std() * 3000**-0.2, rtol=1e-6)
         p, q = (kernel.fit(half).score_samples(distances) for half in np.split(distances, 2))
         expected = np.mean(np.logaddexp(p, q) - np.concatenate([p[:3000], q[3000:]]))
-        assert summary["entropy"][depth] == pytest.approx(expected, abs=0.005)
+        assert summary["entropy"][depth] == pytest.approx(expected, rel=5e-4)
+
+
+def test_bins_agree_with_plain_histograms_on_the_same_pairs(tmp_path):
+    summary = preprocess(arrays(), tmp_path, k=3, setting="transductive")
+    for name, depth in (("x", 0), ("x_aug", 3)):
+        early, late = np.split(sampled_distances(tmp_path, name).reshape(2, 3000), 2, axis=1)
+        losses = []
+        for fitted, scored in ((early, late), (late, early)):
+            cuts = np.quantile(fitted, np.arange(1, 40) / 40)
+            counts = np.stack([np.bincount(np.digitize(row, cuts), minlength=40) + 0.5 for row in fitted])
+            shares = counts / counts.sum(axis=0)
+            losses += [-np.log(shares[kind, np.digitize(scored[kind], cuts)]) for kind in (0, 1)]
+        assert summary["entropy"][depth] == pytest.approx(np.mean(losses), rel=1e-3)
 
 
 def test_pairs_are_distinct_edges_and_distinct_non_edges(tmp_path, small_shards):

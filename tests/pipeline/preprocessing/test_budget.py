@@ -40,6 +40,10 @@ def test_memory_does_not_grow_with_k_and_changes_no_value(tmp_path):
     ]
     assert max(peaks) < parse_size("520MiB")
     assert peaks[1] < peaks[0] + parse_size("100MB")  # half of one hop
+    plan = preprocess(source, tmp_path / "dry", dry_run=True, k=8, max_k=8, memory="520MiB")
+    assert 0.6 * plan["memory_planned"] < peaks[1] < plan["memory_planned"]
+    stored = sum(file.stat().st_size for file in (tmp_path / "8").rglob("*.parquet"))
+    assert plan["store_bytes"] == pytest.approx(stored, rel=0.03)
     assert_close(by_id(tmp_path / "8", "x_aug"), by_id(tmp_path / "free", "x_aug"))
     budget = "920MiB" if torch.version.cuda else "620MiB"
     small = ("--epochs", 1, "--hidden", 32, "--device", "cpu")
@@ -73,11 +77,13 @@ def test_thousands_of_classes_stay_in_the_budget(tmp_path, multilabel):
     assert peak("evaluate", tmp_path / "m", tmp_path / "s") < parse_size("500MiB")
 
 
+@on_linux
 def test_a_job_that_cannot_fit_is_refused_with_the_figure_that_it_needs(source, shared_store, tmp_path, monkeypatch):
     with pytest.raises(ResourceError, match=r"needs (\d+MiB) of memory") as refusal:
         preprocess(source, tmp_path / "s", memory="100MiB")
     assert not (tmp_path / "s").exists()
-    preprocess(source, tmp_path / "s", memory=str(refusal.value).split()[3])
+    needed = str(refusal.value).split()[3]
+    assert peak("preprocess", source, "--out", tmp_path / "s", "--memory", needed) < parse_size(needed)
     with pytest.raises(ResourceError, match="Training needs"):
         train(shared_store, tmp_path / "m", memory="100MiB")
     monkeypatch.setattr("infomlp.storage.location.Location.free_bytes", lambda self: 1000)
@@ -89,14 +95,19 @@ def test_a_dry_run_writes_nothing(source, tmp_path):
     plan = json.loads(
         cli("preprocess", source, "--out", tmp_path / "s", "--dry-run", "--memory", "1GiB", "--json").stdout
     )
-    assert plan["memory_needed"] <= plan["memory_planned"] <= plan["memory_budget"] == 2**30
+    assert (plan["nodes"], plan["features"], plan["memory_budget"]) == (SMALL.nodes, SMALL.features, 2**30)
     assert not list(tmp_path.iterdir())
 
 
-def test_papers100m_plans_into_one_64_gb_machine():
+@pytest.mark.parametrize(
+    ("budget", "width", "graph_in_memory"),
+    [("24GiB", 8, False), ("48GiB", 16, True), ("72GiB", 32, True), ("128GiB", 64, True)],
+)
+def test_papers100m_gets_the_widest_panel_that_fits(budget, width, graph_in_memory):
+    """By hand, in GiB: 7.7 is resident, the graph takes 12.0, and each 8 columns of the three panels take 9.9."""
     nodes = 111_059_956
-    plan = Plan(
-        Size(nodes=nodes, edges=1_615_685_872, features=128, depth=10, held=24 * nodes), parse_size("48GiB"), 32
-    )
-    described = plan.describe(machines=1)
-    assert (described["panel_width"], described["graph_in_memory"], described["panels_in_flight"]) == (16, True, 1)
+    size = Size(nodes=nodes, edges=1_615_685_872, features=128, depth=10, held=24 * nodes)
+    described = Plan(size, parse_size(budget), cores=32).describe(machines=1)
+    assert described["panel_width"] == width
+    assert described["graph_in_memory"] is graph_in_memory
+    assert described["panels_in_flight"] == 1

@@ -11,6 +11,7 @@ from helpers import QUICK, SMALL, arrays, cli, contents, weights
 
 from infomlp.pipeline import add, preprocess, train
 from infomlp.pipeline.diffusion.engine import Engine
+from infomlp.pipeline.graph import cleaning
 from infomlp.pipeline.preprocessing import passes, reading
 from infomlp.storage import FeatureStore, StoreError, shards
 from infomlp.storage.location import Location
@@ -92,7 +93,9 @@ def test_a_rerun_writes_only_missing_and_truncated_shards(tmp_path, monkeypatch)
     (damaged,) = (tmp_path / "s").glob("_work/*/x/part-00001-*.parquet")
     damaged.write_bytes(damaged.read_bytes()[:100])
     written = counted(monkeypatch, shards, "write_features")
+    spilled = counted(monkeypatch, cleaning, "spill_part")
     preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
+    assert not spilled
     assert sorted(call[1].rpartition("-")[0] for call in written) == ["x/part-00001", "x_aug/part-00002"]
     assert contents(tmp_path / "s") == contents(tmp_path / "clean")
 
@@ -118,6 +121,18 @@ def test_verify_names_a_damaged_shard_and_preprocess_repairs_it(source, store, t
     preprocess(source, store, k=2, keep_hops=True)
     assert contents(store) == clean
     assert all(file.stat().st_mtime_ns == time for file, time in others.items())
+
+
+@pytest.mark.parametrize(
+    ("table", "passes_run"), [("nodes", set()), ("edges", set()), ("entropy", {"sweep"}), ("x_aug", {"final"})]
+)
+def test_a_repair_runs_only_the_pass_that_it_needs(source, store, monkeypatch, table, passes_run):
+    min((store / table).iterdir()).unlink()
+    diffused = counted(monkeypatch, passes, "diffuse_group")
+    spilled = counted(monkeypatch, cleaning, "spill_part")
+    preprocess(source, store, k=2, keep_hops=True)
+    assert {call[0].key.partition("-")[0] for call in diffused} == passes_run
+    assert bool(spilled) == (table == "edges")
 
 
 def test_training_on_a_damaged_shard_fails_and_saves_nothing(store, tmp_path):
