@@ -5,7 +5,7 @@ import numpy as np
 from ..runtime.progress import log
 from .transforms import Transforms
 
-SAMPLE_ROWS = 512  # of each chunk
+SAMPLE_ROWS = 128  # of each chunk: plenty to see a shift of three deviations
 FEWEST_ROWS = 20  # for a mean or a spread to say anything
 SHIFTED = 3  # training deviations
 SHRUNK = 0.02  # of the training deviation
