@@ -145,7 +145,8 @@ def _checked(declared: Field, value: object) -> object:
         converted = converted.lower()
         if converted not in allowed:
             raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
-    low, high = declared.metadata["low"], declared.metadata["high"]
+    low = declared.metadata["low"]
+    high = declared.metadata["high"]
     if (low is not None and converted < low) or (high is not None and converted > high):
         span = f"at least {low}" if high is None else f"from {low} to {high}"
         raise InputError(f"{name} must be {span}, not {value}.")
@@ -172,7 +173,7 @@ class Resources(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Weights(Options):
+class HopWeights(Options):
     hop_weights: tuple[float, ...] = option((), "Weights of hops 1, 2, ... in place of 1/K each. They also fix K.")
     pagerank: float | None = option(None, "Use PageRank weights, with this chance of restarting.", 0, 1)
 
@@ -185,7 +186,7 @@ class Weights(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preprocessing(Weights):
+class Preprocessing(HopWeights):
     max_k: int = option(10, "The largest depth in the sweep.", 1, MAX_K)
     k: int | None = option(None, "Store this depth, whatever the sweep finds.", 0, MAX_K)
     select: Literal["entropy", "validation"] = option("validation", "Choose K by lowest entropy or best probe score.")
@@ -219,7 +220,7 @@ class Preprocessing(Weights):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adding(Weights):
+class Adding(HopWeights):
     name: str | None = option(None, "The new set's name. Default: from its kind and settings.")
     k: int | None = option(None, "The depth. Default: the store's K for hops, else 10.", 1, 1000)
     alpha: float = option(10.0, "gpca: the weight of the graph.", 0)

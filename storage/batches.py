@@ -18,7 +18,7 @@ from .rows import Conversion, RowSource, converted_dtype
 
 # The rows of each set, as `hold` made them: arrays by default, or sparse matrices or tensors.
 HeldSets = dict[str, Any]
-Batch = tuple[np.ndarray, HeldSets]
+RowBatch = tuple[np.ndarray, HeldSets]
 WINDOW_BYTES = 256 << 20  # at most: dozens of row groups, which mix well, and a short wait for the first batch
 
 
@@ -108,7 +108,7 @@ class BatchStream:
     def _generator(self, *key: int) -> np.random.Generator | None:
         return None if self.seed is None else np.random.default_rng([*self.seed, self.rank, *key])
 
-    def epoch(self, epoch: int, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
+    def epoch(self, epoch: int, worker: int = 0, workers: int = 1) -> Iterator[RowBatch]:
         """(store rows, values of each set) for each batch of one `DataLoader` worker's share of an epoch."""
         first, last = _even_bounds(self.steps, workers)[worker : worker + 2]
         bounds = _even_bounds(len(self.rows), self.steps)[first : last + 1]

@@ -72,7 +72,8 @@ def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Ev
         done = 0
         for _, hidden in hidden_chunks(model, nodes):
             chosen = np.flatnonzero(scored[done : done + len(hidden)])
-            truth, chances = classes.truth(labels, done + chosen), model.probabilities(hidden[chosen])
+            truth = classes.truth(labels, done + chosen)
+            chances = model.probabilities(hidden[chosen])
             yield Outcome.of(truth, chances, len(classes.names), model.decider, metric)
             done += len(hidden)
 
@@ -92,7 +93,8 @@ def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) 
 
 
 def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> EvaluationResult:
-    if (label_set := model.description["options"]["label_set"]) in store.manifest.tables:
+    label_set = model.description["options"]["label_set"]
+    if label_set in store.manifest.tables:
         store = store.view(label_set)
     rows = store.labelled_rows(None if split in ("all", "unseen") else split)
     _check_labels(model, store.labels, rows, store.root)

@@ -66,10 +66,12 @@ def predict(
     nodes = open_nodes(loaded, input, options)
     chunks: Chunks
     if isinstance(nodes, FeatureStore):
-        inputs, ids = [], nodes.ids
+        inputs = []
+        ids = nodes.ids
         chunks = ((ids.take(rows), hidden) for rows, hidden in hidden_rows(loaded, nodes, nodes.rows()))
     else:
-        inputs, chunks = nodes.files, hidden_chunks(loaded, nodes)
+        inputs = nodes.files
+        chunks = hidden_chunks(loaded, nodes)
         if nodes.tables and nodes.key is None:
             log.warning(f"{nodes.name} has no id column, so nodes are numbered from 0. --id-column names one.")
     file = new_file(out, overwrite, ".parquet", ".csv", inputs=[model, *inputs])

@@ -26,7 +26,8 @@ def _for_csv(table: pa.Table, marked: Counter[str]) -> pa.Table:
             column = pa.array([json.dumps(cell, ensure_ascii=False) for cell in column.to_pylist()], pa.string())
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             column = column.cast(pa.string())
-            if pc.any(risky := pc.match_substring_regex(column, FORMULA)).as_py():
+            risky = pc.match_substring_regex(column, FORMULA)
+            if pc.any(risky).as_py():
                 risky = pc.and_not(risky, pc.match_substring_regex(column, PLAIN_NUMBER))
                 marked[name] += pc.sum(risky).as_py()
                 column = pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
@@ -35,32 +36,42 @@ def _for_csv(table: pa.Table, marked: Counter[str]) -> pa.Table:
 
 
 def _grouped(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    pending, size = [], 0
+    """Joined into tables of about `GROUP_BYTES`, since each becomes a row group."""
+    pending: list[pa.Table] = []
+    size = 0
     for table in tables:
         pending.append(table)
-        if (size := size + table.nbytes) >= GROUP_BYTES:
+        size += table.nbytes
+        if size >= GROUP_BYTES:
             yield pa.concat_tables(pending, promote_options="permissive")
-            pending, size = [], 0
+            pending = []
+            size = 0
     if pending:
         yield pa.concat_tables(pending, promote_options="permissive")
+
+
+def _open_writer(stream: object, schema: pa.Schema, as_csv: bool) -> "pa.csv.CSVWriter | pq.ParquetWriter":
+    if as_csv:
+        from pyarrow import csv
+
+        return csv.CSVWriter(stream, schema)
+    return pq.ParquetWriter(stream, schema, use_dictionary=["prediction"])
 
 
 def write_predictions(file: Location, tables: Iterator[pa.Table]) -> tuple[int, list[str]]:
     """Returns the rows written, and a note for each column whose text had to be changed."""
     marked: Counter[str] = Counter()
-    as_csv, writer, rows = file.name.lower().endswith(".csv"), None, 0
+    as_csv = file.name.lower().endswith(".csv")
+    if as_csv:
+        tables = (_for_csv(table, marked) for table in tables)
+    writer = None
+    rows = 0
     with file.create(durable=True) as stream:
         try:
-            for table in _grouped((_for_csv(table, marked) for table in tables) if as_csv else tables):
+            for table in _grouped(tables):
                 if writer is None:
-                    from pyarrow import csv
-
                     schema = table.schema
-                    writer = (
-                        csv.CSVWriter(stream, schema)
-                        if as_csv
-                        else pq.ParquetWriter(stream, schema, use_dictionary=["prediction"])
-                    )
+                    writer = _open_writer(stream, schema, as_csv)
                 writer.write_table(table.cast(schema))
                 rows += len(table)
         finally:

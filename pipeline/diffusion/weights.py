@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..options import Weights
+from ..options import HopWeights
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Output:
     is_hop: bool = False
 
 
-def aug_gains(weights: Weights, depth: int) -> list[float]:
+def aug_gains(weights: HopWeights, depth: int) -> list[float]:
     """Gains whose running total, times `aug_output`'s factor, is X_aug(K) for every K up to `depth`."""
     if weights.pagerank is not None:
         return [(1 - weights.pagerank) ** k for k in range(depth + 1)]
@@ -24,7 +24,7 @@ def aug_gains(weights: Weights, depth: int) -> list[float]:
     return [0.0] + [1.0] * depth
 
 
-def aug_output(weights: Weights, depth: int) -> Output:
+def aug_output(weights: HopWeights, depth: int) -> Output:
     """Given weights are used as they are. The others are scaled to add up to 1."""
     factor = 1.0 if weights.hop_weights or depth == 0 else 1 / sum(aug_gains(weights, depth))
     return Output(f"aug_{depth}", depth, factor)

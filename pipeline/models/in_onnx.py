@@ -65,7 +65,8 @@ def _scaled_block(graph: InOnnx, values: str, scaler: Scaler, dtype: type) -> st
     deviation = np.array(block.deviation or np.ones(block.width))
 
     # Whichever step comes first for a column takes its offset away, in the input's precision.
-    offset, unit = mean.copy(), deviation.copy()
+    offset = mean.copy()
+    unit = deviation.copy()
     is_logged = np.zeros(block.width, bool)
     for feature, log_origin, log_unit in scaler.logs:
         offset[feature] = log_origin

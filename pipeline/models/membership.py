@@ -38,7 +38,8 @@ class Membership:
         return {PREFIX + "train": self.train, PREFIX + "valid": self.valid}
 
     def contains(self, ids: pa.Array, with_validation: bool = True) -> np.ndarray:
-        hashes, found = _hashes(ids), np.zeros(len(ids), bool)
+        hashes = _hashes(ids)
+        found = np.zeros(len(ids), bool)
         for known in (self.train, self.valid) if with_validation else (self.train,):
             if len(known):
                 found |= known.take(np.searchsorted(known, hashes), mode="clip") == hashes

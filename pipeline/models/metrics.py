@@ -10,11 +10,13 @@ from ..results import ClassName, ClassScore
 
 RANKING = ("roc-auc", "average-precision")
 IMBALANCED = 0.35  # below this share for the rarer of two classes, accuracy mostly rewards ignoring it
+THRESHOLD_SCORES = 1 << 20  # few enough to sort after every epoch
+FEWEST_THRESHOLD_ROWS = 500  # with fewer, the threshold is noise
 
 
 def threshold_rows(classes: int) -> int:
     """The rows on which one threshold for all classes is fitted. Finding it sorts every score of them."""
-    return max((1 << 20) // classes, 500)
+    return max(THRESHOLD_SCORES // classes, FEWEST_THRESHOLD_ROWS)
 
 
 def default_metric(counts: np.ndarray, multilabel: bool) -> str:
@@ -61,7 +63,7 @@ class ClassMap:
         return result
 
 
-def _sweep(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each distinct score, descending: it, and the true and false positives at or above it."""
     order = np.argsort(-scores)
     last = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
@@ -70,21 +72,29 @@ def _sweep(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _ranking(metric: str, truth: np.ndarray, scores: np.ndarray) -> float:
-    _, hits, misses = _sweep(truth, scores)
+    _, hits, misses = _by_threshold(truth, scores)
     if metric == "roc-auc":
         return float(np.trapezoid(np.append(0, hits), np.append(0, misses)) / hits[-1] / misses[-1])
     return float((np.diff(hits, prepend=0) * hits / (hits + misses)).sum() / hits[-1])
 
 
 def _best_threshold(truth: np.ndarray, scores: np.ndarray, goal: str) -> float:
+    """`goal` is accuracy, f1, or both-f1: the F1 of each class in turn. Among equals, the nearest to 0.5 wins."""
     if truth.all() or not truth.any():
         return 0.5
-    values, hits, misses = _sweep(truth, scores)
-    hits, misses = np.append(0, hits), np.append(0, misses)
-    missed, rejected = hits[-1] - hits, misses[-1] - misses
-    quality = hits + rejected if goal == "accuracy" else 2 * hits / (2 * hits + misses + missed)
+    values, hits, misses = _by_threshold(truth, scores)
+    # One entry for each cut between two scores, from the cut that calls nothing positive.
+    true_positives = np.append(0, hits)
+    false_positives = np.append(0, misses)
+    false_negatives = true_positives[-1] - true_positives
+    true_negatives = false_positives[-1] - false_positives
+    errors = false_positives + false_negatives
+    if goal == "accuracy":
+        quality = true_positives + true_negatives
+    else:
+        quality = 2 * true_positives / (2 * true_positives + errors)
     if goal == "both-f1":
-        quality = quality + 2 * rejected / (2 * rejected + misses + missed)
+        quality = quality + 2 * true_negatives / (2 * true_negatives + errors)
     cuts = (np.append(1, values) + np.append(values, 0)) / 2
     best = cuts[quality == quality.max()]
     return float(best[np.abs(best - 0.5).argmin()])
@@ -105,26 +115,28 @@ class Outcome:
 
     @classmethod
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        truth, scores = np.concatenate([p.truth for p in parts]), np.concatenate([p.scores for p in parts])
+        truth = np.concatenate([part.truth for part in parts])
+        scores = np.concatenate([part.scores for part in parts])
         return cls(truth, scores, parts[0].classes)
 
     def subset(self, chosen: np.ndarray) -> "Outcome":
         return Outcome(self.truth[chosen], self.scores[chosen], self.classes)
 
-    def _is(self, column: int) -> np.ndarray:
+    def _has_class(self, column: int) -> np.ndarray:
         return self.truth[:, column] if self.truth.ndim == 2 else self.truth == column
 
     def fit_thresholds(self, decider: Decider, metric: str) -> Decider:
         if decider.positive is not None:
             goal = "accuracy" if metric in ("accuracy", "micro-f1") else "both-f1"
-            found = [_best_threshold(self._is(decider.positive), self.scores[:, decider.positive], goal)]
+            found = [_best_threshold(self._has_class(decider.positive), self.scores[:, decider.positive], goal)]
         elif not decider.multilabel:
             return decider
         elif metric in ("accuracy", "micro-f1"):
-            rows, known = threshold_rows(self.scores.shape[1]), self.scores.shape[1]
+            known = self.scores.shape[1]
+            rows = threshold_rows(known)
             found = [_best_threshold(self.truth[:rows, :known].ravel(), self.scores[:rows].ravel(), "f1")]
         else:
-            found = [_best_threshold(self._is(c), self.scores[:, c], "f1") for c in range(self.scores.shape[1])]
+            found = [_best_threshold(self._has_class(c), self.scores[:, c], "f1") for c in range(self.scores.shape[1])]
         return Decider(decider.multilabel, decider.positive, tuple(found))
 
     def counts(self, decider: Decider) -> "Counts":
@@ -134,9 +146,9 @@ class Outcome:
             exact = int((decided == self.truth).all(axis=1).sum())
             return Counts((decided & self.truth).sum(0), self.truth.sum(0), decided.sum(0), exact, len(decided))
         right = decided == self.truth
-        hits, actual, called = (
-            np.bincount(v, minlength=self.classes) for v in (self.truth[right], self.truth, decided)
-        )
+        hits = np.bincount(self.truth[right], minlength=self.classes)
+        actual = np.bincount(self.truth, minlength=self.classes)
+        called = np.bincount(decided, minlength=self.classes)
         return Counts(hits, actual, called, int(right.sum()), len(decided))
 
     def score(self, metric: str, decider: Decider) -> float | None:
@@ -144,7 +156,11 @@ class Outcome:
         if metric not in RANKING:
             return self.counts(decider).score(metric)
         columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
-        found = [_ranking(metric, t, self.scores[:, c]) for c in columns if (t := self._is(c)).any() and not t.all()]
+        found = []
+        for column in columns:
+            truth = self._has_class(column)
+            if truth.any() and not truth.all():
+                found.append(_ranking(metric, truth, self.scores[:, column]))
         return float(np.mean(found)) if found else None
 
     def constant(self, metric: str, decider: Decider, priors: np.ndarray) -> "Outcome":
@@ -172,7 +188,13 @@ class Counts:
     rows: int
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values())))
+        return Counts(
+            hits=self.hits + other.hits,
+            actual=self.actual + other.actual,
+            called=self.called + other.called,
+            exact=self.exact + other.exact,
+            rows=self.rows + other.rows,
+        )
 
     def score(self, metric: str) -> float | None:
         if not self.rows:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # Unscaled features: an array, a sparse matrix, a data frame or records.
 Nodes = ArrayLike | TableInput
+LOWEST_LOGIT = -80  # the exponential of a little more overflows float32
 
 
 class Model:
@@ -96,7 +97,7 @@ class Model:
     def probabilities(self, hidden: np.ndarray) -> np.ndarray:
         logits = self._logits(hidden)
         if self.decider.multilabel:
-            return 1 / (1 + np.exp(-np.maximum(logits, -80)))
+            return 1 / (1 + np.exp(-np.maximum(logits, LOWEST_LOGIT)))
         logits -= logits.max(axis=1, keepdims=True)
         np.exp(logits, out=logits)
         return logits / logits.sum(axis=1, keepdims=True)
@@ -202,15 +203,15 @@ class Model:
     ) -> pa.Table:
         """The columns of a predictions file."""
         chances = self.probabilities(hidden)
-        decided, names = self.decider.decide(chances), pa.array(self.classes)
+        decided = self.decider.decide(chances)
+        names = pa.array(self.classes)
         if self.decider.multilabel:
             counts = decided.sum(axis=1)
-            answer, confidence = (
-                lists_of(counts, names.take(np.nonzero(decided)[1])),
-                lists_of(counts, chances[decided]),
-            )
+            answer = lists_of(counts, names.take(np.nonzero(decided)[1]))
+            confidence = lists_of(counts, chances[decided])
         else:
-            answer, confidence = names.take(decided), self._confidence(chances, decided)
+            answer = names.take(decided)
+            confidence = self._confidence(chances, decided)
         columns = {"node_id": ids, "prediction": answer, "confidence": confidence}
         if probabilities or len(self.classes) == 2:
             columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}

@@ -97,7 +97,8 @@ def describe(
 
     Only a ranking holds every probability at once. The other metrics are counted chunk by chunk.
     """
-    decider, priors = model.decider, np.array(model.description["priors"])
+    decider = model.decider
+    priors = np.array(model.description["priors"])
     plain = Decider(decider.multilabel, decider.positive)
     counts: dict[str, Counts] = {}
     scores: dict[str, float | None] = {}
@@ -121,5 +122,6 @@ def describe(
 
 
 def store_report(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Scores:
-    outcomes, classes = store_outcomes(model, store, rows, metric), ClassMap(model.classes, store.classes)
+    outcomes = store_outcomes(model, store, rows, metric)
+    classes = ClassMap(model.classes, store.classes)
     return describe(model, outcomes, classes, metric, store.column("degree").to_numpy()[rows])

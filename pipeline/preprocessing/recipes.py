@@ -8,7 +8,7 @@ from ...storage.errors import InputError
 from ...storage.manifest import Manifest
 from ...storage.records import SetDetails
 from ..diffusion.weights import Output, aug_gains, aug_output, gpca_gains, hop_output
-from ..options import Adding, Preprocessing, Weights
+from ..options import Adding, HopWeights, Preprocessing
 
 # The depth and the chance of restarting of APPNP (Gasteiger et al., 2019).
 DEFAULT_DEPTH = 10
@@ -67,7 +67,7 @@ def added_recipe(manifest: Manifest, name: str, details: SetDetails, dtype: str)
         output = Output(name, depth)
         gains = gpca_gains(details["alpha"], depth)
     else:
-        weights = Weights(hop_weights=tuple(details["hop_weights"]), pagerank=details["pagerank"])
+        weights = HopWeights(hop_weights=tuple(details["hop_weights"]), pagerank=details["pagerank"])
         output = aug_output(weights, depth)
         gains = aug_gains(weights, depth)
     stamp = fingerprint(manifest.fingerprint, details, dtype)

@@ -8,7 +8,7 @@ import jinja2
 from ...storage.store import FeatureStore
 from ..models.model import Model
 from .charts import Chart
-from .verdict import Scores
+from .verdict import ModelScores
 
 
 def _percent(score: float | None) -> str:
@@ -25,5 +25,5 @@ def render_page(store: FeatureStore, models: Mapping[str, Model], charts: Iterab
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(percent=_percent, thousands="{:,}".format, svg_in_base64=_svg_in_base64)
-    scores = {name: Scores.of(model) for name, model in models.items()}
+    scores = {name: ModelScores.of(model) for name, model in models.items()}
     return environment.get_template("page.html").render(store=store, scores=scores, charts=charts, verdict=verdict)

@@ -13,7 +13,7 @@ CLOSE = 0.02
 
 
 @dataclass(frozen=True)
-class Scores:
+class ModelScores:
     """What a saved model scored. A score is None where its split has no labelled node."""
 
     method: str
@@ -24,7 +24,7 @@ class Scores:
     baseline: float | None
 
     @classmethod
-    def of(cls, model: Model) -> "Scores":
+    def of(cls, model: Model) -> "ModelScores":
         result = model.description["result"]
         return cls(
             method=model.method,
@@ -43,7 +43,7 @@ class _Winner:
     baseline: float
 
 
-def _best(scores: Sequence[Scores]) -> _Winner | None:
+def _best(scores: Sequence[ModelScores]) -> _Winner | None:
     """Chosen on validation, among those with a test score."""
     for model in sorted(scores, key=lambda model: model.valid or 0, reverse=True):
         if model.test is not None:
@@ -82,7 +82,7 @@ def _forecast(entropy: float | None) -> str:
 
 def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str:
     """`entropy` is that at K = 0. Only it says whether features explain the graph: beyond it, they hold the edges."""
-    scores = [Scores.of(model) for model in models]
+    scores = [ModelScores.of(model) for model in models]
     comparable = [model for model in scores if model.metric == scores[0].metric]
     free = _best([model for model in comparable if not model.needs_graph])
     diffused = _best([model for model in comparable if model.needs_graph])

@@ -32,7 +32,8 @@ def train_on_cluster(settings: Settings, task: Task, resources: TrainingResource
         from ray.train import FailureConfig, RunConfig, ScalingConfig
         from ray.train.torch import TorchTrainer
 
-        available, workers = ray.cluster_resources(), resources.workers
+        available = ray.cluster_resources()
+        workers = resources.workers
         on_gpu = resources.device == "cuda" or (resources.device == "auto" and available.get("GPU", 0) > 0)
         if (found := available.get("GPU" if on_gpu else "CPU", 0)) < workers:
             raise ResourceError(

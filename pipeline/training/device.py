@@ -24,7 +24,8 @@ class _OnDevice:
     """Rows on a GPU, indexed from the host."""
 
     def __init__(self, values: torch.Tensor, device: "Device") -> None:
-        self.values, self.device = values, device
+        self.values = values
+        self.device = device
 
     def __getitem__(self, rows: slice | np.ndarray) -> torch.Tensor:
         self.values.record_stream(torch.cuda.current_stream())

@@ -147,7 +147,8 @@ class Trainer:
     @torch.no_grad()
     def _validation_parts(self) -> list[tuple[Outcome, float]]:
         """For each of this rank's validation batches, its outcome and its summed loss."""
-        settings, feed = self.settings, self.feed
+        settings = self.settings
+        feed = self.feed
         network = Network(settings.architecture, join(self.averaged_members), feed.valid_device.dtype)
         parts = []
         for batch in feed.validation():
@@ -170,7 +171,8 @@ class Trainer:
             distributed.all_gather_object(gathered, parts)
             parts = [part for of_rank in gathered for part in of_rank]
         outcome = Outcome.join([outcome for outcome, _ in parts])
-        metric, decider = self.settings.metric, self.task.decider
+        metric = self.settings.metric
+        decider = self.task.decider
         if self.task.fits_thresholds(metric):
             decider = outcome.fit_thresholds(decider, metric)
         mean_loss = sum(loss for _, loss in parts) / outcome.truth.size

@@ -9,7 +9,7 @@ from torch.nn import functional
 # BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
 EPSILON = 1e-8
 NCE_TEMPERATURE = 0.5  # SimCLR's
-CRITIC_LIMIT = 5
+CRITIC_LIMIT = 5  # on the size of a score, so that no single pair decides the bound
 
 
 def row_losses(logits: Tensor, targets: Tensor, multilabel: bool, class_weights: Tensor | None = None) -> Tensor:
@@ -36,30 +36,43 @@ class _Decorrelation(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:
-        u, v = z.to(torch.float32, copy=True), z_aug.to(torch.float32, copy=True)
+        u = z.to(torch.float32, copy=True)
+        v = z_aug.to(torch.float32, copy=True)
         u -= u.mean(0)
         v -= v.mean(0)
         scratch = torch.empty_like(u)
-        uu, vv, uv = (torch.mul(a, b, out=scratch).sum(0) for a, b in ((u, u), (v, v), (u, v)))
-        s, t = (uu + len(u) * EPSILON).rsqrt(), (vv + len(u) * EPSILON).rsqrt()
-        uu, vv, uv = uu * s * s, vv * t * t, uv * s * t
+        uu = torch.mul(u, u, out=scratch).sum(0)
+        vv = torch.mul(v, v, out=scratch).sum(0)
+        uv = torch.mul(u, v, out=scratch).sum(0)
+        s = (uu + len(u) * EPSILON).rsqrt()
+        t = (vv + len(u) * EPSILON).rsqrt()
+        uu = uu * s * s
+        vv = vv * t * t
+        uv = uv * s * t
         low = u.to(z.dtype)
         correlation = ((low.T @ low).float() * s * s[:, None]).fill_diagonal_(0)
         crossed = correlation.square().sum(0)
         own = (2 * alpha * (1 - uu + uv) - 4 * beta * crossed) * s * s
         own_aug = 2 * alpha * (1 - vv + uv) * t * t
-        context.save_for_backward(u, v, low, own, own_aug, -2 * alpha * s * t, 4 * beta * correlation * s * s[:, None])
+        other = -2 * alpha * s * t
+        mixing = 4 * beta * correlation * s * s[:, None]
+        # The gradient of Z is U own + V other + U mixing, and that of Z_aug is V own_aug + U other.
+        context.save_for_backward(u, v, low, own, own_aug, other, mixing)
         context.scratch = scratch
         return alpha * (uu + vv - 2 * uv).sum() + beta * crossed.sum()
 
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, None, None]:
         u, v, low, own, own_aug, other, mixing = context.saved_tensors
-        gradient, gradient_aug = (
-            torch.mul(a, outer * weight, out=context.scratch).addcmul_(b, outer * other).to(low.dtype, copy=True)
-            for a, b, weight in ((u, v, own), (v, u, own_aug))
-        )
-        return gradient.addmm_(low, (outer * mixing).to(low.dtype)), gradient_aug, None, None
+
+        def agreement_gradient(view: Tensor, weight: Tensor, other_view: Tensor) -> Tensor:
+            total = torch.mul(view, outer * weight, out=context.scratch)
+            total.addcmul_(other_view, outer * other)
+            return total.to(low.dtype, copy=True)
+
+        gradient = agreement_gradient(u, own, v)
+        gradient.addmm_(low, (outer * mixing).to(low.dtype))
+        return gradient, agreement_gradient(v, own_aug, u), None, None
 
 
 def decorrelation(z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:
@@ -79,6 +92,12 @@ def info_nce(z: Tensor, z_aug: Tensor) -> Tensor:
 
 def mine(z: Tensor, z_aug: Tensor, critic: Tensor) -> Tensor:
     """The negative of the Donsker-Varadhan bound, with a bilinear critic squashed to keep its exponential in range."""
-    u, v = _standardised(z) @ critic, _standardised(z_aug)
-    joint, apart = (CRITIC_LIMIT * ((u * other).mean(1) / CRITIC_LIMIT).tanh() for other in (v, v.roll(1, 0)))
+    u = _standardised(z) @ critic
+    v = _standardised(z_aug)
+
+    def scores(partners: Tensor) -> Tensor:
+        return CRITIC_LIMIT * ((u * partners).mean(1) / CRITIC_LIMIT).tanh()
+
+    joint = scores(v)
+    apart = scores(v.roll(1, 0))
     return apart.exp().mean().log() - joint.mean()

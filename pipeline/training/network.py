@@ -78,7 +78,8 @@ class Network:
         return self._cast[name]
 
     def _dense_linear(self, layer: str, values: Tensor, dropped: float) -> Tensor:
-        weight, bias = self._rounded(f"{layer}.weight"), self._rounded(f"{layer}.bias")
+        weight = self._rounded(f"{layer}.weight")
+        bias = self._rounded(f"{layer}.bias")
         return torch.addmm(bias, values, weight, alpha=1 / (1 - dropped))
 
     def _input_linear(self, layer: str, values: Rows) -> Tensor:
@@ -103,7 +104,8 @@ class Network:
         return parts[0] if len(parts) == 1 else torch.cat(list(parts), 1)
 
     def normalise(self, layer: str, values: Tensor) -> Tensor:
-        weight, bias = self._rounded(f"{layer}.weight"), self._rounded(f"{layer}.bias")
+        weight = self._rounded(f"{layer}.weight")
+        bias = self._rounded(f"{layer}.bias")
         return functional.layer_norm(values, weight.shape, weight, bias, NORM_EPSILON)
 
     def activate(self, values: Tensor) -> Tensor:
@@ -153,9 +155,12 @@ class Network:
             return hidden.float()
         if not self.architecture.has_embedding:
             return self._dense_linear(head, hidden, self.dropout).float()
-        embed, bias = self._embedding_weight(), self._exact("embed.bias")
+        embed = self._embedding_weight()
+        bias = self._exact("embed.bias")
         if frozen:
-            hidden, embed, bias = hidden.detach(), embed.detach(), bias.detach()
+            hidden = hidden.detach()
+            embed = embed.detach()
+            bias = bias.detach()
         offset = bias @ self._exact(f"{head}.weight") + self._exact(f"{head}.bias")
         # Nothing lies between the last two layers, and multiplying them together is cheaper than forming Z.
         return (hidden @ (embed @ self._rounded(f"{head}.weight"))).float() + offset

@@ -42,7 +42,8 @@ class Objective:
         transforms = Transforms.from_json(self.task.store.manifest.transforms)
         found: list[slice | Tensor] = []
         for place in transforms.normalised:
-            span, scaler = transforms.spans[place], transforms.scalers[place]
+            span = transforms.spans[place]
+            scaler = transforms.scalers[place]
             listed = span.start + torch.from_numpy(scaler.in_unit_row).nonzero()[:, 0]
             found.append(listed.to(self.device.place) if scaler.block.apart else span)
         return found

@@ -20,7 +20,8 @@ class Replayed:
     """One graph for each shape of batch. Batches are of near-equal size, so there are four shapes at most."""
 
     def __init__(self, step: Callable[[Batch], None]) -> None:
-        self.step, self.stream = step, torch.cuda.Stream()
+        self.step = step
+        self.stream = torch.cuda.Stream()
         self.seen: Counter[tuple[int, int]] = Counter()
         self.graphs: dict[tuple[int, int], tuple[torch.cuda.CUDAGraph, Batch]] = {}
 

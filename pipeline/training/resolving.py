@@ -10,21 +10,21 @@ from ..models.metrics import default_metric
 from ..options import Training
 from . import presets
 from .method import Method
-from .methods import find_method
+from .methods import find_method, method_names
 from .settings import Settings
 from .task import Task
 
-GRAPH_TERMS_OFF = "Diffusion makes the classes harder to tell apart, so the graph terms are off. --alpha turns them on."
+GRAPH_TERMS_OFF = (
+    "Neighbours here tend to be of different classes, so the model learns from the features alone, as mlp does: "
+    "the loss's graph terms are off. Give --alpha to learn from the edges all the same."
+)
 # A batch is a 32nd of the rows, but at least 1,024 where that leaves four batches, and within these bounds.
 BATCH_BOUNDS = (256, 4096)
 # Epochs and patience are set in steps, since an epoch may be one step or thousands, and kept within these bounds.
-MAX_STEPS, EPOCH_BOUNDS = 2500, (20, 500)
-PATIENCE_STEPS, PATIENCE_BOUNDS = 400, (4, 100)
-# The options that a method has to list in `own_options`.
-METHOD_OPTIONS = {
-    *("sets", "alpha", "beta", "information", "renormalise", "diffusion_steps"),
-    *("teacher", "teacher_weight", "soft_weight", "temperature"),
-}
+MAX_STEPS = 2500
+EPOCH_BOUNDS = (20, 500)
+PATIENCE_STEPS = 400
+PATIENCE_BOUNDS = (4, 100)
 
 
 def ignores_graph(options: Training, task: Task) -> bool:
@@ -96,7 +96,8 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
 
 def _idle_options(settings: Settings, task: Task) -> set[str]:
     """The options that can have no effect on this run."""
-    idle = METHOD_OPTIONS - find_method(settings.method).own_options
+    of_some_method = {option for name in method_names() for option in find_method(name).own_options}
+    idle = of_some_method - find_method(settings.method).own_options
     has_unit_rows = any(block["scale"] == "l2" for block in task.store.manifest.transforms)
     if not has_unit_rows:
         idle.add("renormalise")

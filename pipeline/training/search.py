@@ -32,7 +32,8 @@ class Trial:
 
 def search_space(fixed: Training, task: Task) -> SearchSpace:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
-    store, method = task.store, method_of_defaults(fixed, task)
+    store = task.store
+    method = method_of_defaults(fixed, task)
     space = {name: values for name, values in method.search_space.items() if name not in fixed.changed()}
     if not Transforms.from_json(store.manifest.transforms).normalised:
         space.pop("renormalise", None)

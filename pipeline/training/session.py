@@ -56,7 +56,9 @@ def _resume(trainer: Trainer, checkpoint: Checkpoint) -> None:
 
 
 def _unscored_result(trainer: Trainer) -> TrainingResult:
-    store, history, device = trainer.task.store, trainer.history, trainer.device
+    store = trainer.task.store
+    history = trainer.history
+    device = trainer.device
     seconds = sum(epoch["seconds"] for epoch in history)
     return {
         "method": trainer.settings.method,
@@ -75,7 +77,9 @@ def _unscored_result(trainer: Trainer) -> TrainingResult:
 
 
 def _description(trainer: Trainer) -> ModelDescription:
-    settings, task, store = trainer.settings, trainer.task, trainer.task.store
+    settings = trainer.settings
+    task = trainer.task
+    store = trainer.task.store
     sets = list(settings.model_sets)
     return {
         "options": {option.name: getattr(settings, option.name) for option in fields(Training)},
@@ -98,7 +102,9 @@ def _description(trainer: Trainer) -> ModelDescription:
 
 def _scored_model(trainer: Trainer, score_test: bool) -> Model:
     """The scores are those of the model as it is saved, in NumPy."""
-    task, store, metric = trainer.task, trainer.task.store, trainer.settings.metric
+    task = trainer.task
+    store = trainer.task.store
+    metric = trainer.settings.metric
     model = Model(_description(trainer), {name: weight.cpu().numpy() for name, weight in trainer.best.items()})
     model.membership = Membership.of(store.ids.take(task.train), store.ids.take(task.valid))
     result = model.description["result"]

@@ -57,7 +57,8 @@ class Task:
     @property
     def edges_mislead(self) -> bool:
         probe = self.store.manifest.sweep["probe"]
-        raw, diffused = probe[0], probe[self.store.manifest.k]
+        raw = probe[0]
+        diffused = probe[self.store.manifest.k]
         return raw is not None and diffused is not None and diffused < raw - HARMFUL_DROP
 
     def forget_all_but(self, sets: list[str]) -> None:
