@@ -12,7 +12,7 @@ from ....storage.errors import InputError
 from ...nodes.splits import SPELLINGS
 from ...nodes.transforms import DATE_PARTS, Block
 from ...options import Tables, flag
-from ..tables import cells, dates
+from ..tables import cells, dates, lists, numeric
 from ..tables.arrow_types import is_list, is_text
 from ..tables.table import Chunk, Table, fold
 from .encoding import language_model
@@ -51,7 +51,7 @@ def is_one_word(values: pa.Array) -> bool:
     found = pc.unique(values).to_pylist() if is_text(values) and len(values) > 1 else []
     if len(found) != 1 or cells.is_missing(values[:1])[0]:
         return False
-    return found[0].strip()[0].isalpha() and fold(found[0]) not in cells.BOOLEANS.to_pylist()
+    return found[0].strip()[0].isalpha() and fold(found[0]) not in numeric.BOOLEANS.to_pylist()
 
 
 def vector_width(chunk: Chunk, column: str, decimal: str | None) -> int | None:
@@ -62,11 +62,11 @@ def vector_width(chunk: Chunk, column: str, decimal: str | None) -> int | None:
     if is_text(sample) and len(sample):
         sample = cells.trimmed(sample)
         is_number = pc.or_(
-            *(pc.match_substring_regex(pc.utf8_lower(sample), form) for form in cells.NOTATIONS.values())
+            *(pc.match_substring_regex(pc.utf8_lower(sample), form) for form in numeric.NOTATIONS.values())
         )
         is_wrapped = pc.all(pc.match_substring_regex(sample, r"^((tensor|array)\()?[\[({]")).as_py()
         starts_with_number = pc.all(pc.match_substring_regex(sample, r"^[-+.\d]")).as_py()
-        sample = cells.split_lists(sample, decimal)
+        sample = lists.split(sample, decimal)
         lengths = pc.unique(pc.list_value_length(sample)).to_pylist()
         is_bare = starts_with_number and len(lengths) == 1 and lengths != [1] and not pc.all(is_number).as_py()
         if not (is_wrapped or is_bare):
@@ -78,7 +78,7 @@ def vector_width(chunk: Chunk, column: str, decimal: str | None) -> int | None:
 
 def _holds_positions(chunk: Chunk, column: str) -> bool:
     """Whether a JSON file's lists name a node's ones. An embedding, or zeros and ones, has one length throughout."""
-    lengths, values = cells.lists(chunk, column, None, np.nan)
+    lengths, values = lists.numbers(chunk, column, None, np.nan)
     could_be_positions = (values == np.abs(np.floor(values))).all()
     return bool(could_be_positions and (np.ptp(lengths) > 0 or values.max(initial=0) >= lengths[0]))
 
@@ -99,7 +99,7 @@ def _refuse_ids(head: Chunk, columns: Sequence[str], options: Tables) -> None:
     suspects = [column for column in columns if column not in kept]
     looks = [column for column in suspects if ID_LIKE.search(column) and not cells.is_missing(head[column]).all()]
     if not looks and suspects and len(head) >= 200:
-        values = cells.numbers(head, suspects, options.decimal, np.nan)
+        values = numeric.numbers(head, suspects, options.decimal, np.nan)
         looks = [suspects[place] for place in np.flatnonzero(_are_serial_numbers(values))]
     if looks:
         raise InputError(

@@ -13,7 +13,7 @@ from ...nodes.ids import IdIndex
 from ...options import Tables
 from ...runtime.progress import log
 from ..source import EdgeChunk, EdgePart
-from ..tables import cells
+from ..tables import cells, lists, numeric
 from ..tables.opening import SOURCE_NAMES, TARGET_NAMES
 from ..tables.table import Chunk, Table
 from .ids import find_nodes, refuse_id_as_header
@@ -42,7 +42,7 @@ def edge_columns(table: Table, options: Tables) -> list[str]:
 
 def _pairs(chunk: Chunk) -> Chunk:
     """An adjacency list's lines as one row for each edge."""
-    neighbours = pc.split_pattern_regex(cells.trimmed(chunk["text"]), cells.LIST_GAP)
+    neighbours = pc.split_pattern_regex(cells.trimmed(chunk["text"]), lists.GAP)
     pairs = pa.record_batch({"id": chunk["id"].take(pc.list_parent_indices(neighbours)), "text": neighbours.flatten()})
     return Chunk(chunk.table, chunk.first, pairs.filter(pc.not_equal(pairs["text"], "")))
 
@@ -51,7 +51,7 @@ def _ends(chunk: Chunk, column: str, options: Tables, index: IdIndex) -> np.ndar
     """Each edge's node at one end, or -1."""
     if not options.positions:
         return find_nodes(index, cells.ids(chunk, column))
-    positions = cells.positions(chunk, column)
+    positions = numeric.positions(chunk, column)
     return np.where((positions < 0) | (positions >= len(index)), -1, positions)
 
 
@@ -115,7 +115,7 @@ def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex)
         sources, targets = (_ends(chunk, column, options, index) for column in columns[:2])
         unknown.add(chunk, columns, (sources, targets))
         if options.drop_unknown_edges or not unknown.count:
-            yield sources, targets, cells.numbers(chunk, columns[2:], options.decimal)[:, 0] if columns[2:] else None
+            yield sources, targets, numeric.numbers(chunk, columns[2:], options.decimal)[:, 0] if columns[2:] else None
     if unknown.count and (unknown.is_off_by_one or not options.drop_unknown_edges):
         raise unknown.error(table, names_rows=not options.adjacency_list)
 

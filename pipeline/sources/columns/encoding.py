@@ -15,7 +15,7 @@ from ...nodes.transforms import Block
 from ...options import NodeTable
 from ..classes import loosely
 from ..source import chunk_rows
-from ..tables import cells, dates
+from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
 from .words import words_of
 
@@ -31,7 +31,7 @@ def tokens(chunk: Chunk, column: str, version: int) -> Iterator[list[str]]:
 
 def index_lists(chunk: Chunk, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The row and the index of every one."""
-    lengths, values = cells.lists(chunk, column, ".", None)
+    lengths, values = lists.numbers(chunk, column, ".", None)
     rows = np.repeat(np.arange(len(chunk)), lengths.clip(0))
     for at in np.flatnonzero((values % 1 != 0) | (values < 0) | (values >= 2**31))[:1]:
         raise chunk.error(rows[at], column, f"{values[at]} is no index. An index list holds whole numbers from 0.")
@@ -43,7 +43,7 @@ def categories(chunk: Chunk, column: str, block: Block, fill: float | None) -> p
     values = cells.words(chunk, column)
     if values.null_count and fill is None:
         if block.version == 1:
-            row = cells.first_true(values.is_null()) or 0
+            row = cells.first_true(values.is_null())
             raise chunk.error(
                 row, column, "the category is missing. Fill it in, or give --fill-missing 0 to allow that."
             )
@@ -119,7 +119,7 @@ class Encoder:
 
     def _numbers(self, chunk: Chunk, place: int) -> np.ndarray:
         columns = self.columns[place]
-        return self._note_gaps(cells.numbers(chunk, columns, self.options.decimal, self._gap(place)), columns)
+        return self._note_gaps(numeric.numbers(chunk, columns, self.options.decimal, self._gap(place)), columns)
 
     def _missing(self, chunk: Chunk, place: int) -> np.ndarray:
         return np.stack([cells.is_missing(chunk[column]) for column in self.columns[place]], 1).astype(np.float32)
@@ -133,7 +133,7 @@ class Encoder:
 
     def _vector(self, chunk: Chunk, place: int) -> np.ndarray:
         column, width, gap = self.columns[place][0], self.blocks[place].width, self._gap(place)
-        lengths, values = cells.lists(chunk, column, self.options.decimal, gap)
+        lengths, values = lists.numbers(chunk, column, self.options.decimal, gap)
         for row in np.flatnonzero((lengths != width) & ((lengths >= 0) | (gap is None)))[:1]:
             if lengths[row] < 0:
                 raise chunk.error(row, column, "the list is missing. Fill it in, or give --fill-missing VALUE.")

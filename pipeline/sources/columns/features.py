@@ -17,7 +17,7 @@ from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..arrays import StoredArray, matrix_parts, sparse_matrix
 from ..source import FeaturePart
-from ..tables import cells
+from ..tables import cells, numeric
 from ..tables.listing import Part, suffix
 from ..tables.opening import entries
 from ..tables.table import Chunk, Table, fold
@@ -89,7 +89,9 @@ class Features:
                 if cells.words(sample, block.columns[0]).equals(truth.cast(pa.string())):
                     yield block.columns[0]
             elif not pa.types.is_string(truth.type):
-                numbers = cells.numbers(head.slice(0, rows[-1] + 1), block.columns, self.options.decimal, np.nan)[rows]
+                numbers = numeric.numbers(head.slice(0, rows[-1] + 1), block.columns, self.options.decimal, np.nan)[
+                    rows
+                ]
                 same = (numbers == truth.to_numpy(zero_copy_only=False)[:, None]).all(axis=0)
                 yield from (block.columns[place] for place in np.flatnonzero(same))
 

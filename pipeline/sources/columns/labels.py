@@ -15,7 +15,7 @@ from ...nodes.ids import composed
 from ...options import TableFormat
 from ..classes import INTEGER, loosely, question_classes, question_markers, without_one_hot
 from ..source import check_class_count, labels_from_array
-from ..tables import cells
+from ..tables import cells, numeric
 from ..tables.arrow_types import is_list, is_text, plain
 from ..tables.table import Chunk, Table, fold
 
@@ -129,7 +129,7 @@ class LabelReader:
         columns = self.columns
         if len(columns) > 1:
             classes: list[Any] = [int(name) for name in columns] if all(map(str.isdigit, columns)) else list(columns)
-            return self._from_matrix(cells.numbers(self.chunk, columns, fill=-1), classes)
+            return self._from_matrix(numeric.numbers(self.chunk, columns, fill=-1), classes)
         values = self.chunk[columns[0]]
         listed = self._lists(values)
         return Labels(*self._classes(values)) if listed is None else self._from_lists(listed)

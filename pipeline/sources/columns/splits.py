@@ -11,7 +11,7 @@ from ...nodes.ids import IdIndex
 from ...options import SplitTable
 from ...runtime.runner import Runner
 from ..classes import loosely
-from ..tables import cells, dates
+from ..tables import cells, dates, numeric
 from ..tables.opening import ID_NAMES, open_tables
 from ..tables.scanning import scan
 from ..tables.table import Chunk, Table, fold
@@ -36,7 +36,7 @@ def split_columns(table: Table, options: SplitTable) -> list[str]:
 def _times(chunk: Chunk, column: str, options: SplitTable) -> np.ndarray:
     if dates.holds_dates(chunk[column]):
         return dates.seconds(chunk, column, options.date_format)
-    return cells.numbers(chunk, [column], fill=np.nan)[:, 0]
+    return numeric.numbers(chunk, [column], fill=np.nan)[:, 0]
 
 
 def _from_names(chunk: Chunk, column: str) -> np.ndarray:
@@ -71,7 +71,7 @@ def parse_split(
         return splits.by_group(coded.dictionary, groups, labelled, seed, place)
     split = np.full(len(labelled), NO_SPLIT, np.int8)
     if fold(column) in MASKS:
-        masks = {splits.CODES[MASKS[fold(c)]]: cells.numbers(chunk, [c], fill=0)[:, 0] for c in columns}
+        masks = {splits.CODES[MASKS[fold(c)]]: numeric.numbers(chunk, [c], fill=0)[:, 0] for c in columns}
         split[positions] = splits.from_masks(len(chunk), masks, chunk.table)
     else:
         split[positions] = _from_names(chunk, column)
@@ -91,7 +91,7 @@ def _members(tables: Sequence[Table], options: SplitTable, index: IdIndex, runne
     first = tables[0]
     if options.positions:
         column = first.find(options.id_column, *ID_NAMES) or first.columns[0]
-        return cells.positions(scan(tables, None, [column], runner).chunk, column)
+        return numeric.positions(scan(tables, None, [column], runner).chunk, column)
     key = side_key(tables, options, None, index, (), runner) if len(first.columns) > 1 else None
     key = key or first.columns[0]
     if not first.positional:

@@ -16,13 +16,15 @@ def is_list(values: pa.Array) -> bool:
 
 
 def _spark_vectors(vectors: pa.StructArray) -> pa.Array:
-    """Spark ML stores a vector either whole or as its size, indices and values."""
+    """Spark ML stores a vector either whole (type 1) or as its size, indices and values (type 0)."""
     kinds, sizes, indices, values = vectors.flatten()
-    counts = pc.list_value_length(values).fill_null(0).to_numpy()
+    stored = pc.list_value_length(values).fill_null(0).to_numpy()
     is_sparse = pc.equal(kinds, 0).fill_null(False).to_numpy(zero_copy_only=False)
-    offsets = np.cumsum([0, *np.where(is_sparse, sizes.fill_null(0).to_numpy(), counts)])
-    rows = np.repeat(np.arange(len(vectors)), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    lengths = np.where(is_sparse, sizes.fill_null(0).to_numpy(), stored)
+    offsets = np.cumsum([0, *lengths])
+    # The row of each stored value, and its place in that row's vector.
+    rows = np.repeat(np.arange(len(vectors)), stored)
+    places = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
     places[is_sparse[rows]] = indices.filter(is_sparse).flatten().to_numpy()
     dense = np.zeros(offsets[-1])
     dense[offsets[rows] + places] = values.flatten().to_numpy(zero_copy_only=False)
@@ -38,9 +40,10 @@ def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def plain(values: pa.Array) -> pa.Array:
+    """The same values in a type that every Arrow function takes. A duration becomes seconds."""
     kind = values.type
     if isinstance(kind, pa.UuidType):
-        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+        return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
     if isinstance(kind, pa.BaseExtensionType):  # tensors, among others
         return plain(values.storage)
     if pa.types.is_dictionary(kind):
@@ -50,7 +53,8 @@ def plain(values: pa.Array) -> pa.Array:
     if pa.types.is_float16(kind) or pa.types.is_null(kind):
         return values.cast(pa.float32())
     if pa.types.is_duration(kind):
-        return pc.divide(values.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64(), False), 1e6)
+        microseconds = values.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        return pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
     if pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_VECTOR:
         return _spark_vectors(values)
     return values

@@ -3,10 +3,9 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from ....storage.errors import InputError
-from ...options import TableFormat, flag
+from ...options import NodeTable, TableFormat, Tables, flag
 from ...runtime.progress import log
 from ..arrays import parsing
 from ..source import is_frame
@@ -16,15 +15,16 @@ from .table import Table, fold
 from .text import DelimitedTable, LineTable
 from .typed import FeatherTable, ParquetTable, frame_table, json_table
 
+# The usual names of columns. Those with a colon are Neo4j's.
 ID_NAMES = ("id", "node_id", ":id")
 SOURCE_NAMES = ("src", "source", "src_id", "source_id", "from", "from_id", ":start_id")
 TARGET_NAMES = ("dst", "target", "dst_id", "target_id", "to", "to_id", ":end_id")
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pt", ".npy", ".npz", ".orc", ".avro", ".h5")
-LINE_OPTIONS = {"nodes": "text_lines", "edges": "adjacency_list"}
+LINE_OPTIONS = {"nodes": "text_lines", "edges": "adjacency_list"}  # by which a file is read as a LineTable
 Entry = Part | Table
 
 
-def entries(given: Sequence[Any], role: str) -> list[Entry]:
+def entries(given: Sequence[object], role: str) -> list[Entry]:
     """The files that some paths stand for, and the tables that data frames hold."""
     found: list[Entry] = []
     for item in given:
@@ -39,8 +39,15 @@ def entries(given: Sequence[Any], role: str) -> list[Entry]:
     return found
 
 
+def _is_read_by_line(role: str, options: TableFormat) -> bool:
+    if role == "nodes":
+        return isinstance(options, NodeTable) and options.text_lines
+    return role == "edges" and isinstance(options, Tables) and options.adjacency_list
+
+
 def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory: int) -> Table:
-    file, kind = part.file, suffix(part.file)
+    file = part.file
+    kind = suffix(file)
     if kind in OTHER_FORMATS:
         raise InputError(f"{file} is a {kind} file. Give the {role} as CSV, TSV, Parquet, Feather or JSON Lines.")
     with parsing(file), file.decompressed() as stream:
@@ -57,7 +64,7 @@ def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory:
         table = FeatherTable(file)
     elif kind in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
         table = json_table(file, options.encoding, memory)
-    elif getattr(options, LINE_OPTIONS.get(role, ""), False):
+    elif _is_read_by_line(role, options):
         table = LineTable(file, options.encoding)
     else:
         table = DelimitedTable(file, options, role not in options.no_header, wanted)
@@ -67,26 +74,29 @@ def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory:
 
 
 def _check_header(table: Table, role: str) -> None:
+    # pandas heads the columns of an array 0, 1, 2 and so on.
     counting = table.columns == [str(place) for place in range(len(table.columns))] and len(table.columns) > 2
     if table.is_text and not table.positional and not counting and all(map(NUMBER.fullmatch, table.columns)):
         raise InputError(
             f"{table} starts with numbers, not column names. If it has no header, give --no-header {role}."
         )
-    for twice in (column for column, count in Counter(table.columns).items() if count > 1):
+    repeated = [column for column, count in Counter(table.columns).items() if count > 1]
+    if repeated:
         raise InputError(
-            f"{table} has two columns named {twice}. Rename one, or if that row is data give --no-header {role}."
+            f"{table} has two columns named {repeated[0]}. Rename one, or if that row is data give --no-header {role}."
         )
 
 
 def open_tables(
-    given: Sequence[Any], role: str, options: TableFormat, memory: int, wanted: Sequence[str | None] = ()
+    given: Sequence[object], role: str, options: TableFormat, memory: int, wanted: Sequence[str | None] = ()
 ) -> list[Table]:
     """`wanted` are columns that the caller will look for, beside the usual ones. They tell a header from a title."""
     usual = (*SOURCE_NAMES, *TARGET_NAMES) if role == "edges" else (*ID_NAMES, "label", "split", options.id_column)
     names = {fold(name) for name in (*usual, *wanted) if name and not NUMBER.fullmatch(name)}
     found = entries(given, role)
-    # Spark writes an empty file for an empty partition.
-    found = [entry for entry in found if isinstance(entry, Table) or entry.file.size()] or found[:1]
+    # Spark writes an empty file for an empty partition. If all are empty, the first is opened for its error.
+    filled = [entry for entry in found if isinstance(entry, Table) or entry.file.size()]
+    found = filled if filled else found[:1]
     tables = [entry if isinstance(entry, Table) else _open(entry, role, options, names, memory) for entry in found]
     for table in tables:
         table.holds_features = role in ("nodes", "features")

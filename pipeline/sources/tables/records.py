@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....storage.errors import InputError
 
-MAX_LINE = 16 << 20
+MAX_LINE = 16 << 20  # bytes. Without a limit, one open quote would draw the whole file into memory.
 
 
 class QuoteError(InputError):
@@ -20,24 +19,33 @@ def count_lines(text: bytes) -> int:
     return text.count(b"\n") or text.count(b"\r")
 
 
+def _row_pattern(separator: str, quoting: str, may_span_lines: bool) -> bytes:
+    """One row with its line break, in which every quote that opens a cell also closes it."""
+    mark = re.escape(separator).encode()
+    escape = rb"\\" if quoting == "backslash" else b""
+    or_escaped = rb"|\\." if quoting == "backslash" else b""
+    line_breaks = b"" if may_span_lines else rb"\r\n"
+    inside = rb'(?:[^"%b%b]++|""%b)*+' % (escape, line_breaks, or_escaped)
+    quoted_cell = rb'(?<![^%b\r\n])"%b"(?= *[%b\r\n])' % (mark, inside, mark)
+    unquoted_text = rb'[^"%b\r\n]++%b' % (escape, or_escaped)
+    quote_within_a_cell = rb'(?<=[^%b\r\n])"' % mark  # as in 5" nails
+    return rb"(?:%b|%b|%b)*+[\r\n]" % (quoted_cell, unquoted_text, quote_within_a_cell)
+
+
 class Cutter:
     """`quoting` is double (a quote in a cell is doubled), backslash, or none (a quote is a character like any)."""
 
     def __init__(self, file: object, separator: str = ",", width: int = 0, quoting: str = "none") -> None:
-        self.file, self.width, self.quoting = file, width, quoting
-        mark = re.escape(separator).encode()
-        escape, escaped = (rb"\\", rb"\\.") if quoting == "backslash" else (b"", b'""')
-
-        def row(line_breaks: bytes) -> bytes:
-            inside = rb'(?:[^"%b%b]++|""|%b)*+' % (escape, line_breaks, escaped)
-            quoted = rb'(?<![^%b\r\n])"%b"(?= *[%b\r\n])' % (mark, inside, mark)
-            return rb'(?:%b|[^"%b\r\n]++|%b(?<=[^%b\r\n])")*+[\r\n]' % (quoted, escape, escape and escaped + b"|", mark)
-
+        self.file = file
+        self.width = width
+        self.quoting = quoting
+        self._one_line_rows = re.compile(rb"(?:%b)++" % _row_pattern(separator, quoting, False), re.DOTALL)
+        self._any_row = re.compile(_row_pattern(separator, quoting, True), re.DOTALL)
         # The commonest case again, for Arrow's engine, which is several times as fast but cannot say where it stops.
         hexed = f"\\x{ord(separator):02x}"
         self._tidy_rows = rf'^(?:(?:"(?:[^"\r\n\\]|"")*"|[^"{hexed}\r\n\\]*)[{hexed}\r\n])*$'
-        self._one_line_rows = re.compile(rb"(?:%b)*+" % row(rb"\r\n"), re.DOTALL)
-        self._any_row = re.compile(row(b""), re.DOTALL)
+        # A comma with a space after it is prose, and no separator.
+        mark = re.escape(separator).encode()
         self._separator = re.compile(mark if separator == "\t" else mark + b"(?! )")
 
     def _is_swallowed_rows(self, row: bytes) -> bool:
@@ -53,23 +61,28 @@ class Cutter:
             return end
         end = 0
         while True:
-            end = self._one_line_rows.match(text, end).end()  # type: ignore[union-attr]
+            if run := self._one_line_rows.match(text, end):
+                end = run.end()
             row = self._any_row.match(text, end)
             if row is None or self._is_swallowed_rows(row[0]):
                 return end
             end = row.end()
 
-    def blocks(self, stream: Any, size: int, lines_above: int = 0) -> Iterator[bytes]:
-        rest, done, at_end = b"", lines_above, False
+    def blocks(self, stream: pa.NativeFile, size: int, lines_above: int = 0) -> Iterator[bytes]:
+        """Blocks of about `size` bytes, each ending where a row does."""
+        rest = b""
+        done = lines_above
+        at_end = False
         while not at_end:
             more = stream.read(size)
             at_end = not more
-            text = rest + (more or b"\n")
+            text = rest + (b"\n" if at_end else more)  # the last row may have no line break
             end = self._whole_rows(text)
             if end:
                 yield text[:end]
             rest = text[end:]
-            done += count_lines(text[:end]) if self.quoting != "none" else 0
+            if self.quoting != "none":  # only an error about quotes names a row
+                done += count_lines(text[:end])
             if rest and (at_end or len(rest) > MAX_LINE):
                 if not count_lines(rest[:MAX_LINE]):
                     raise InputError(f"{self.file} has a line of over 16 MB. Is it a table? Save wide ones as Parquet.")

@@ -17,7 +17,8 @@ from .table import ArrowTable, Chunk, Table
 COPIES = 2
 ROW_BYTES = 64
 SMALLEST_ALLOWANCE = 64 << 20  # under a budget that is too small for anything, the plan names what the job needs
-MAX_TEXT_BYTES = 2**31 - 1
+MAX_TEXT_BYTES = 2**31 - 1  # what one Arrow array of text holds
+FIXED_ROW_BYTES = 12  # of a row's size, what may be no text: an integer and an offset
 
 
 @dataclass(frozen=True)
@@ -35,26 +36,36 @@ class Scanned:
 
 
 def _check_size(origin: object, rows: int, size: int, memory: int) -> None:
-    if (needed := COPIES * size + ROW_BYTES * rows) > max(memory - IMPORTS, SMALLEST_ALLOWANCE):
+    needed = COPIES * size + ROW_BYTES * rows
+    if needed > max(memory - IMPORTS, SMALLEST_ALLOWANCE):
         raise ResourceError(
             f"{origin}: the ids and labels of its first {rows:,} rows already need {show_size(IMPORTS + needed)} "
             f"of memory, and the job has {show_size(memory)}. Raise --memory."
         )
-    if size > MAX_TEXT_BYTES + 12 * rows:
+    if size > MAX_TEXT_BYTES + FIXED_ROW_BYTES * rows:
         raise InputError(f"{origin} has over 2 GiB of ids and labels, which is the limit. Use shorter ids or integers.")
 
 
 def _read_columns(table: Table, key: str | None, columns: Sequence[str], memory: int) -> pa.Table:
     """The columns are named by their place. One that this file lacks is left out, and so will be null."""
-    key = key and table.need([key], "Every file needs the id column.")
+    if key:
+        key = table.need([key], "Every file needs the id column.")
     own = {str(place): column for place, name in enumerate(columns) if (column := table.find(name))}
-    parts, rows, size = [], 0, 0
+    parts = []
+    rows = size = 0
     for chunk in table.chunks([key or table.columns[0], *own.values()]):
         ids = cells.ids(chunk, key) if key else pa.nulls(len(chunk))
         parts.append(pa.table({"id": ids, **{place: chunk[column] for place, column in own.items()}}))
-        rows, size = rows + len(chunk), size + parts[-1].nbytes
+        rows += len(chunk)
+        size += parts[-1].nbytes
         _check_size(table, rows, size, memory)
     return pa.concat_tables(parts) if parts else pa.table({})
+
+
+def _with_text(part: pa.Table, name: str) -> pa.Table:
+    if name not in part.column_names:
+        return part
+    return part.drop_columns(name).append_column(name, part[name].cast(pa.string()))
 
 
 def _united(parts: Sequence[pa.Table]) -> pa.Table:
@@ -62,16 +73,12 @@ def _united(parts: Sequence[pa.Table]) -> pa.Table:
     for name in {name for part in parts for name in part.column_names}:
         kinds = {part[name].type for part in parts if name in part.column_names}
         if len(kinds) > 1 and not any(map(pa.types.is_nested, kinds)):
-            parts = [
-                part.drop_columns(name).append_column(name, part[name].cast(pa.string()))
-                if name in part.column_names
-                else part
-                for part in parts
-            ]
+            parts = [_with_text(part, name) for part in parts]
     return pa.concat_tables(parts, promote_options="permissive").combine_chunks()
 
 
 def scan(tables: Sequence[Table], key: str | None, columns: Sequence[str], runner: Runner) -> Scanned:
+    """Read the ids in `key`, and `columns`, from all of `tables`, a task for each."""
     columns = list(dict.fromkeys(columns))
     calls = [partial(_read_columns, table, key, columns, runner.memory) for table in tables]
     parts = runner.map("Reading ids and labels", calls)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,19 @@ from ....storage.checksums import checksum, fingerprint
 from ....storage.errors import InputError
 from .arrow_types import plain, without_views
 
-BATCH_VALUES = 1 << 20
+BATCH_VALUES = 1 << 20  # cells in a batch: a few MB of numbers
+COLUMN_NUMBER = re.compile(r"-?\d+")  # a negative one counts from the end
 
 
 def fold(name: str) -> str:
+    """The form in which names are compared."""
     return name.strip().casefold()
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Adjacent rows of a table, from its data row `first` (counted from 0)."""
+
     table: "Table"
     first: int
     batch: pa.RecordBatch
@@ -43,20 +46,22 @@ class Chunk:
 
 
 class Table:
-    """`positional` tables have no header, and their columns are named by number."""
+    """What every format offers. A subclass gives `_batches`."""
 
-    positional = False
+    positional = False  # it has no header, and its columns are named by number
     is_text = False
     holds_features = True
     has_blank_rows = False  # known once it has been read
     skipped_lines = 0  # of titles and comments
 
     def __init__(self, name: object, columns: Sequence[str]) -> None:
-        self.name, self.columns = str(name), list(columns)
+        self.name = str(name)
+        self.columns = list(columns)
         # Columns that the file does not hold itself: a partition's value, or a pandas index that is a range.
         self._implied: dict[str, str | range | None] = {}
         # How numbers and dates are written in some columns. The first rows decide that for the whole table.
-        self.notations: dict[tuple[str, ...], Any] = {}
+        self.decimal_marks: dict[tuple[str, ...], str | None] = {}
+        self.date_forms: dict[str, str] = {}
 
     def __str__(self) -> str:
         return self.name
@@ -92,7 +97,8 @@ class Table:
         """Of its names and cells, however they are cut into batches."""
         sums = []
         for column in self.columns:
-            values = pa.chunked_array([chunk[column] for chunk in self.chunks([column])] or [[]]).combine_chunks()
+            pieces = [chunk[column] for chunk in self.chunks([column])]
+            values = pa.chunked_array(pieces).combine_chunks() if pieces else pa.nulls(0)
             sums.append([column, str(values.type), checksum(pa.record_batch([values], ["values"]).serialize())])
         return fingerprint(sums)
 
@@ -115,12 +121,14 @@ class Table:
             if matches:
                 return name if name in matches else matches[0]
             held = len(self.columns) - len(self._implied)
-            if self.positional and re.fullmatch(r"-?\d+", name) and -held <= int(name) < held:
+            if self.positional and COLUMN_NUMBER.fullmatch(name) and -held <= int(name) < held:
                 return self.columns[int(name) % held]
         return None
 
     def need(self, names: Sequence[str], remedy: str) -> str:
-        if (column := self.find(*names)) is None:
+        """As `find`, but a lack is an error that ends with `remedy`."""
+        column = self.find(*names)
+        if column is None:
             listed = ", ".join(self.columns[:12]) + (", ..." if len(self.columns) > 12 else "")
             raise InputError(f"{self} has no column {' or '.join(names[:2])}; its columns are {listed[:300]}. {remedy}")
         return column
@@ -132,4 +140,6 @@ class ArrowTable(Table):
         self.data = data
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        yield from self.data.select(columns).to_batches(max(BATCH_VALUES // max(len(columns), 64), 256))
+        width = max(len(columns), 64)  # one column may hold lists
+        rows = max(BATCH_VALUES // width, 256)  # each batch has a cost for each column
+        yield from self.data.select(columns).to_batches(rows)

@@ -4,7 +4,8 @@ import codecs
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from statistics import fmean
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,13 +19,17 @@ from .dialect import read_dialect, squeezed
 from .records import Cutter, QuoteError, count_lines
 from .table import Table
 
+# The sample at the top of a file, from which its dialect is judged: enough lines to outnumber any titles.
 SAMPLE_BYTES = 1 << 16
 SAMPLE_LINES = 60
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 4 << 20  # parsed at a time
+WIDE_COLUMNS = 1000  # each block has a cost for each column, so a wider table takes larger blocks
+COMPRESSION_RATIO = 4  # usual for text tables. It serves only estimates.
+PADDED_QUOTES = r'^ +"([^"]*)" *$'  # a quoted cell with spaces before it
 
 
 @contextmanager
-def utf8(file: Location, encoding: str) -> Iterator[Any]:
+def utf8(file: Location, encoding: str) -> Iterator[pa.NativeFile]:
     """A file's text as a stream of UTF-8. UTF-16 is known by its byte-order mark, so it can stand beside others."""
     with parsing(file):
         with file.decompressed() as stream:
@@ -52,7 +57,9 @@ def _rows_of_no_data(rows: pa.Table) -> pa.Array | None:
     """Those that are blank in these columns, or the header again, as where files were joined. None if there is none."""
     found = None
     for name, cells in zip(rows.column_names, rows.itercolumns()):
-        is_void = pc.or_(_is_empty(cells), pc.equal(cells, name) if not name.isdigit() else False)
+        is_void = _is_empty(cells)
+        if not name.isdigit():  # a number may well be a value
+            is_void = pc.or_(is_void, pc.equal(cells, name))
         found = is_void if found is None else pc.and_(found, is_void)
         if not pc.any(found).as_py():
             return None
@@ -61,29 +68,40 @@ def _rows_of_no_data(rows: pa.Table) -> pa.Array | None:
 
 def _unquoted(rows: pa.Table) -> pa.Table:
     """Arrow takes a quote for text where a space comes before it, as in: 7, "cat"."""
-    cells = [pc.replace_substring_regex(column, r'^ +"([^"]*)" *$', r"\1") for column in rows.itercolumns()]
+    cells = [pc.replace_substring_regex(column, PADDED_QUOTES, r"\1") for column in rows.itercolumns()]
     return pa.table(cells, rows.column_names)
 
 
+def _first_lines(file: Location, encoding: str) -> list[str]:
+    """With their line breaks and any byte-order mark, so that they add up to the file's first bytes."""
+    lines: list[bytes] = []
+    with utf8(file, encoding) as stream:
+        for block in Cutter(file).blocks(stream, SAMPLE_BYTES):
+            lines += block.splitlines(keepends=True)[: SAMPLE_LINES - len(lines)]
+            is_long_enough = len(lines) > 2 and sum(map(len, lines)) > BLOCK_BYTES // 4
+            if len(lines) == SAMPLE_LINES or is_long_enough:
+                break
+        return [line.decode() for line in lines]
+
+
 class DelimitedTable(Table):
+    """A CSV file or one of its kin. Arrow parses it, a block of whole rows at a time."""
+
     is_text = True
 
     def __init__(self, file: Location, options: TableFormat, has_header: bool, wanted: Collection[str]) -> None:
-        self.file, self.options = file, options
-        lines: list[bytes] = []
-        with utf8(file, options.encoding) as stream:
-            for block in Cutter(file).blocks(stream, SAMPLE_BYTES):
-                lines += block.splitlines(keepends=True)[: SAMPLE_LINES - len(lines)]
-                if len(lines) == SAMPLE_LINES or (len(lines) > 2 and sum(map(len, lines)) > BLOCK_BYTES // 4):
-                    break
-            text = [line.decode("utf-8-sig") for line in lines]
+        self.file = file
+        self.options = options
+        lines = _first_lines(file, options.encoding)
+        text = [line.removeprefix("\ufeff") for line in lines]
         if "\0" in text[0]:
             raise InputError(f"{file} is not plain text. Save it as CSV, or give its encoding: --encoding utf-16-le.")
         self.dialect = dialect = read_dialect(text, file, has_header, wanted, options.separator)
-        self.positional, self.skipped_lines = dialect.names is None, dialect.title_lines
-        self._top = b"".join(lines[: dialect.top_lines])
-        self._line_bytes = sum(map(len, lines[-20:])) / len(lines[-20:])
-        self._size = BLOCK_BYTES * (4 if dialect.width > 1000 else 1)
+        self.positional = dialect.names is None
+        self.skipped_lines = dialect.title_lines
+        self._top = "".join(lines[: dialect.top_lines]).encode()
+        self._line_bytes = fmean(len(line.encode()) for line in lines[-20:])  # of data, not of titles
+        self._size = 4 * BLOCK_BYTES if dialect.width > WIDE_COLUMNS else BLOCK_BYTES
         self._has_padded_quotes = any(f'{dialect.separator} "' in line for line in text)
         self._quoting = "none"  # until a quote is met
         names = dialect.names or [str(place) for place in range(dialect.width)]
@@ -91,14 +109,17 @@ class DelimitedTable(Table):
         super().__init__(file, self._all)
         # A separator at the end of every line makes a last column with no name and no values.
         self._padding: list[str] = []
-        while len(self.columns) > 1 and (self.positional or not names[len(self.columns) - 1]):
-            head = self.head(self.columns[-1:])
-            if head is not None and not pc.all(_is_empty(head[self.columns[-1]])).as_py():
-                break
+        while len(self.columns) > 1 and self._ends_in_padding(names):
             self._padding.append(self.columns.pop())
 
+    def _ends_in_padding(self, written_names: list[str]) -> bool:
+        if not self.positional and written_names[len(self.columns) - 1]:
+            return False
+        head = self.head(self.columns[-1:])
+        return head is None or pc.all(_is_empty(head[self.columns[-1]])).as_py()
+
     @contextmanager
-    def _rows(self) -> Iterator[Any]:
+    def _rows(self) -> Iterator[pa.NativeFile]:
         with utf8(self.file, self.options.encoding) as stream:
             stream.read(len(self._top))
             yield stream
@@ -112,8 +133,11 @@ class DelimitedTable(Table):
     @cached_property
     def _survey(self) -> tuple[str, list[int]]:
         """The first way of quoting that fits the whole file, and the sizes of its blocks under it."""
-        is_plain_tsv = self.dialect.separator == "\t" and b'"' not in self._top
-        tried = [self.options.quoting] if self.options.quoting else ["double", "backslash", *["none"] * is_plain_tsv]
+        tried = ["double", "backslash"]
+        if self.options.quoting:
+            tried = [self.options.quoting]
+        elif self.dialect.separator == "\t" and b'"' not in self._top:  # TSV is often written with no quoting
+            tried.append("none")
         failures = []
         for quoting in tried:
             try:
@@ -140,9 +164,11 @@ class DelimitedTable(Table):
                     yield block
 
     def _parse(self, block: bytes, columns: list[str], place: int) -> pa.Table:
-        wrong: list[Any] = []
+        """`place` counts the blocks above this one, for the row number of an error."""
+        wrong: list[csv.InvalidRow] = []
 
-        def judge(row: Any) -> str:
+        def judge(row: csv.InvalidRow) -> str:
+            """Skip a row with only separators, DOS's end-of-file mark or a Markdown fence."""
             wrong.append(row)
             return "error" if row.text.strip(f" \t\x1a`{self.dialect.separator}") else "skip"
 
@@ -153,8 +179,8 @@ class DelimitedTable(Table):
                 csv.ReadOptions(column_names=self._all, block_size=len(block) + 1, use_threads=False),
                 csv.ParseOptions(
                     delimiter=self.dialect.separator,
-                    quote_char=quoting != "none" and '"',
-                    escape_char=quoting == "backslash" and "\\",
+                    quote_char=False if quoting == "none" else '"',
+                    escape_char="\\" if quoting == "backslash" else False,
                     newlines_in_values=True,
                     invalid_row_handler=judge,
                 ),
@@ -164,7 +190,7 @@ class DelimitedTable(Table):
             if not wrong or "columns, got" not in str(error):
                 raise
             row = wrong[-1]
-            above = sum(count_lines(earlier) for _, earlier in zip(range(place), self._blocks()))
+            above = sum(count_lines(earlier) for earlier in islice(self._blocks(), place))
             raise InputError(
                 f"{self}, row {self.dialect.top_lines + above + row.number:,}: {row.actual_columns} cells where the "
                 f"table has {row.expected_columns} ({row.text[:60]!r}). Mend the row, quote values that hold the "
@@ -173,14 +199,14 @@ class DelimitedTable(Table):
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         read = list(dict.fromkeys([self._all[0], *columns, *self._padding]))
-        with utf8(self.file, self.options.encoding):
+        with utf8(self.file, self.options.encoding):  # for its wording of a decoding error
             for place, block in enumerate(self._blocks()):
                 if not block.isascii():
                     block.decode()  # Arrow would check only the columns that it converts
                 if self.dialect.is_aligned:
                     block = squeezed(block.decode()).encode()
                 rows = self._parse(block, read, place)
-                if _rows_of_no_data(rows) is not None:
+                if _rows_of_no_data(rows) is not None:  # in these columns; the others are parsed only then
                     void = _rows_of_no_data(self._parse(block, self._all, place))
                     if void is not None:
                         rows = rows.filter(pc.invert(void))
@@ -193,7 +219,7 @@ class DelimitedTable(Table):
                 yield from rows.select(columns).combine_chunks().to_batches()
 
     def estimated_rows(self) -> int:
-        expansion = 4 if self.file.name.lower().endswith(tuple(CODECS)) else 1
+        expansion = COMPRESSION_RATIO if self.file.name.lower().endswith(tuple(CODECS)) else 1
         return int(expansion * self.file.size() / self._line_bytes)
 
 
@@ -201,13 +227,15 @@ class LineTable(Table):
     """Each line is an id, then white space, then the rest: free text, or a node's neighbours."""
 
     positional = is_text = True
+    # The id ends at a space, a comma, a semicolon, or a colon that has a space or nothing after it.
     LINE = r"^\s*(?P<id>[^\s,:;][^\s,;]*?)(?:[\s,;]|:\s|:?$)\s*(?P<text>.*)"
     # "#python" may be an id. NetworkX starts with the command that wrote the file, which has no space after its mark.
     COMMENT = r"^\s*#(\s|#|$)|^#(-[cm]\b|\S*(/|\.py\b))"
 
     def __init__(self, file: Location, encoding: str) -> None:
         super().__init__(file, ["id", "text"])
-        self.file, self.encoding = file, encoding
+        self.file = file
+        self.encoding = encoding
         self.skipped_lines = sum(comments for _, comments in self._lines())
 
     def _lines(self) -> Iterator[tuple[pa.Array, int]]:
@@ -227,4 +255,4 @@ class LineTable(Table):
             yield pa.RecordBatch.from_struct_array(parts).select(columns)
 
     def estimated_rows(self) -> int:
-        return self.file.size() // 6  # of an adjacency list: its edges
+        return self.file.size() // 6  # an adjacency list's edges, at five digits and a space for each
