@@ -18,7 +18,8 @@ from ..tables.opening import SOURCE_NAMES, TARGET_NAMES
 from ..tables.table import Chunk, Table
 from .ids import find_nodes, refuse_id_as_header
 
-EXAMPLES = 3
+EXAMPLES = 3  # unknown ids that an error quotes
+MOST_LOST_ZEROS = 7  # leading zeros that an error's hint tries
 
 
 def edge_columns(table: Table, options: Tables) -> list[str]:
@@ -30,9 +31,8 @@ def edge_columns(table: Table, options: Tables) -> list[str]:
     is_named = options.source_column or options.target_column or table.find(*SOURCE_NAMES, *TARGET_NAMES)
     if not is_named and (len(others) == 2 or (table.positional and len(others) > 2)):
         return [*others[:2], *weight]
-    remedy = "Name the two ends with --source-column and --target-column" + (
-        ", or give --separator." if table.positional else ", or give --no-header edges."
-    )
+    other_flag = "--separator" if table.positional else "--no-header edges"
+    remedy = f"Name the two ends with --source-column and --target-column, or give {other_flag}."
     source = table.need([options.source_column] if options.source_column else [*SOURCE_NAMES, "0"], remedy)
     target = table.need([options.target_column] if options.target_column else [*TARGET_NAMES, "1"], remedy)
     if source == target:
@@ -58,9 +58,10 @@ def _ends(chunk: Chunk, column: str, options: Tables, index: IdIndex) -> np.ndar
 def _remedy(unknown: Sequence[str], index: IdIndex) -> str:
     """Dropping edges is no remedy where the two files only spell their ids differently."""
     for name in unknown:
-        padded = (name.zfill(width) for width in range(len(name) + 1, len(name) + 8))
+        padded = [name.zfill(len(name) + zeros) for zeros in range(1, MOST_LOST_ZEROS + 1)]
         spellings = [name.lower(), name.upper(), name.title(), name.lstrip("0"), name.strip("\"' "), *padded]
-        for at in np.flatnonzero(index.find(pa.array(spellings)) >= 0)[:1]:
+        at = cells.first_marked(index.find(pa.array(spellings)) >= 0)
+        if at is not None:
             return f"The nodes have {spellings[at]!r}: if that is the same node, spell the ids alike in both files."
     return "Add the nodes, or give --drop-unknown-edges."
 
@@ -70,34 +71,38 @@ class _Unknown:
 
     def __init__(self, index: IdIndex, by_position: bool) -> None:
         self.index = index
-        self.count = self.first_row = 0
-        self.examples: dict[str, None] = {}
+        self.count = 0
+        self.first_row = 0  # counted from 1
+        self.examples: list[str] = []
         # With N nodes numbered from 0 or from 1, just one of 0 and N is a node. Edges that are numbered the other
-        # way never name it, and name only the other in its place.
-        bounds = np.array([0, -1]) if by_position else index.find(pa.array([0, len(index)]))
-        self._bound = bounds.max() if bounds.min() < 0 else -1
+        # way never name it, and name only the other in its place. This is that node, until an edge names it.
+        self._unnamed_end: int | None = 0
+        if not by_position:
+            found = [node for node in index.find(pa.array([0, len(index)])) if node >= 0]
+            self._unnamed_end = found[0] if len(found) == 1 else None
 
     def add(self, chunk: Chunk, columns: Sequence[str], ends: Sequence[np.ndarray]) -> None:
-        if self._bound >= 0 and any((end == self._bound).any() for end in ends):
-            self._bound = -1
+        if self._unnamed_end is not None and any((end == self._unnamed_end).any() for end in ends):
+            self._unnamed_end = None
         if min(end.min() for end in ends) >= 0:
             return
         lost = np.minimum(*ends) < 0
-        self.first_row = self.first_row or chunk.first + int(np.argmax(lost)) + 1
+        if not self.count:
+            self.first_row = chunk.first + int(np.argmax(lost)) + 1
         self.count += int(np.count_nonzero(lost))
         for column, end in zip(columns, ends):
             for name in pc.unique(chunk[column].filter(end < 0))[:EXAMPLES].to_pylist():
-                if len(self.examples) < EXAMPLES:
-                    self.examples[str(name)] = None
+                if len(self.examples) < EXAMPLES and str(name) not in self.examples:
+                    self.examples.append(str(name))
 
     @property
     def is_off_by_one(self) -> bool:
         names = {name.removesuffix(".0") for name in self.examples}
-        return self._bound >= 0 and names in ({"0"}, {str(len(self.index))})
+        return self._unnamed_end is not None and names in ({"0"}, {str(len(self.index))})
 
     def error(self, table: Table, names_rows: bool) -> InputError:
         where = f" (the first is in data row {self.first_row:,})" if names_rows else ""
-        remedy = _remedy(list(self.examples), self.index)
+        remedy = _remedy(self.examples, self.index)
         if self.is_off_by_one:
             remedy = "One file seems to count from 0 and the other from 1. Number them alike, or remove those edges."
         return InputError(
@@ -106,33 +111,45 @@ class _Unknown:
         )
 
 
-def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex) -> Iterator[EdgeChunk]:
+def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex | None) -> Iterator[EdgeChunk]:
+    """After an unknown node the rest of the file is still read, so that the error counts all such edges."""
+    assert index is not None, "a source made of tables has an index"
+    source_column, target_column, *weight_column = columns
     unknown = _Unknown(index, options.positions)
     for lines in prefetch(table.chunks(columns)):
         chunk = _pairs(lines) if options.adjacency_list else lines
         if not len(chunk):
             continue
-        sources, targets = (_ends(chunk, column, options, index) for column in columns[:2])
+        sources = _ends(chunk, source_column, options, index)
+        targets = _ends(chunk, target_column, options, index)
         unknown.add(chunk, columns, (sources, targets))
         if options.drop_unknown_edges or not unknown.count:
-            yield sources, targets, numeric.numbers(chunk, columns[2:], options.decimal)[:, 0] if columns[2:] else None
+            weights = numeric.numbers(chunk, weight_column, options.decimal)[:, 0] if weight_column else None
+            yield sources, targets, weights
     if unknown.count and (unknown.is_off_by_one or not options.drop_unknown_edges):
         raise unknown.error(table, names_rows=not options.adjacency_list)
 
 
+def _log_columns(table: Table, columns: Sequence[str]) -> None:
+    roles = "; ".join(f"{role} = {column}" for role, column in zip(("source", "target", "weight"), columns))
+    log.info(f"{table}: {roles}.")
+    unused = [column for column in table.columns if column not in columns]
+    if unused:
+        log.warning(f"{table}: not used: {', '.join(unused)[:100]}. For weights, see --weight-column.")
+
+
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
-    parts, said = [], set()
+    """A part for each file."""
+    parts = []
+    logged_headers = []
     for table in tables:
         columns = edge_columns(table, options)
-        if table.is_text and not table.positional and not (options.source_column or table.find(*SOURCE_NAMES)):
+        has_text_header = table.is_text and not table.positional
+        if has_text_header and not (options.source_column or table.find(*SOURCE_NAMES)):
             refuse_id_as_header(table, columns[0], index, "edges")
-        if not options.adjacency_list and tuple(table.columns) not in said:
-            said.add(tuple(table.columns))
-            roles = "; ".join(f"{role} = {column}" for role, column in zip(("source", "target", "weight"), columns))
-            unused = ", ".join(column for column in table.columns if column not in columns)[:100]
-            log.info(f"{table}: {roles}.")
-            if unused:
-                log.warning(f"{table}: not used: {unused}. For weights, see --weight-column.")
+        if not options.adjacency_list and table.columns not in logged_headers:
+            logged_headers.append(table.columns)
+            _log_columns(table, columns)
         read = partial(_read, table, columns, options)
         parts.append(EdgePart(str(table), read, table.estimated_rows(), options.drop_unknown_edges))
     return parts

@@ -1,9 +1,9 @@
 """Turning columns into unscaled features, as fitted blocks describe. Files, data frames and records all come here."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,23 @@ from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
 from .words import words_of
 
-DAY = 86_400
-YEAR_DAYS = 365.2425
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+DAY = 86_400  # seconds
+YEAR_DAYS = 365.2425  # the Gregorian calendar's mean
 NO_CATEGORY = ""  # a gap is a category of its own
-UNKNOWN, ABSENT = -1, -2
+# In the place of a category's feature: one that training did not keep, and a gap that is in no category.
+UNKNOWN = -1
+ABSENT = -2
+WHOLE_FLOAT = r"^(-?\d+)\.0$"  # 3.0, which is the category 3 once a gap has made its column a float
+LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")  # of a whole number
+CHUNKS_IN_A_PIECE = 4  # about 16 MB of features: encoding has a cost for each column of each piece
+ROWS_WITH_NO_FEATURES = 2048  # in a piece of ids alone, which is then joined to rows from another file
 
 
 def tokens(chunk: Chunk, column: str, version: int) -> Iterator[list[str]]:
+    """The words of each row."""
     return (words_of(text, version) if text else [] for text in cells.words(chunk, column).to_pylist())
 
 
@@ -33,7 +43,8 @@ def index_lists(chunk: Chunk, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The row and the index of every one."""
     lengths, values = lists.numbers(chunk, column, ".", None)
     rows = np.repeat(np.arange(len(chunk)), lengths.clip(0))
-    for at in np.flatnonzero((values % 1 != 0) | (values < 0) | (values >= 2**31))[:1]:
+    at = cells.first_marked((values % 1 != 0) | (values < 0) | (values >= 2**31))
+    if at is not None:
         raise chunk.error(rows[at], column, f"{values[at]} is no index. An index list holds whole numbers from 0.")
     return rows, values.astype(np.int64)
 
@@ -48,16 +59,16 @@ def categories(chunk: Chunk, column: str, block: Block, fill: float | None) -> p
                 row, column, "the category is missing. Fill it in, or give --fill-missing 0 to allow that."
             )
         values = values.fill_null(NO_CATEGORY)
-    return pc.replace_substring_regex(values, r"^(-?\d+)\.0$", r"\1")
+    return pc.replace_substring_regex(values, WHOLE_FLOAT, r"\1")
 
 
 def _loose_category(name: str) -> str:
     """A reader that guesses types turns the category 007 into 7."""
-    return re.sub(r"^0+(?=\d+$)", "", loosely(name))
+    return LEADING_ZEROS.sub("", loosely(name))
 
 
 @cache
-def language_model(name: str) -> Any:
+def language_model(name: str) -> "SentenceTransformer":
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
@@ -77,14 +88,20 @@ class Encoder:
     """
 
     def __init__(self, table: Table, blocks: Sequence[Block], options: NodeTable, drift: Drift | None = None) -> None:
-        self.blocks, self.options, self.drift = blocks, options, drift
+        self.blocks = blocks
+        self.options = options
+        self.drift = drift
         self.columns = [[table.need([name], "The features need it.") for name in block.columns] for block in blocks]
         self.needed = [name for names in self.columns for name in names]
         self.width = sum(block.width for block in blocks)
-        self._flagged = {name for b, names in zip(blocks, self.columns) if b.kind == "missing" for name in names}
+        self._had_gaps: set[str] = set()  # in training
+        for block, names in zip(blocks, self.columns):
+            if block.kind == "missing":
+                self._had_gaps.update(names)
 
     @cached_property
     def _places(self) -> list[dict[str, int]]:
+        """For each block, the feature of each word or category."""
         return [{word: place for place, word in enumerate(block.vocabulary)} for block in self.blocks]
 
     def _note(self, column: str, finding: str, rows: int) -> None:
@@ -100,12 +117,26 @@ class Encoder:
         fill = self._fill(place)
         return np.nan if fill is None and self.blocks[place].version > 1 else fill
 
+    def _encode(self, chunk: Chunk, place: int) -> np.ndarray:
+        """The values of the block at `place`."""
+        by_kind: dict[str, Callable[[Chunk, int], np.ndarray]] = {
+            "numbers": self._numbers,
+            "missing": self._missing,
+            "date": self._date,
+            "vector": self._vector,
+            "indices": self._indices,
+            "categorical": self._categorical,
+            "tfidf": self._tfidf,
+            "embedding": self._embedding,
+        }
+        return by_kind[self.blocks[place].kind](chunk, place)
+
     def pieces(self, chunk: Chunk) -> Iterator[tuple[Chunk, list[np.ndarray]]]:
         """Each block's values. A few columns of text can become thousands of features, so a chunk comes in pieces."""
-        step = 4 * chunk_rows(self.width) if self.width else 2048
+        step = CHUNKS_IN_A_PIECE * chunk_rows(self.width) if self.width else ROWS_WITH_NO_FEATURES
         for start in range(0, len(chunk), step):
             piece = chunk.slice(start, step)
-            yield piece, [getattr(self, f"_{block.kind}")(piece, place) for place, block in enumerate(self.blocks)]
+            yield piece, [self._encode(piece, place) for place in range(len(self.blocks))]
 
     def _zeros(self, chunk: Chunk, place: int) -> np.ndarray:
         return np.zeros((len(chunk), self.blocks[place].width), np.float32)
@@ -113,7 +144,7 @@ class Encoder:
     def _note_gaps(self, values: np.ndarray, columns: Sequence[str]) -> np.ndarray:
         if self.drift and np.isnan(values.max()):
             for column, gaps in zip(columns, np.isnan(values).sum(axis=0)):
-                if column not in self._flagged:
+                if column not in self._had_gaps:
                     self._note(column, "{} values are missing, as none was in training. They take its median.", gaps)
         return values
 
@@ -127,14 +158,25 @@ class Encoder:
     def _date(self, chunk: Chunk, place: int) -> np.ndarray:
         """The features of `DATE_PARTS`: the time itself, and its place in the year, the week and the day."""
         days = dates.seconds(chunk, self.columns[place][0], self.options.date_format) / DAY
-        turns = (days / YEAR_DAYS % 1, np.floor(days) % 7 / 7, np.round(days % 1, 6))
-        parts = [days, *(wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos))]
+        of_year = days / YEAR_DAYS % 1
+        of_week = np.floor(days) % 7 / 7
+        of_day = np.round(days % 1, 6)  # rounded, so that one time of day is one number on every date
+        parts = [days]
+        for share in (of_year, of_week, of_day):
+            angle = 2 * np.pi * share
+            parts += [np.sin(angle), np.cos(angle)]
         return self._note_gaps(np.stack(parts, 1), self.columns[place])
 
     def _vector(self, chunk: Chunk, place: int) -> np.ndarray:
-        column, width, gap = self.columns[place][0], self.blocks[place].width, self._gap(place)
+        column = self.columns[place][0]
+        width = self.blocks[place].width
+        gap = self._gap(place)
         lengths, values = lists.numbers(chunk, column, self.options.decimal, gap)
-        for row in np.flatnonzero((lengths != width) & ((lengths >= 0) | (gap is None)))[:1]:
+        is_wrong = lengths != width
+        if gap is not None:
+            is_wrong &= lengths >= 0
+        row = cells.first_marked(is_wrong)
+        if row is not None:
             if lengths[row] < 0:
                 raise chunk.error(row, column, "the list is missing. Fill it in, or give --fill-missing VALUE.")
             problem = f"{lengths[row]} numbers where {width} are needed. For positions of ones, use --index-lists."
@@ -146,7 +188,8 @@ class Encoder:
         return self._note_gaps(rows, [column])
 
     def _indices(self, chunk: Chunk, place: int) -> np.ndarray:
-        column, out = self.columns[place][0], self._zeros(chunk, place)
+        column = self.columns[place][0]
+        out = self._zeros(chunk, place)
         rows, indices = index_lists(chunk, column)
         known = indices < out.shape[1]
         self._note(column, "{} indices were not seen in training, and count as none.", int((~known).sum()))
@@ -161,33 +204,47 @@ class Encoder:
             places[spelling(word)] = UNKNOWN if spelling(word) in places else at
         return places
 
+    def _category_features(self, chunk: Chunk, place: int) -> np.ndarray:
+        """Each row's feature, or `UNKNOWN` or `ABSENT`. An exact spelling comes before a loose one."""
+        values = categories(chunk, self.columns[place][0], self.blocks[place], self._fill(place))
+        coded = values.dictionary_encode()
+        names = coded.dictionary.to_pylist()
+        exact = self._places[place]
+        loose = {} if all(name in exact for name in names) else self._loose_places(place)
+        features = [exact[name] if name in exact else loose.get(loosely(name), UNKNOWN) for name in names]
+        return np.array([*features, ABSENT])[coded.indices.fill_null(len(names)).to_numpy()]
+
     def _categorical(self, chunk: Chunk, place: int) -> np.ndarray:
-        block, column, exact = self.blocks[place], self.columns[place][0], self._places[place]
-        coded = categories(chunk, column, block, self._fill(place)).dictionary_encode()
-        found = coded.dictionary.to_pylist()
-        loose = self._loose_places(place) if set(found) - exact.keys() else {}
-        places = [exact[word] if word in exact else loose.get(loosely(word), UNKNOWN) for word in found]
-        at = np.array([*places, ABSENT])[coded.indices.fill_null(len(found)).to_numpy()]
+        block = self.blocks[place]
+        column = self.columns[place][0]
+        features = self._category_features(chunk, place)
+        unknown = features == UNKNOWN
         if block.other:
-            self._note(column, "{} values were rare or not seen in training, and count as one.", (at == UNKNOWN).sum())
-            at[at == UNKNOWN] = block.width - 1
-        self._note(column, "{} values were not seen in training, and count as none.", (at == UNKNOWN).sum())
+            self._note(column, "{} values were rare or not seen in training, and count as one.", unknown.sum())
+            features[unknown] = block.width - 1
+        else:
+            self._note(column, "{} values were not seen in training, and count as none.", unknown.sum())
         out = self._zeros(chunk, place)
-        out[at >= 0, at[at >= 0]] = 1
+        has_one = features >= 0
+        out[has_one, features[has_one]] = 1
         return out
 
     def _tfidf(self, chunk: Chunk, place: int) -> np.ndarray:
-        block, column, places = self.blocks[place], self.columns[place][0], self._places[place]
+        block = self.blocks[place]
+        column = self.columns[place][0]
+        places = self._places[place]
         found = [[places[word] for word in words if word in places] for words in tokens(chunk, column, block.version)]
         counts = np.array([len(words) for words in found])
         if self.drift:
             unknown = (counts == 0) & ~cells.is_missing(chunk[column])
             self._note(column, "{} texts have no word that training kept, and count as empty.", unknown.sum())
+        rows = np.repeat(np.arange(len(found)), counts)
         features = np.array([word for words in found for word in words], np.int64)
         out = self._zeros(chunk, place)
-        np.add.at(out, (np.repeat(np.arange(len(found)), counts), features), np.array(block.idf, np.float32)[features])
+        np.add.at(out, (rows, features), np.array(block.idf, np.float32)[features])
         return out
 
     def _embedding(self, chunk: Chunk, place: int) -> np.ndarray:
         texts = cells.words(chunk, self.columns[place][0]).fill_null("").to_pylist()
-        return language_model(self.blocks[place].text_model).encode(texts, batch_size=128, show_progress_bar=False)
+        model = language_model(self.blocks[place].text_model)
+        return model.encode(texts, batch_size=128, show_progress_bar=False)

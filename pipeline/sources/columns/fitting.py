@@ -20,7 +20,7 @@ from ..tables import cells
 from ..tables.table import Chunk, Table
 from .encoding import categories, index_lists, tokens
 
-MAX_CATEGORIES = 10_000
+MAX_CATEGORIES = 10_000  # each is a dense feature, so the rarer ones share one
 FEW_CATEGORIES = 32  # up to here none is rare
 ROWS_FOR_A_COUNT = 2000  # a category needs one row in this many, within these bounds, for a feature of its own
 LEAST_COUNT = (2, 10)
@@ -29,8 +29,8 @@ LEAST_COUNT = (2, 10)
 def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, counts: Counter) -> None:
     """Count the rows with each word or category, the largest index, or else the gaps in each column."""
     if block.kind == "tfidf":
-        listed = tokens(Chunk(chunk.table, chunk.first, chunk.batch.filter(pa.array(seen))), columns[0], block.version)
-        counts.update(word for words in listed for word in set(words))
+        visible = Chunk(chunk.table, chunk.first, chunk.batch.filter(pa.array(seen)))
+        counts.update(word for words in tokens(visible, columns[0], block.version) for word in set(words))
     elif block.kind in ("categorical", "constant"):
         found = categories(chunk, columns[0], block, block.fill_missing).filter(pa.array(seen)).drop_null()
         counts.update({entry["values"]: entry["counts"] for entry in found.value_counts().to_pylist()})
@@ -38,7 +38,8 @@ def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, cou
         rows, indices = index_lists(chunk, columns[0])
         counts[int(indices[seen[rows]].max(initial=0))] = 1
     else:
-        for name, values in zip(block.columns, map(chunk.__getitem__, columns)):
+        for name, column in zip(block.columns, columns):
+            values = chunk[column]
             if cells.may_have_gaps(values):
                 counts[name] += int(cells.is_missing(values)[seen].sum())
 
@@ -53,7 +54,9 @@ def _count_all(table: Table, blocks: Sequence[Block], visible: np.ndarray) -> li
 
 
 def _commonest(counts: Counter, most: int) -> list[str]:
-    return sorted(sorted(counts, key=lambda word: (-counts[word], word))[:most])
+    """In alphabetical order, which also breaks ties, so that the order of the rows does not matter."""
+    by_count = sorted(counts, key=lambda word: (-counts[word], word))
+    return sorted(by_count[:most])
 
 
 def _with_categories(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
@@ -67,14 +70,16 @@ def _with_categories(block: Block, counts: Counter, rows: int, table: Table, opt
         )
     if column not in {table.find(name) for name in options.keep}:
         refuse_near_equal(kept, f"{table}, column {column}", column)
-    other = len(kept) < len(counts)
-    return replace(block, width=len(kept) + other, vocabulary=kept, other=other)
+    has_other = len(kept) < len(counts)
+    width = len(kept) + 1 if has_other else len(kept)
+    return replace(block, width=width, vocabulary=kept, other=has_other)
 
 
 def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
     column = block.columns[0]
     if block.kind == "indices":
-        if (width := max(counts, default=0) + 1) > MAX_FEATURES:
+        width = max(counts, default=0) + 1
+        if width > MAX_FEATURES:
             raise InputError(f"{table}, column {column}: an index is {width - 1:,}; the limit is {MAX_FEATURES - 1:,}.")
         return replace(block, width=width)
     if not counts:
@@ -82,6 +87,7 @@ def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, opt
     if block.kind == "categorical":
         return _with_categories(block, counts, rows, table, options)
     words = _commonest(counts, options.vocabulary)
+    # scikit-learn's smoothed inverse document frequency, rounded to keep the manifest short.
     idf = [round(math.log((1 + rows) / (1 + counts[word])) + 1, 6) for word in words]
     return replace(block, width=len(words), vocabulary=words, idf=idf)
 
@@ -93,33 +99,52 @@ def _report_constant(column: str, counts: Counter, table: Table) -> None:
     log.warning(f"{table}: not used, being the same for every training node: {column}.")
 
 
+def _needs_counting(block: Block, options: Tables) -> bool:
+    """Whether a pass over the rows must find the block's vocabulary, or its gaps."""
+    has_vocabulary = block.width == 0
+    flags_gaps = block.kind != "embedding" and options.fill_missing is None
+    return has_vocabulary or flags_gaps
+
+
+def _total_counts(
+    blocks: list[Block], tables: Sequence[Table], visible: Sequence[np.ndarray], options: Tables, runner: Runner
+) -> list[Counter]:
+    """For each block, the counts of all the tables, which are read by a task each."""
+    totals: list[Counter] = [Counter() for _ in blocks]
+    places = [place for place, block in enumerate(blocks) if _needs_counting(block, options)]
+    counted = [blocks[place] for place in places]
+    calls = [partial(_count_all, table, counted, rows) for table, rows in zip(tables, visible)] if counted else []
+    for of_table in runner.map("Fitting vocabularies", calls):
+        for place, counts in zip(places, of_table):
+            totals[place].update(counts)
+    return totals
+
+
+def _without_empty_columns(block: Block, gaps: Counter, rows: int, table: Table) -> Block | None:
+    used = [column for column in block.columns if gaps[column] < rows]
+    empty = [column for column in block.columns if gaps[column] == rows]
+    if empty:
+        log.warning(f"{table}: not used, being empty for every training node: {', '.join(empty)[:200]}.")
+    if not used:
+        return None
+    return replace(block, columns=used, width=len(used)) if block.kind == "numbers" else block
+
+
 def fit_blocks(
     blocks: list[Block], tables: Sequence[Table], visible: Sequence[np.ndarray], options: Tables, runner: Runner
 ) -> list[Block]:
     """`visible` marks, for each table, the rows that may be read. Columns with gaps get a last block of flags."""
-    counted = [b for b in blocks if not b.width or (b.kind != "embedding" and options.fill_missing is None)]
-    calls = [partial(_count_all, table, counted, rows) for table, rows in zip(tables, visible) if counted]
-    totals: dict[str, Counter] = {block.columns[0]: Counter() for block in blocks}
-    for counts in runner.map("Fitting vocabularies", calls):
-        for block, count in zip(counted, counts):
-            totals[block.columns[0]].update(count)
-
     rows = sum(int(mask.sum()) for mask in visible)
-    fitted, flagged = [], []
-    for block in blocks:
-        total = totals[block.columns[0]]
+    fitted = []
+    with_gaps = []
+    for block, counts in zip(blocks, _total_counts(blocks, tables, visible, options, runner)):
         if block.kind == "constant":
-            _report_constant(block.columns[0], total, tables[0])
-            continue
-        if not block.width:
-            fitted.append(_with_vocabulary(block, total, rows, tables[0], options))
-            continue
-        used = [column for column in block.columns if total[column] < rows]
-        if empty := [column for column in block.columns if total[column] == rows]:
-            log.warning(f"{tables[0]}: not used, being empty for every training node: {', '.join(empty)[:200]}.")
-        if used:
-            fitted.append(replace(block, columns=used, width=len(used)) if block.kind == "numbers" else block)
-        flagged += [column for column in used if total[column]]
-    if flagged:
-        fitted.append(Block(kind="missing", width=len(flagged), columns=flagged, own_file=blocks[0].own_file))
+            _report_constant(block.columns[0], counts, tables[0])
+        elif block.width == 0:
+            fitted.append(_with_vocabulary(block, counts, rows, tables[0], options))
+        elif kept := _without_empty_columns(block, counts, rows, tables[0]):
+            fitted.append(kept)
+            with_gaps += [column for column in kept.columns if counts[column]]
+    if with_gaps:
+        fitted.append(Block(kind="missing", width=len(with_gaps), columns=with_gaps, own_file=blocks[0].own_file))
     return fitted

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ....storage.labels import Labels
+from ....storage.manifest import Json
 from ...nodes.ids import IdIndex
 from ...nodes.splits import complete
 from ...options import Preprocessing, Tables
@@ -23,9 +24,8 @@ from .features import Features, open_matrix
 from .ids import check_positional, could_be_ids, index_of, join, node_key, side_key
 from .roles import Joined, Roles, join_labels, read_labels, read_split
 
-NAME_THE_INDEX = ". If they are a pandas index, give it a name or call reset_index."
-TOTALS = {"total", "totals", "sum", "grand total"}
-SAVED_OPTIONS = ("label_column", "label_separator", "missing_label", "date_format")
+TOTALS = {"total", "totals", "sum", "grand total"}  # what a spreadsheet calls its last row
+SAVED_OPTIONS = ("label_column", "label_separator", "missing_label", "date_format")  # new nodes are read with them too
 
 
 def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
@@ -40,13 +40,16 @@ def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
         head = nodes.head([key])
         return key if head and could_be_ids(head[key]) else None
     if key is None and not options.positions:
-        remedy = "Name the ids with --id-column" + (", or give --no-header nodes." if nodes.is_text else NAME_THE_INDEX)
+        remedy = "Name the ids with --id-column. If they are a pandas index, give it a name or call reset_index."
+        if nodes.is_text:
+            remedy = "Name the ids with --id-column, or give --no-header nodes."
         nodes.need(["id", "node_id"], remedy)
     return key
 
 
 def _refuse_totals(nodes: Joined, labels: Labels, options: Tables) -> None:
-    ids, is_kept = nodes.scanned.ids, fold(nodes.roles.key or "") in map(fold, options.keep)
+    ids = nodes.scanned.ids
+    is_kept = fold(nodes.roles.key or "") in map(fold, options.keep)
     if ids is not None and loosely(str(ids[-1])) in TOTALS and not (is_kept or labels.known[-1]):
         raise InputError(
             f"{nodes.scanned.name}: the last row, {ids[-1]}, looks like a row of totals. "
@@ -55,7 +58,9 @@ def _refuse_totals(nodes: Joined, labels: Labels, options: Tables) -> None:
 
 
 def _add_own_tables(features: Features, tables: list[Table], key: str | None, ids: pa.Array, index: IdIndex) -> None:
-    options, runner = features.options, features.runner
+    """Add the features that have tables of their own, which need a row for every node."""
+    options = features.options
+    runner = features.runner
     own_key = None if options.by_position else side_key(tables, options, key, index, (), runner)
     if own_key is None:
         check_positional(tables[0], options, is_bare=True)
@@ -72,7 +77,18 @@ def _add_own_tables(features: Features, tables: list[Table], key: str | None, id
     features.add_tables(tables, scanned.rows, positions, roles.taken, own_file=True)
 
 
+def _saved_columns(options: Tables, key: str | None, label_names: Sequence[str]) -> Json:
+    """How this table named its ids and labels, where that is not the usual way."""
+    saved = {name: value for name, value in options.changed().items() if name in SAVED_OPTIONS}
+    if options.id_column and key:
+        saved["id_column"] = key
+    if len(label_names) == 1 and fold(label_names[0]) != "label":
+        saved["label_column"] = label_names[0]
+    return saved
+
+
 def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
+    """Read the ids, labels and split, and fit the features' vocabularies. Tasks stream the rest later."""
     memory = runner.memory
     node_tables = open_tables(options.nodes, "nodes", options, memory, [options.label_column])
     edge_tables = open_tables(options.edges, "edges", options, memory, [options.source_column, options.target_column])
@@ -112,9 +128,6 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
     if not features.blocks:
         raise InputError(f"{scanned.name} has no feature columns. Add some, or give --features FILE.")
 
-    saved = {name: value for name, value in options.changed().items() if name in SAVED_OPTIONS}
-    saved |= {"id_column": key} if options.id_column and key else {}
-    saved |= {"label_column": label_names[0]} if len(label_names) == 1 and fold(label_names[0]) != "label" else {}
     return Source(
         name=node_tables[0].name.rpartition("/")[2],
         ids=ids,
@@ -127,5 +140,5 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
         index=index,
         setting="inductive",
         weighted=options.weight_column is not None,
-        columns=saved,
+        columns=_saved_columns(options, key, label_names),
     )

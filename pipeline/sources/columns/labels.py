@@ -3,7 +3,6 @@
 import ast
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,66 +18,108 @@ from ..tables import cells, numeric
 from ..tables.arrow_types import is_list, is_text, plain
 from ..tables.table import Chunk, Table, fold
 
+ClassNames = list[str] | list[int] | list[bool]
+WHOLE_FLOAT = r"^(-?\d+)[.,]0+$"  # 3.0 or 3,00
+
 
 def named_labels(table: Table, options: TableFormat) -> list[str]:
     """The columns of this table that --label-column names, or the one named label."""
     name = options.label_column or "label"
     if column := table.find(name):
         return [column]
-    ends = [table.find(end) for end in name.split("..", 1)] if ".." in name else []
-    if not ends or None in ends:
+    if ".." not in name:
         return []
-    first, last = sorted(table.columns.index(str(end)) for end in ends)
+    start, end = (table.find(part) for part in name.split("..", 1))
+    if start is None or end is None:
+        return []
+    first, last = sorted([table.columns.index(start), table.columns.index(end)])
     return table.columns[first : last + 1]
 
 
 def _without_zeros(text: pa.Array) -> pa.Array:
     """3.0 as 3."""
-    return pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+    return pc.replace_substring_regex(text, WHOLE_FLOAT, r"\1")
+
+
+def _spelt_as(names: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Each name as the class that it loosely equals, if there is one."""
+    exact = set(classes)
+    loose = {loosely(name): name for name in classes}
+    return [name if name in exact else loose.get(loosely(name), name) for name in names]
+
+
+def _flag_matrix(listed: pa.Array, items: pa.Array) -> np.ndarray | None:
+    """Lists that are a 0 or 1 for each class, as a matrix with -1 in the rows that are missing."""
+    lengths = pc.list_value_length(listed)
+    width = pc.max(lengths).as_py()
+    if width is None or width < 2 or pc.min(lengths).as_py() != width:
+        return None
+    digits = _without_zeros(items.cast(pa.string()))
+    if not pc.all(pc.is_in(digits, pa.array(["0", "1"]))).as_py():
+        return None
+    matrix = np.full((len(listed), width), -1)
+    matrix[listed.is_valid().to_numpy(zero_copy_only=False)] = digits.cast(pa.int8()).to_numpy().reshape(-1, width)
+    return matrix
 
 
 class LabelReader:
     """With `known`, a model's classes, labels take its spelling and only new markers are questioned."""
 
     def __init__(self, chunk: Chunk, columns: Sequence[str], options: TableFormat, known: Labels | None = None) -> None:
-        self.chunk, self.columns, self.options, self.known = chunk, columns, options, known
-        self.column = columns[0] if len(columns) == 1 else "label"
-        self.place = f"{chunk.table}, column {'..'.join(dict.fromkeys([columns[0], columns[-1]]))}"
-        self.is_kept = bool({fold(columns[0]), "label"} & set(map(fold, options.keep)))
+        self.chunk = chunk
+        self.columns = columns
+        self.options = options
+        self.known = known
+        self.column = columns[0] if len(columns) == 1 else "label"  # what to tell the user to --keep
+        span = columns[0] if len(columns) == 1 else f"{columns[0]}..{columns[-1]}"
+        self.place = f"{chunk.table}, column {span}"
+        kept = {fold(name) for name in options.keep}
+        self.is_kept = "label" in kept or fold(columns[0]) in kept
 
-    def _classes(self, values: pa.Array) -> tuple[pa.Array, list[Any]]:
+    def _without_markers(self, text: pa.Array) -> pa.Array:
+        """Leave out what --missing-label names."""
+        markers = pc.utf8_lower(_without_zeros(pa.array(self.options.missing_label, pa.string())))
+        is_marker = pc.is_in(pc.utf8_lower(_without_zeros(text)), markers)
+        return text.filter(pc.invert(is_marker))
+
+    def _names(self, distinct: pa.Array, labelled: int) -> list[str]:
+        """The class that each distinct value stands for. Doubtful ones are questioned."""
+        names = _without_zeros(distinct).to_pylist()
+        if not all(map(INTEGER.fullmatch, names)):
+            names = composed(distinct).to_pylist()
+        if self.known:
+            classes = [str(name) for name in self.known.classes]
+            names = _spelt_as(names, classes)
+            if not self.is_kept:
+                question_markers(sorted({*names, *classes}), self.place, self.column, set(classes))
+        elif not self.is_kept:
+            question_classes(sorted(set(names)), labelled, self.place, self.column)
+        return names
+
+    def _classes(self, values: pa.Array) -> tuple[pa.Array, ClassNames]:
         """Each value's class, and the classes in order. Text that is all plain integers gives integers."""
         if pa.types.is_boolean(values.type):
             return values.cast(pa.int32()), [False, True]
         if pa.types.is_nested(values.type):
             raise InputError(f"{self.place}: its type is {values.type}. A label is text or a whole number.")
         text = cells.trimmed(cells.without_nan(values))
-        found = pc.unique(text.drop_null())
-        markers = pc.utf8_lower(_without_zeros(pa.array(self.options.missing_label, pa.string())))
-        found = found.filter(pc.invert(pc.is_in(pc.utf8_lower(_without_zeros(found)), markers)))
-        check_class_count(len(found), f"{self.place},")
-        places = pc.index_in(text, found)
-        names: list[Any] = composed(found).to_pylist()
-        if all(map(INTEGER.fullmatch, whole := _without_zeros(found).to_pylist())):
-            names = whole
-        if self.known:
-            spelt = {loosely(str(name)): str(name) for name in self.known.classes}
-            exact = set(map(str, self.known.classes))
-            names = [name if name in exact else spelt.get(loosely(name), name) for name in names]
-            if not self.is_kept:
-                question_markers(sorted(set(names) | exact), self.place, self.column, exact)
-        elif not self.is_kept:
-            question_classes(sorted(set(names)), len(places) - places.null_count, self.place, self.column)
+        distinct = self._without_markers(pc.unique(text.drop_null()))
+        check_class_count(len(distinct), f"{self.place},")
+        places = pc.index_in(text, distinct)
+        names = self._names(distinct, labelled=len(places) - places.null_count)
+        classes: ClassNames = sorted(set(names))
         if all(map(INTEGER.fullmatch, names)):
-            names = [int(name) for name in names]
-        classes = sorted(set(names))
-        code_of = {name: code for code, name in enumerate(classes)}
+            names = [str(int(name)) for name in names]  # -0 is 0
+            classes = sorted({int(name) for name in names})
+        code_of = {str(name): code for code, name in enumerate(classes)}
         return pa.array([code_of[name] for name in names], pa.int32()).take(places), classes
 
     def _list_in(self, cell: str) -> list[str | None]:
+        """A list as JSON or Python writes it."""
         for parse in (json.loads, ast.literal_eval):
             try:
-                if isinstance(items := parse(cell), list):
+                items = parse(cell)
+                if isinstance(items, list):
                     return [None if item is None else str(item) for item in items]
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
@@ -99,40 +140,43 @@ class LabelReader:
         distinct = pa.array([self._list_in(cell) for cell in coded.dictionary.to_pylist()], pa.list_(pa.string()))
         return distinct.take(coded.indices)
 
-    def _from_matrix(self, matrix: np.ndarray, classes: list[Any]) -> Labels:
+    def _from_matrix(self, matrix: np.ndarray, classes: ClassNames) -> Labels:
         labels = Labels(labels_from_array(matrix, self.place).values, classes)
-        if self.known.multilabel if self.known else self.is_kept:
+        stays_multilabel = self.known.multilabel if self.known else self.is_kept
+        if stays_multilabel:
             return labels
         zeros_are_missing = "0" in self.options.missing_label or self.known is not None
         return without_one_hot(labels, self.place, self.column, zeros_are_missing)
 
     def _from_lists(self, listed: pa.Array) -> Labels:
-        lengths = pc.list_value_length(listed)
         items = plain(listed.flatten())
-        width = pc.max(lengths).as_py() or 0
-        if width > 1 and pc.min(lengths).as_py() == width:
-            digits = _without_zeros(items.cast(pa.string()))
-            if pc.all(pc.is_in(digits, pa.array(["0", "1"]))).as_py():  # a flag for each class
-                matrix = np.full((len(listed), width), -1)
-                matrix[listed.is_valid().to_numpy(False)] = digits.cast(pa.int8()).to_numpy().reshape(-1, width)
-                return self._from_matrix(matrix, list(range(width)))
+        flags = _flag_matrix(listed, items)
+        if flags is not None:
+            return self._from_matrix(flags, list(range(flags.shape[1])))
         codes, classes = self._classes(items)
-        rows = np.repeat(np.arange(len(listed)), lengths.fill_null(0).to_numpy())
-        present = codes.is_valid().to_numpy(zero_copy_only=False)
-        pairs = np.unique(rows[present] << 32 | codes.drop_null().to_numpy())
+        rows = np.repeat(np.arange(len(listed)), pc.list_value_length(listed).fill_null(0).to_numpy())
+        is_class = codes.is_valid().to_numpy(zero_copy_only=False)
+        # A row in the high half and a class in the low, so that one sort orders each list and drops its repeats.
+        pairs = np.unique(rows[is_class] << 32 | codes.drop_null().to_numpy())
         counts = np.bincount(pairs >> 32, minlength=len(listed))
+        # A list that holds only markers is missing. An empty one says that the node is in no class.
         missing = listed.is_null().to_numpy(zero_copy_only=False)
-        missing[rows[~present]] |= counts[rows[~present]] == 0
+        with_marker = rows[~is_class]
+        missing[with_marker] |= counts[with_marker] == 0
         return Labels(lists_of(counts, pairs.astype(np.int32), missing), classes)
 
     def read(self) -> Labels:
         columns = self.columns
         if len(columns) > 1:
-            classes: list[Any] = [int(name) for name in columns] if all(map(str.isdigit, columns)) else list(columns)
-            return self._from_matrix(numeric.numbers(self.chunk, columns, fill=-1), classes)
+            flags = numeric.numbers(self.chunk, columns, fill=-1)
+            if all(map(str.isdigit, columns)):
+                return self._from_matrix(flags, [int(name) for name in columns])
+            return self._from_matrix(flags, list(columns))
         values = self.chunk[columns[0]]
         listed = self._lists(values)
-        return Labels(*self._classes(values)) if listed is None else self._from_lists(listed)
+        if listed is not None:
+            return self._from_lists(listed)
+        return Labels(*self._classes(values))
 
 
 def scatter(labels: Labels, positions: np.ndarray, nodes: int) -> Labels:

@@ -18,11 +18,13 @@ from ..tables.table import Chunk, Table, fold
 from .ids import join, refuse_id_as_header, side_key
 
 MASKS = {"train_mask": "train", "val_mask": "valid", "valid_mask": "valid", "test_mask": "test"}
+UNLABELLED = ("unlabeled", "unlabelled")  # like a gap, these put a node in no split
+UNKNOWN = -1  # in the place of a split's code
 
 
 def named_split(options: SplitTable) -> str | None:
     named = [name for name in (options.split_column, options.split_by_time, options.split_by_group) if name]
-    if len(named) + bool(options.split_files) > 1:
+    if len(named) > 1 or (named and options.split_files):
         raise InputError("Give only one of --split-column, --split-files, --split-by-time and --split-by-group.")
     return next(iter(named), None)
 
@@ -40,47 +42,58 @@ def _times(chunk: Chunk, column: str, options: SplitTable) -> np.ndarray:
 
 
 def _from_names(chunk: Chunk, column: str) -> np.ndarray:
-    coded = cells.words(chunk, column).dictionary_encode()
-    places = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
-    spellings = {**splits.SPELLINGS, **dict.fromkeys((*cells.MISSING.to_pylist(), "unlabeled", "unlabelled"), NO_SPLIT)}
-    codes = np.array([*(spellings.get(loosely(word), -1) for word in coded.dictionary.to_pylist()), NO_SPLIT], np.int8)
-    for row in np.flatnonzero(codes[places] < 0)[:1]:
-        raise chunk.error(
-            row, column, f"{coded[int(row)].as_py()!r} is no split. Use train, valid or test, or leave it empty."
-        )
-    return codes[places]
+    spellings = dict.fromkeys([*cells.MISSING.to_pylist(), *UNLABELLED], NO_SPLIT) | splits.SPELLINGS
+    coded = cells.words(chunk, column).fill_null("").dictionary_encode()
+    code_of_name = np.array([spellings.get(loosely(name), UNKNOWN) for name in coded.dictionary.to_pylist()], np.int8)
+    codes = code_of_name[coded.indices.to_numpy()]
+    row = cells.first_marked(codes == UNKNOWN)
+    if row is not None:
+        problem = f"{coded[row].as_py()!r} is no split. Use train, valid or test, or leave it empty."
+        raise chunk.error(row, column, problem)
+    return codes
+
+
+def _from_masks(chunk: Chunk, columns: Sequence[str]) -> np.ndarray:
+    masks = {}
+    for column in columns:
+        code = splits.CODES[MASKS[fold(column)]]
+        masks[code] = numeric.numbers(chunk, [column], fill=0)[:, 0]
+    return splits.from_masks(len(chunk), masks, chunk.table)
+
+
+def _refuse_gaps(is_gap: np.ndarray, chunk: Chunk, column: str, what: str) -> None:
+    row = cells.first_marked(is_gap)
+    if row is not None:
+        raise chunk.error(row, column, f"the {what} is missing. Fill it in, or remove the node's label.")
 
 
 def parse_split(
     chunk: Chunk, columns: Sequence[str], options: SplitTable, positions: np.ndarray, labelled: np.ndarray, seed: int
 ) -> np.ndarray:
     """Split codes for all the nodes, from a table whose rows are the nodes at `positions`."""
-    column, place = columns[0], f"{chunk.table}, column {columns[0]}"
+    column = columns[0]
+    place = f"{chunk.table}, column {column}"
     if options.split_by_time:
         times = np.full(len(labelled), np.nan)
         times[positions] = _times(chunk, column, options)
-        for row in np.flatnonzero((np.isnan(times) & labelled)[positions])[:1]:
-            raise chunk.error(row, column, "the time is missing. Fill it in, or remove the node's label.")
+        _refuse_gaps((np.isnan(times) & labelled)[positions], chunk, column, "time")
         return splits.by_time(times, labelled, place)
     if options.split_by_group:
         coded = cells.words(chunk, column).dictionary_encode()
         groups = np.full(len(labelled), -1)
         groups[positions] = coded.indices.fill_null(-1).to_numpy()
-        for row in np.flatnonzero(((groups < 0) & labelled)[positions])[:1]:
-            raise chunk.error(row, column, "the group is missing. Fill it in, or remove the node's label.")
+        _refuse_gaps(((groups < 0) & labelled)[positions], chunk, column, "group")
         return splits.by_group(coded.dictionary, groups, labelled, seed, place)
     split = np.full(len(labelled), NO_SPLIT, np.int8)
-    if fold(column) in MASKS:
-        masks = {splits.CODES[MASKS[fold(c)]]: numeric.numbers(chunk, [c], fill=0)[:, 0] for c in columns}
-        split[positions] = splits.from_masks(len(chunk), masks, chunk.table)
-    else:
-        split[positions] = _from_names(chunk, column)
+    split[positions] = _from_masks(chunk, columns) if fold(column) in MASKS else _from_names(chunk, column)
     return split
 
 
 def split_files(options: SplitTable) -> dict[int, list[str]]:
+    """The paths that --split-files gives for each split's code."""
     paths: dict[int, list[str]] = {}
-    for name, _, path in (entry.partition("=") for entry in options.split_files):
+    for entry in options.split_files:
+        name, _, path = entry.partition("=")
         if fold(name) not in splits.SPELLINGS or not path:
             raise InputError("Write --split-files like train=a.txt,valid=b.txt,test=c.txt.")
         paths.setdefault(splits.SPELLINGS[fold(name)], []).append(path)
@@ -88,12 +101,14 @@ def split_files(options: SplitTable) -> dict[int, list[str]]:
 
 
 def _members(tables: Sequence[Table], options: SplitTable, index: IdIndex, runner: Runner) -> np.ndarray:
+    """The nodes that one split's files list."""
     first = tables[0]
     if options.positions:
         column = first.find(options.id_column, *ID_NAMES) or first.columns[0]
         return numeric.positions(scan(tables, None, [column], runner).chunk, column)
     key = side_key(tables, options, None, index, (), runner) if len(first.columns) > 1 else None
-    key = key or first.columns[0]
+    if key is None:
+        key = first.columns[0]
     if not first.positional:
         refuse_id_as_header(first, key, index, "splits")
     return join(scan(tables, key, [], runner), index)

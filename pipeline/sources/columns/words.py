@@ -3,16 +3,23 @@
 import re
 import unicodedata
 from functools import cache
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from regex import Pattern
 
 # What models of format 1 were trained with. It cuts words at their vowel signs.
 _FORMAT_1 = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{2,}")
+# The same words as `_patterns` finds in ASCII text, and far quicker.
 _ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
+# The scripts that put no space between words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 
 
 @cache
-def _patterns() -> tuple[Any, Any]:
+def _patterns() -> "tuple[Pattern[str], Pattern[str]]":
+    """One for a run of an unspaced script or a word, and one for a character with its marks."""
     import regex
 
     spaced = rf"[\w--[{_UNSPACED}]]"
@@ -30,6 +37,10 @@ def words_of(text: str, version: int) -> list[str]:
     run_or_word, character = _patterns()
     found = []
     for run, word in run_or_word.findall(unicodedata.normalize("NFKC", text).lower()):
-        characters = character.findall(run)
-        found += [word] if word else [*characters, *map(str.__add__, characters, characters[1:])]
+        if word:
+            found.append(word)
+        else:
+            characters = character.findall(run)
+            found += characters
+            found += [first + second for first, second in pairwise(characters)]
     return found
