@@ -7,7 +7,14 @@ import pyarrow as pa
 
 from ..runtime.compiling import inlined_kernel, kernel
 
-BATCH = 1024
+BATCH = 1024  # look-ups whose memory is fetched together. That much stays in the cache.
+HASHED_AT_ONCE = 1 << 20  # ids, since each is copied as text first
+GOLDEN_RATIO = 0x9E3779B97F4A7C15  # SplitMix64's step, which keeps a seed of 0 from mixing to 0
+FNV_PRIME = 0x100000001B3
+SLOTS_FOR_AN_ID = 3  # at least, so that most look-ups end at their first slot
+# A slot holds 31 bits of an id's hash, which spare most comparisons of text, and that id's position.
+TAG = 0
+POSITION = 1
 
 
 @inlined_kernel
@@ -20,25 +27,28 @@ def mix(value: np.uint64) -> np.uint64:
 
 @kernel
 def _hash(offsets: np.ndarray, data: np.ndarray, seed: np.uint64) -> np.ndarray:
+    """FNV-1a of each text, mixed so that every bit depends on every byte."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
-    start = mix(seed + np.uint64(0x9E3779B97F4A7C15))
+    start = mix(seed + np.uint64(GOLDEN_RATIO))
     for item in range(len(hashes)):
         value = start
         for at in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
-            value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+            value = (value ^ np.uint64(data[at])) * np.uint64(FNV_PRIME)
         hashes[item] = mix(value)
     return hashes
 
 
 def composed(text: pa.Array) -> pa.Array:
     """Text with each accent joined to its letter (NFC), however it was typed."""
-    return pa.array([value and unicodedata.normalize("NFC", value) for value in text.to_pylist()], text.type)
+    values = [None if value is None else unicodedata.normalize("NFC", value) for value in text.to_pylist()]
+    return pa.array(values, text.type)
 
 
 def _bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Where each value's text starts, and the text. 7 and "7" are the same id; "007" is another."""
     text = values.cast(pa.large_string())
-    if np.frombuffer(text.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
+    is_ascii = np.frombuffer(text.buffers()[2] or b"", np.uint8).max(initial=0) < 128
+    if not is_ascii:
         text = composed(text)
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
@@ -48,26 +58,29 @@ def _bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def uniform(values: pa.Array, seed: int) -> np.ndarray:
     """A number in [0, 1) for each value, which depends on that value and the seed alone."""
     result = np.empty(len(values), np.float64)
-    for start in range(0, len(values), 1 << 20):
-        hashes = _hash(*_bytes(values.slice(start, 1 << 20)), np.uint64(seed))
-        result[start : start + len(hashes)] = (hashes >> np.uint64(11)) / 2.0**53
+    for start in range(0, len(values), HASHED_AT_ONCE):
+        hashes = _hash(*_bytes(values.slice(start, HASHED_AT_ONCE)), np.uint64(seed))
+        result[start : start + len(hashes)] = (hashes >> np.uint64(11)) / 2.0**53  # the 53 bits that float64 holds
     return result
 
 
 @kernel
 def _insert(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.ndarray) -> tuple[int, int]:
-    """Fill the table with (32 bits of hash, position) pairs. Returns the first repeated id's positions, or -1."""
+    """Fill the slots by linear probing. Returns both positions of the first id that repeats, or -1 twice."""
     mask = len(slots) - 1
     for item in range(len(hashes)):
-        slot, tag = np.int64(hashes[item]) & mask, np.int32(hashes[item] >> np.uint64(33))
-        while slots[slot, 1] >= 0:
-            other = slots[slot, 1]
-            if slots[slot, 0] == tag:  # rare, so the slices cost nothing
-                mine, theirs = data[starts[item] : starts[item + 1]], data[starts[other] : starts[other + 1]]
+        slot = np.int64(hashes[item]) & mask
+        tag = np.int32(hashes[item] >> np.uint64(33))
+        while slots[slot, POSITION] >= 0:
+            other = slots[slot, POSITION]
+            if slots[slot, TAG] == tag:  # rare, so the slices cost nothing
+                mine = data[starts[item] : starts[item + 1]]
+                theirs = data[starts[other] : starts[other + 1]]
                 if len(mine) == len(theirs) and (mine == theirs).all():
                     return other, item
             slot = (slot + 1) & mask
-        slots[slot, 0], slots[slot, 1] = tag, item
+        slots[slot, TAG] = tag
+        slots[slot, POSITION] = item
     return -1, -1
 
 
@@ -80,30 +93,36 @@ def _find(
     starts: np.ndarray,
     data: np.ndarray,
 ) -> np.ndarray:
-    found, touched = np.empty(len(hashes), np.int32), np.empty(BATCH, np.int64)
+    """The position, among the index's own ids, of each id in `starts` and `data`. An empty slot gives -1."""
+    found = np.empty(len(hashes), np.int32)
+    touched = np.empty(BATCH, np.int64)
     mask = len(slots) - 1
     for first in range(0, len(hashes), BATCH):
         count = min(BATCH, len(hashes) - first)
         # A look-up is three cache misses in a chain. Short loops with no branch let a batch's misses overlap.
         for at in range(count):
-            touched[at] = slots[np.int64(hashes[first + at]) & mask, 1]
+            touched[at] = slots[np.int64(hashes[first + at]) & mask, POSITION]
         for at in range(count):
             touched[at] = own_starts[max(touched[at], 0)]
         for at in range(count):
             touched[at] = own_data[min(touched[at], len(own_data) - 1)]
         for item in range(first, first + count):
-            slot, tag = np.int64(hashes[item]) & mask, np.int32(hashes[item] >> np.uint64(33))
-            while slots[slot, 1] >= 0:
-                other = slots[slot, 1]
-                if slots[slot, 0] == tag:
-                    mine, theirs, length = starts[item], own_starts[other], starts[item + 1] - starts[item]
-                    difference = own_starts[other + 1] - theirs - length
-                    for at in range(0 if difference else length):
-                        difference |= data[np.uint64(mine + at)] ^ own_data[np.uint64(theirs + at)]
-                    if not difference:
-                        break
+            slot = np.int64(hashes[item]) & mask
+            tag = np.int32(hashes[item] >> np.uint64(33))
+            while slots[slot, POSITION] >= 0:
+                other = slots[slot, POSITION]
+                if slots[slot, TAG] == tag:
+                    mine = starts[item]
+                    theirs = own_starts[other]
+                    length = starts[item + 1] - mine
+                    if own_starts[other + 1] - theirs == length:
+                        differing_bits = 0
+                        for at in range(length):  # unsigned, so that Numba adds no test for a negative index
+                            differing_bits |= data[np.uint64(mine + at)] ^ own_data[np.uint64(theirs + at)]
+                        if differing_bits == 0:
+                            break
                 slot = (slot + 1) & mask
-            found[item] = slots[slot, 1]
+            found[item] = slots[slot, POSITION]
     return found
 
 
@@ -113,9 +132,11 @@ class IdIndex:
     def __init__(self, ids: pa.Array) -> None:
         # Copies, because NumPy asks for huge pages and Arrow does not.
         self._starts, self._data = map(np.array, _bytes(ids))
-        self._slots = np.full((1 << (3 * len(ids)).bit_length(), 2), -1, np.int32)
-        first, again = _insert(self._slots, _hash(self._starts, self._data, np.uint64(0)), self._starts, self._data)
-        self.repeat = (first, again) if first >= 0 else None
+        size = 1 << (SLOTS_FOR_AN_ID * len(ids)).bit_length()  # a power of two, so that a mask picks the slot
+        self._slots = np.full((size, 2), -1, np.int32)
+        hashes = _hash(self._starts, self._data, np.uint64(0))
+        first, again = _insert(self._slots, hashes, self._starts, self._data)
+        self.repeat = (first, again) if first >= 0 else None  # two positions of one id, which makes the index unusable
 
     @property
     def nbytes(self) -> int:

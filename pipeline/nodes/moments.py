@@ -6,13 +6,20 @@ import numpy as np
 
 from ..runtime.compiling import kernel
 
+# The rows of a meter's sums.
 KNOWN, TOTAL, SQUARES, NONZERO, FRACTIONAL, LOWEST, HIGHEST = range(7)
 
 
 @kernel
 def _add_rows(values: np.ndarray, rows: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
-    known, total, squares, nonzero = sums[KNOWN], sums[TOTAL], sums[SQUARES], sums[NONZERO]
-    fractional, lowest, highest = sums[FRACTIONAL], sums[LOWEST], sums[HIGHEST]
+    """NaN, the one value that is not equal to itself, adds nothing to any sum."""
+    known = sums[KNOWN]
+    total = sums[TOTAL]
+    squares = sums[SQUARES]
+    nonzero = sums[NONZERO]
+    fractional = sums[FRACTIONAL]
+    lowest = sums[LOWEST]
+    highest = sums[HIGHEST]
     for row in rows:
         given = values[row]
         # Several short loops, since the compiler vectorises one only where it touches few arrays.
@@ -49,6 +56,7 @@ class Moments:
         return np.sqrt(self.squares / np.maximum(self.count, 1))
 
     def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
         count = self.count + other.count
         share = other.count / np.maximum(count, 1)
         gap = other.mean - self.mean
@@ -76,7 +84,8 @@ class Meter:
         unset = np.flatnonzero(np.isnan(self._origin))
         if len(unset) and len(rows):
             candidates = values[np.ix_(rows, unset)]
-            self._origin[unset] = candidates[np.isnan(candidates).argmin(axis=0), np.arange(len(unset))]
+            first_known = np.isnan(candidates).argmin(axis=0)
+            self._origin[unset] = candidates[first_known, np.arange(len(unset))]
         _add_rows(values, rows, self._origin, self._sums)
 
     def result(self) -> np.ndarray:

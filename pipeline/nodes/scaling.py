@@ -21,27 +21,41 @@ SPARSE_WIDTH = 100
 SPARSE_DENSITY = 0.5
 DENSE_COLUMN = 0.9  # no word is in this share of the rows, and a measurement is
 WORD_SIZES = 30  # how far a word's values may be from the usual, as a factor. Real word counts reach 18.
-NEARLY_ALL = 0.9
+NEARLY_ALL = 0.9  # the share of columns of zeros and ones from which a block is taken for dummies
+DUMMY_SIZE = 3  # among dummies, a few counts of 2 may pass, and no more
 
 # Root-mean-square distance from the median, over the median distance: 1.5 for a normal column, 2.1 for an exponential.
 HEAVY_TAIL = 3
-NO_LIMIT = float(np.finfo(np.float32).max)
+LIMIT_MARGIN = 1.001  # so that rounding puts no training value beyond its limit
+NO_LIMIT = float(np.finfo(np.float32).max)  # JSON has no infinity
+SCALE_WORDS = {"none": "not scaled", "l2": "rows scaled to unit length", "standard": "standardised"}
+
+
+def _of_one_kind(words: np.ndarray, is_whole: np.ndarray, is_binary: np.ndarray, moments: Moments) -> np.ndarray:
+    """Which columns are like most of those that `words` marks: in their size, and in being dummies or counts."""
+    is_used = moments.nonzero > 0
+    judged = words & is_used
+    if not judged.any():
+        return words
+    sum_of_squares = moments.squares + moments.count * moments.mean**2
+    size = np.sqrt(sum_of_squares / np.maximum(moments.nonzero, 1))  # of the values that are not zero
+    usual = np.quantile(size[judged], 0.25)  # a low quantile, since amounts among the words are the larger
+    is_usual_size = (size <= usual * WORD_SIZES) & (size >= usual / WORD_SIZES)
+    alike = words & (is_usual_size | ~is_used)
+    if is_binary[judged].mean() > NEARLY_ALL:
+        return alike & is_whole & (size <= DUMMY_SIZE)
+    if is_whole[judged].mean() > 0.5:
+        return alike & is_whole
+    return alike
 
 
 def _word_columns(moments: Moments) -> np.ndarray | None:
     """Which columns are like word counts or dummies, if there are enough of them to give their rows unit length."""
-    used = moments.nonzero > 0
-    whole = moments.fractional == 0
-    binary = whole & (moments.highest <= 1)
-    words = (moments.lowest >= 0) & (binary | (moments.nonzero < DENSE_COLUMN * moments.count))
-    if (words & used).any():
-        size = np.sqrt((moments.squares + moments.count * moments.mean**2) / np.maximum(moments.nonzero, 1))
-        usual = np.quantile(size[words & used], 0.25)
-        if binary[words & used].mean() > NEARLY_ALL:  # among dummies, a few counts of 2 may pass, and no more
-            words &= whole & (size <= 3)
-        elif whole[words & used].mean() > 0.5:
-            words &= whole
-        words &= ~used | ((size <= usual * WORD_SIZES) & (size >= usual / WORD_SIZES))
+    is_whole = moments.fractional == 0
+    is_binary = is_whole & (moments.highest <= 1)
+    has_zeros = moments.nonzero < DENSE_COLUMN * moments.count
+    words = (moments.lowest >= 0) & (is_binary | has_zeros)
+    words = _of_one_kind(words, is_whole, is_binary, moments)
     is_sparse = moments.nonzero[words].sum() < SPARSE_DENSITY * moments.count[words].sum()
     return words if words.sum() >= SPARSE_WIDTH and is_sparse else None
 
@@ -66,28 +80,34 @@ def _log_scale(sample: np.ndarray, mean: float, deviation: float) -> tuple[float
     lowest = sample.min()
     if median - lowest > HEAVY_TAIL * spread:  # the tail is on the left, or on both sides
         return float(median), float(spread)
+    # With this unit, nine values in ten are where asinh is like a logarithm.
     return float(lowest), float(np.quantile(sample[sample > lowest] - lowest, 0.1))
 
 
 def _standardised(block: Block, moments: Moments, sample: np.ndarray, chosen: np.ndarray, robust: bool) -> Block:
     """Fit the mean and deviation of the `chosen` columns. If `robust`, add logarithms and limits."""
-    mean, deviation = moments.mean.copy(), moments.deviation
+    mean = moments.mean.copy()
+    deviation = moments.deviation
     ends = np.array([moments.lowest, moments.highest])
     logs = []
-    for feature in np.flatnonzero(chosen & _far_reaching(moments) & robust):
+    may_have_tails = np.flatnonzero(chosen & _far_reaching(moments)).tolist() if robust else []
+    for feature in may_have_tails:
         values = sample[~np.isnan(sample[:, feature]), feature].astype(np.float64)
-        if len(values) and (found := _log_scale(values, mean[feature], deviation[feature])):
-            origin, unit = found
-            logged = np.arcsinh((values - origin) / unit)
-            mean[feature], deviation[feature] = logged.mean(), logged.std()
-            ends[:, feature] = np.arcsinh((ends[:, feature] - origin) / unit)
-            logs.append([int(feature), origin, unit])
+        log_scale = _log_scale(values, mean[feature], deviation[feature]) if len(values) else None
+        if log_scale is None:
+            continue
+        origin, unit = log_scale
+        logged = np.arcsinh((values - origin) / unit)
+        mean[feature] = logged.mean()
+        deviation[feature] = logged.std()
+        ends[:, feature] = np.arcsinh((ends[:, feature] - origin) / unit)
+        logs.append([feature, origin, unit])
 
     varies = deviation.astype(np.float32) > 0
     deviation = np.where(chosen & varies, deviation, 1)
     reach = np.abs(ends - mean).max(axis=0) / deviation
     # Training says nothing of a constant column's units, so elsewhere it may count for no more than a dummy does.
-    limit = np.where(varies, np.maximum(np.ceil(1.001 * reach), USUAL_LIMIT), 1)
+    limit = np.where(varies, np.maximum(np.ceil(LIMIT_MARGIN * reach), USUAL_LIMIT), 1)
     return replace(
         block,
         logs=logs,
@@ -121,26 +141,36 @@ def fit_scaling(block: Block, moments: Moments, sample: np.ndarray, asked: str) 
 
 def needs_float64(block: Block, moments: Moments) -> bool:
     """Whether rounding to float32 before centring would blur a column, or may have made it look constant."""
+    if not block.mean:
+        return False
     scaler = Scaler(block)
-    blurred = np.abs(moments.mean) > LARGE_OFFSET * moments.deviation
-    return bool(block.mean) and (scaler.is_precise or bool((blurred & ~scaler.in_unit_row).any()))
+    is_blurred = np.abs(moments.mean) > LARGE_OFFSET * moments.deviation
+    return scaler.is_precise or bool((is_blurred & ~scaler.in_unit_row).any())
 
 
-def _listed(block: Block, features: list[int]) -> str:
-    names = [block.columns[f] if block.kind == "numbers" else f"feature {f}" for f in features[:4]]
-    return ", ".join(names) + (f" and {len(features) - 4:,} more" if len(features) > 4 else "")
+def _listed(block: Block, features: list[int], most: int = 4) -> str:
+    names = [block.columns[feature] if block.kind == "numbers" else f"feature {feature}" for feature in features[:most]]
+    rest = f" and {len(features) - most:,} more" if len(features) > most else ""
+    return ", ".join(names) + rest
+
+
+def _origin(block: Block, most: int = 6) -> str:
+    if not block.columns:
+        return ""
+    rest = ", ..." if len(block.columns) > most else ""
+    return f" from {', '.join(block.columns[:most])}{rest}"
 
 
 def describe_scaling(block: Block) -> str:
-    origin = f" from {', '.join(block.columns[:6])}" if block.columns else ""
-    origin += ", ..." if len(block.columns) > 6 else ""
-    steps = [{"none": "not scaled", "l2": "rows scaled to unit length", "standard": "standardised"}[block.scale]]
+    """One sentence for the user."""
+    steps = [SCALE_WORDS[block.scale]]
     if block.apart:
         steps.append(f"standardised instead: {_listed(block, block.apart)}")
     if block.logs:
-        steps.append(f"on a log scale for a heavy tail: {_listed(block, [int(entry[0]) for entry in block.logs])}")
+        logged = [int(feature) for feature, _, _ in block.logs]
+        steps.append(f"on a log scale for a heavy tail: {_listed(block, logged)}")
     if block.other:
         steps.append("rare categories share the last")
     if block.kind == "missing":
         steps = ["1 where the value is missing, which itself takes the training median"]
-    return f"{block.width:,} features ({block.kind}){origin}: {'; '.join(steps)}."
+    return f"{block.width:,} features ({block.kind}){_origin(block)}: {'; '.join(steps)}."

@@ -12,6 +12,12 @@ from .ids import uniform
 
 CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
 SPELLINGS = {**CODES, "training": TRAIN, "val": VALID, "validation": VALID, "dev": VALID, "testing": TEST}
+IN_ORDER = np.array([TRAIN, VALID, TEST], np.int8)
+SHARE_ENDS = (0.8, 0.9)  # of training and validation, in the customary 80/10/10
+# With few groups, a hash can give shares that are far from those. These are the least that pass.
+LEAST_TRAINING_SHARE = 0.6
+LEAST_HELD_OUT_SHARE = 0.02
+VALIDATING_SHARE = 0.15  # of the training nodes, where a source has no validation nodes
 
 
 def from_members(nodes: int, members: Mapping[int, np.ndarray], origin: object) -> np.ndarray:
@@ -19,10 +25,13 @@ def from_members(nodes: int, members: Mapping[int, np.ndarray], origin: object) 
     split = np.full(nodes, NO_SPLIT, np.int8)
     for code, given in members.items():
         positions = np.asarray(given).ravel()
-        if len(outside := positions[~((positions >= 0) & (positions < nodes) & (positions % 1 == 0))]):
+        is_node = (positions >= 0) & (positions < nodes) & (positions % 1 == 0)
+        outside = positions[~is_node]
+        if len(outside):
             raise InputError(f"{origin}: {SPLIT_NAMES[code]} names node {outside[0]}, but nodes are 0 to {nodes - 1}.")
         positions = positions.astype(np.int64)
-        if len(taken := positions[split[positions] != NO_SPLIT]):
+        taken = positions[split[positions] != NO_SPLIT]
+        if len(taken):
             raise InputError(
                 f"{origin}: node {taken[0]} is in both {SPLIT_NAMES[split[taken[0]]]} and {SPLIT_NAMES[code]} "
                 f"({len(taken)} such nodes). Put each node in one split."
@@ -32,6 +41,7 @@ def from_members(nodes: int, members: Mapping[int, np.ndarray], origin: object) 
 
 
 def from_masks(nodes: int, masks: Mapping[int, np.ndarray], origin: object) -> np.ndarray:
+    """Split codes from each split's mask."""
     for code, mask in masks.items():
         if np.shape(mask) != (nodes,):
             raise InputError(f"{origin}: the {SPLIT_NAMES[code]} mask has shape {np.shape(mask)}, not ({nodes},).")
@@ -40,7 +50,7 @@ def from_masks(nodes: int, masks: Mapping[int, np.ndarray], origin: object) -> n
 
 def _from_shares(shares: np.ndarray) -> np.ndarray:
     """80/10/10 by a number in [0, 1)."""
-    return np.array([TRAIN, VALID, TEST], np.int8)[np.searchsorted([0.8, 0.9], shares, side="right")]
+    return IN_ORDER[np.searchsorted(SHARE_ENDS, shares, side="right")]
 
 
 def _in_order(sizes: np.ndarray, units: str, place: str) -> np.ndarray:
@@ -50,10 +60,16 @@ def _in_order(sizes: np.ndarray, units: str, place: str) -> np.ndarray:
             f"{place}: the labelled nodes have {len(sizes)} different {units}, and training, validation and test "
             "need one each. Name another column, or give a split of your own."
         )
-    codes = _from_shares((np.cumsum(sizes) - sizes) / sizes.sum())
+    share_before = (np.cumsum(sizes) - sizes) / sizes.sum()
+    codes = _from_shares(share_before)
     first_test = int(np.clip(np.count_nonzero(codes < TEST), 2, len(sizes) - 1))
     first_valid = int(np.clip(np.count_nonzero(codes == TRAIN), 1, first_test - 1))
-    return np.repeat(np.array([TRAIN, VALID, TEST], np.int8), np.diff([0, first_valid, first_test, len(sizes)]))
+    return np.repeat(IN_ORDER, np.diff([0, first_valid, first_test, len(sizes)]))
+
+
+def _training_only_on_labels(split: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """An unlabelled node among the training nodes is in no split: training sees its features, and has no loss on it."""
+    return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
 
 
 def by_time(times: np.ndarray, labelled: np.ndarray, place: str) -> np.ndarray:
@@ -61,9 +77,10 @@ def by_time(times: np.ndarray, labelled: np.ndarray, place: str) -> np.ndarray:
     moments, sizes = np.unique(times[labelled], return_counts=True)
     codes = np.append(_in_order(sizes, "times", place), np.int8(TEST))
     split = codes[np.searchsorted(moments, times)]  # NaN sorts last
-    if unknown := np.count_nonzero(np.isnan(times)):
+    unknown = np.count_nonzero(np.isnan(times))
+    if unknown:
         log.warning(f"{place}: {unknown:,} unlabelled nodes have no time, so training does not see them.")
-    return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
+    return _training_only_on_labels(split, labelled)
 
 
 def by_group(names: pa.Array, groups: np.ndarray, labelled: np.ndarray, seed: int, place: str) -> np.ndarray:
@@ -71,13 +88,44 @@ def by_group(names: pa.Array, groups: np.ndarray, labelled: np.ndarray, seed: in
     draws = uniform(names, seed)
     codes = _from_shares(draws)
     sizes = np.bincount(groups[labelled], minlength=len(names))
-    totals = np.bincount(codes, sizes, minlength=4)
-    if min(totals[VALID], totals[TEST]) <= 0.02 * sizes.sum() or totals[TRAIN] < 0.6 * sizes.sum():
+    totals = np.bincount(codes, sizes, minlength=len(SPLIT_NAMES))
+    holds_out_too_few = min(totals[VALID], totals[TEST]) <= LEAST_HELD_OUT_SHARE * sizes.sum()
+    trains_on_too_few = totals[TRAIN] < LEAST_TRAINING_SHARE * sizes.sum()
+    if holds_out_too_few or trains_on_too_few:
         order = np.argsort(draws)
         order = order[sizes[order] > 0]
         codes[order] = _in_order(sizes[order], "groups", place)
     split = np.append(codes, np.int8(NO_SPLIT))[groups]
-    return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
+    return _training_only_on_labels(split, labelled)
+
+
+def _warn_of_unlabelled(split: np.ndarray, ids: pa.Array, labels: Labels) -> None:
+    unlabelled = np.flatnonzero((split != NO_SPLIT) & ~labels.known)
+    if len(unlabelled):
+        first = ids[int(unlabelled[0])]
+        log.warning(
+            f"{len(unlabelled):,} nodes in a split have no label (the first is {first}) and enter no loss or score."
+        )
+
+
+def _add_validation_nodes(split: np.ndarray, ids: pa.Array, seed: int) -> None:
+    train = np.flatnonzero(split == TRAIN)
+    if len(train):
+        split[train[uniform(ids.take(train), seed) < VALIDATING_SHARE]] = VALID
+        log.info(f"The source has no validation nodes, so {VALIDATING_SHARE:.0%} of its training nodes validate.")
+
+
+def _train_on_a_few(split: np.ndarray, ids: pa.Array, labels: Labels, seed: int, per_class: int) -> None:
+    """Draw `per_class` training nodes for each class, from the labelled nodes that are not held out."""
+    if labels.multilabel:
+        raise InputError("--labels-per-class needs one label for each node.")
+    pool = np.flatnonzero((split <= NO_SPLIT) & labels.known)
+    draws = uniform(ids.take(pool), seed + 1)  # not the numbers that drew the split
+    pool = pool[np.lexsort((draws, labels.dense(pool)))]
+    classes = labels.dense(pool)
+    rank_in_class = np.arange(len(pool)) - np.searchsorted(classes, classes)
+    split[split == TRAIN] = NO_SPLIT
+    split[pool[rank_in_class < per_class]] = TRAIN
 
 
 def complete(
@@ -96,26 +144,19 @@ def complete(
         split = np.where(labels.known, _from_shares(uniform(ids, seed)), np.int8(NO_SPLIT))
     else:
         split = given.copy()
-        if not is_derived and (unlabelled := np.count_nonzero((split != NO_SPLIT) & ~labels.known)):
-            first = ids[int(np.argmax((split != NO_SPLIT) & ~labels.known))]
-            log.warning(
-                f"{unlabelled:,} nodes in a split have no label (the first is {first}) and enter no loss or score."
-            )
-        if not (split == VALID).any() and len(train := np.flatnonzero(split == TRAIN)):
-            split[train[uniform(ids.take(train), seed) < 0.15]] = VALID
-            log.info("The source has no validation nodes, so 15% of its training nodes validate.")
+        if not is_derived:
+            _warn_of_unlabelled(split, ids, labels)
+        if not (split == VALID).any():
+            _add_validation_nodes(split, ids, seed)
     if per_class is not None:
-        if labels.multilabel:
-            raise InputError("--labels-per-class needs one label for each node.")
-        pool = np.flatnonzero((split <= NO_SPLIT) & labels.known)
-        pool = pool[np.lexsort((uniform(ids.take(pool), seed + 1), labels.dense(pool)))]
-        classes = labels.dense(pool)
-        split[split == TRAIN] = NO_SPLIT
-        split[pool[np.arange(len(pool)) - np.searchsorted(classes, classes) < per_class]] = TRAIN
+        _train_on_a_few(split, ids, labels, seed, per_class)
     return split
 
 
 def row_order(split: np.ndarray, seed: int) -> np.ndarray:
     """The source position of each store row: grouped by split, and shuffled within each."""
-    sections = [np.flatnonzero(split == code).astype(np.int32) for code in range(4)]
-    return np.concatenate([np.random.default_rng([seed, code]).permutation(rows) for code, rows in enumerate(sections)])
+    sections = []
+    for code in (TRAIN, NO_SPLIT, VALID, TEST):
+        members = np.flatnonzero(split == code).astype(np.int32)
+        sections.append(np.random.default_rng([seed, code]).permutation(members))
+    return np.concatenate(sections)

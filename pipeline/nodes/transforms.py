@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -54,6 +53,7 @@ class Block:
 
 
 def spans(blocks: Sequence[Block]) -> Iterator[slice]:
+    """The columns of each block, in a whole row."""
     start = 0
     for block in blocks:
         yield slice(start, start + block.width)
@@ -78,10 +78,12 @@ class Scaler:
         self.logs = [(int(feature), origin, unit) for feature, origin, unit in block.logs]
         self.in_unit_row = np.full(block.width, block.scale == "l2")
         self.in_unit_row[block.apart] = False
-        offsets = [*zip(block.mean, block.deviation), *((origin, unit) for _, origin, unit in self.logs)]
+        # What is subtracted from a column, and what it is then divided by.
+        offsets = list(zip(block.mean, block.deviation))
+        offsets += [(origin, unit) for _, origin, unit in self.logs]
         self.offset_ratio = max((abs(offset) / spread for offset, spread in offsets), default=0.0)
         self.is_precise = block.version > 1 and self.offset_ratio > LARGE_OFFSET
-        self.dtype: Any = np.float64 if self.is_precise else np.float32
+        self.dtype: type[np.floating] = np.float64 if self.is_precise else np.float32
         self.median: np.ndarray = np.array(block.median, self.dtype)
         self.mean: np.ndarray = np.array(block.mean, self.dtype)
         self.deviation: np.ndarray = np.array(block.deviation, self.dtype)
@@ -118,10 +120,15 @@ class Scaler:
         return _row_norms(values[:, self.in_unit_row] if self.block.apart else values)
 
     def divide(self, values: np.ndarray, norms: np.ndarray, first: int = 0) -> None:
+        """Give the rows unit length, in place."""
         chosen = self.in_unit_row[first : first + values.shape[1]]
-        np.divide(values, norms[:, None], out=values, where=True if chosen.all() else chosen)
+        if chosen.all():  # a mask makes the division slower
+            np.divide(values, norms[:, None], out=values)
+        else:
+            np.divide(values, norms[:, None], out=values, where=chosen)
 
     def undo(self, values: np.ndarray, norms: np.ndarray | None) -> np.ndarray:
+        """The unscaled values, except those that were missing or were cut off."""
         raw = values.astype(np.float64 if self.logs else self.dtype)
         if norms is not None:
             raw[:, self.in_unit_row] *= norms[:, None]
@@ -137,6 +144,8 @@ def side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class Transforms:
+    """All the blocks of a graph's features, in the order of their columns, each with its scaler."""
+
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = list(blocks)
         self.width = sum(block.width for block in blocks)
@@ -146,7 +155,7 @@ class Transforms:
 
     @classmethod
     def from_json(cls, blocks: Sequence[Json]) -> "Transforms":
-        return cls([Block(**{"version": 1, **block}) for block in blocks])
+        return cls([Block(**{"version": 1, **block}) for block in blocks])  # format 1 saved no version
 
     def to_json(self) -> list[Json]:
         return [asdict(block) for block in self.blocks]
@@ -156,9 +165,9 @@ class Transforms:
 
     def unscale(self, values: np.ndarray, norms: np.ndarray) -> list[np.ndarray]:
         """Each block's unscaled values, from stored rows. `norms` has a column for each l2 block."""
-        lengths = dict(zip(self.normalised, norms.T))
-        parts = enumerate(zip(self.scalers, self.split(values)))
-        return [scaler.undo(part, lengths.get(place)) for place, (scaler, part) in parts]
+        norms_of = dict(zip(self.normalised, norms.T))
+        parts = self.split(values)
+        return [scaler.undo(parts[place], norms_of.get(place)) for place, scaler in enumerate(self.scalers)]
 
     def sweep_weights(self) -> np.ndarray | None:
         """What each feature counts for in the choice of K, where they differ.

@@ -9,37 +9,53 @@ from ..runtime.compiling import kernel
 from .arrays import parsing
 from .source import check_class_count, labels_from_array
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 4 << 20  # scanned at a time
 QUOTE, COLON, COMMA, OPEN, CLOSE, POINT, MINUS, ZERO, ONE, NINE, SPACE, BEGIN, END = b'":,[].-019 {}'
+SHORTEST_ENTRY = 4  # bytes. None is shorter than "":0.
+TOO_LARGE = 2**31  # a number is read no further, so it cannot overflow
+NOT_A_LIST = -1  # in the place of a list's length
+SOUND = -1  # in the place of the offset of a byte that makes no sense
 
 
 @kernel
 def _scan(text: np.ndarray, entries: np.ndarray, ones: np.ndarray) -> tuple[int, int, int]:
-    """Read whole entries into rows of (node, class or count of ones, list length or -1).
+    """Read entries like "7": 3 or "7": [0, 1.0] into rows of (node, class or count of ones, list length).
 
-    Returns the entries and ones read, and the offset of the first byte that makes no sense, or -1.
+    The places of the lists' ones go into `ones`. Returns the entries and ones read, and the offset of the first byte
+    that makes no sense.
     """
-    at, count, found, size = 0, 0, 0, len(text)
+    size = len(text)
+    at = 0
+    count = 0
+    found = 0
     while True:
         while at < size and (text[at] <= SPACE or text[at] == COMMA or text[at] == BEGIN or text[at] == END):
             at += 1
         if at == size:
-            return count, found, -1
+            return count, found, SOUND
+
+        # The key.
         if text[at] != QUOTE:
             return count, found, at
-        node, at = 0, at + 1
-        while at < size and ZERO <= text[at] <= NINE and node < 2**31:
-            node, at = node * 10 + text[at] - ZERO, at + 1
+        at += 1
+        node = 0
+        while at < size and ZERO <= text[at] <= NINE and node < TOO_LARGE:
+            node = node * 10 + text[at] - ZERO
+            at += 1
         if at == size or text[at] != QUOTE:
             return count, found, at
         at += 1
         while at < size and (text[at] <= SPACE or text[at] == COLON):
             at += 1
-        if at < size and text[at] == OPEN:
-            length, before, at = 0, found, at + 1
+
+        if at < size and text[at] == OPEN:  # a list of zeros and ones
+            at += 1
+            length = 0
+            found_before = found
             while at < size and text[at] != CLOSE:
                 byte = text[at]
                 if byte in (ZERO, ONE):
+                    # Written for a zero too, and then overwritten: a branch here would often be mispredicted.
                     ones[found] = length
                     found += byte - ZERO
                     length += 1
@@ -52,48 +68,75 @@ def _scan(text: np.ndarray, entries: np.ndarray, ones: np.ndarray) -> tuple[int,
                     at += 1
                 else:
                     return count, found, at
-            value, at = found - before, at + 1
-        else:
-            negative = at < size and text[at] == MINUS
-            at += negative
-            value, length, start = 0, -1, at
-            while at < size and ZERO <= text[at] <= NINE and value < 2**31:
-                value, at = value * 10 + text[at] - ZERO, at + 1
+            at += 1
+            value = found - found_before
+        else:  # one class
+            is_negative = at < size and text[at] == MINUS
+            if is_negative:
+                at += 1
+            start = at
+            value = 0
+            while at < size and ZERO <= text[at] <= NINE and value < TOO_LARGE:
+                value = value * 10 + text[at] - ZERO
+                at += 1
             if at == start:
                 return count, found, at
             if at + 1 < size and text[at] == POINT and text[at + 1] == ZERO:
                 at += 2
-            value = -1 if negative else value
+            if is_negative:  # no label
+                value = -1
+            length = NOT_A_LIST
         if at > size:
             return count, found, size
-        entries[count, 0], entries[count, 1], entries[count, 2] = node, value, length
+        entries[count, 0] = node
+        entries[count, 1] = value
+        entries[count, 2] = length
         count += 1
 
 
-def read_class_map(file: Location, nodes: int) -> Labels:
-    all_entries, all_ones, rest, offset = [], [], b"", 0
+def _start_of_last_key(text: bytes) -> int:
+    """Of the last one that is whole. A block is cut there, so that no entry spans two."""
+    colon = text.rfind(b":")
+    closing_quote = text.rfind(b'"', 0, colon)
+    return max(text.rfind(b'"', 0, closing_quote), 0)
+
+
+def _read_entries(file: Location) -> tuple[np.ndarray, np.ndarray]:
+    """What `_scan` gives, for the whole file."""
+    all_entries: list[np.ndarray] = []
+    all_ones: list[np.ndarray] = []
+    rest = b""
+    offset = 0
     with parsing(file), file.open() as stream:
-        while text := rest + (block := stream.read(BLOCK_BYTES)):
-            # Cut before the last key that is whole, so that no entry spans two blocks.
-            cut = max(text.rfind(b'"', 0, text.rfind(b'"', 0, text.rfind(b":"))), 0) if block else len(text)
+        while True:
+            block = stream.read(BLOCK_BYTES)
+            text = rest + block
+            if not text:
+                return np.concatenate(all_entries), np.concatenate(all_ones)
             if not block and not text.rstrip().endswith(b"}"):
                 raise EOFError("no closing brace")
-            entries, ones = np.empty((cut // 4 + 1, 3), np.int64), np.empty(cut + 1, np.int32)
+            cut = _start_of_last_key(text) if block else len(text)
+            entries = np.empty((cut // SHORTEST_ENTRY + 1, 3), np.int64)
+            ones = np.empty(cut + 1, np.int32)
             count, found, wrong = _scan(np.frombuffer(text, np.uint8, cut), entries, ones)
-            if wrong >= 0:
+            if wrong != SOUND:
                 raise ValueError(f"unexpected {text[wrong : wrong + 12]!r} at byte {offset + wrong}")
             all_entries.append(entries[:count].copy())
             all_ones.append(ones[:found].copy())
-            rest, offset = text[cut:], offset + cut
-        keys, values, lengths = np.concatenate(all_entries).T
+            rest = text[cut:]
+            offset += cut
+
+
+def read_class_map(file: Location, nodes: int) -> Labels:
+    entries, ones = _read_entries(file)
+    keys, values, lengths = entries.T
     order = np.argsort(keys)
     if not np.array_equal(keys[order], np.arange(nodes)):
         raise InputError(f"{file} has {len(keys):,} entries. It needs one for each node from 0 to {nodes - 1:,}.")
-    if (lengths != lengths[0]).any():
-        raise InputError(
-            f"{file}: the labels of node {keys[np.argmax(lengths != lengths[0])]} differ in length from the first."
-        )
-    if lengths[0] < 0:
+    differs = lengths != lengths[0]
+    if differs.any():
+        raise InputError(f"{file}: the labels of node {keys[differs.argmax()]} differ in length from the first.")
+    if lengths[0] == NOT_A_LIST:
         return labels_from_array(values[order], file)
     check_class_count(lengths[0], file)
-    return Labels(lists_of(values, np.concatenate(all_ones)).take(order), list(range(lengths[0])))
+    return Labels(lists_of(values, ones).take(order), list(range(lengths[0])))

@@ -11,18 +11,19 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ..runtime.progress import log
 
+# What tools and people write for "no label", as `loosely` gives it.
 MARKERS = {
     *("na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "\\n", "?", "??", "-", "--", ""),
     *("unknown", "unk", "undefined", "missing", "unlabeled", "unlabelled", "unassigned", "unclassified"),
     *("no label", "no_label", "not labeled", "not labelled", "not available", "(blank)", "tbd", "#value!"),
 }
-LARGE_MARKERS = {99, 255, 999, 9999, 99999, 65535}
-FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
-INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
+LARGE_MARKERS = {99, 255, 999, 9999, 99999, 65535}  # the same, where they lie far above the other classes
+FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")  # 0.5, or 0,5
+INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")  # one that fits int64. With a leading zero it is a name, like 007.
 # (classes, labelled nodes for each) from which labels look like names, and whole numbers like amounts.
 LIKE_NAMES = (10, 2)
 LIKE_AMOUNTS = (100, 5)
-LIKE_A_RANGE = 30
+LIKE_A_RANGE = 30  # different numbers, from which a run of them looks like ages or years
 
 
 def loosely(text: str) -> str:
@@ -33,7 +34,8 @@ def loosely(text: str) -> str:
 def refuse_near_equal(values: Sequence[str], place: str, column: str) -> None:
     first: dict[str, str] = {}
     for value in values:
-        if (other := first.setdefault(loosely(value), value)) != value:
+        other = first.setdefault(loosely(value), value)
+        if other != value:
             raise InputError(
                 f"{place}: {other!r} and {value!r} differ only in letter case, width or a full stop. "
                 f"Spell them alike, or give --keep {column} if they do differ."
@@ -41,43 +43,58 @@ def refuse_near_equal(values: Sequence[str], place: str, column: str) -> None:
 
 
 def _markers(names: Sequence[str]) -> list[str]:
+    """The names that usually mean no label."""
+    markers = [name for name in names if loosely(name) in MARKERS]
     integers = sorted(int(name) for name in names if INTEGER.fullmatch(name))
-    odd = [number for number in integers if number < 0]
-    if len(odd) > 1 and odd == list(range(-len(odd), 0)):  # a scale, such as -2 to 2
-        odd = []
+    negatives = [number for number in integers if number < 0]
+    is_a_scale = len(negatives) > 1 and negatives == list(range(-len(negatives), 0))  # such as -2 to 2
+    if not is_a_scale:
+        markers += map(str, negatives)
     if len(integers) > 2 and integers[-1] in LARGE_MARKERS and integers[-1] > 2 * integers[-2]:
-        odd.append(integers[-1])
-    return [*(name for name in names if loosely(name) in MARKERS), *map(str, odd)]
+        markers.append(str(integers[-1]))
+    return markers
 
 
 def question_markers(names: Sequence[str], place: str, column: str, known: Collection[str] = ()) -> None:
-    for name in (name for name in _markers(names) if name not in known):
-        raise InputError(
-            f"{place}: is {name!r} a class? "
-            f"Give --missing-label={name} if it means no label, or --keep {column} if it is one."
-        )
+    """Refuse a name that may mean no label, unless it is `known` to be a class."""
+    for name in _markers(names):
+        if name not in known:
+            raise InputError(
+                f"{place}: is {name!r} a class? "
+                f"Give --missing-label={name} if it means no label, or --keep {column} if it is one."
+            )
+
+
+def _is_a_range(numbers: Sequence[int]) -> bool:
+    """Codes for classes start at 0 or 1. A long run of numbers that starts far above is ages or years."""
+    return len(numbers) >= LIKE_A_RANGE and min(numbers) >= 10 and max(numbers) - min(numbers) < 2 * len(numbers)
+
+
+def _are_too_many(classes: int, labelled: int, limit: tuple[int, int]) -> bool:
+    least_classes, nodes_for_each = limit
+    return classes >= least_classes and labelled < nodes_for_each * classes
 
 
 def question_count(names: Sequence[str], labelled: int, place: str, column: str) -> None:
     """Refuse amounts and names, which no model can learn as classes."""
     remedy = f"Name a column of classes with --label-column, or give --keep {column} if these are classes."
-    if all(FRACTION.fullmatch(name) or INTEGER.fullmatch(name) for name in names):
-        for name in filter(FRACTION.fullmatch, names):
-            raise InputError(f"{place}: {name} is a number, not a class. Cut the numbers into ranges first. {remedy}")
-    numbers = [int(name) for name in names] if all(map(INTEGER.fullmatch, names)) else []
-    limits = [LIKE_NAMES, LIKE_AMOUNTS] if numbers else [LIKE_NAMES]
-    # Codes for classes start at 0 or 1. A long run of numbers that starts far above is ages or years.
-    is_a_range = len(numbers) >= LIKE_A_RANGE and min(numbers) >= 10 and max(numbers) - min(numbers) < 2 * len(numbers)
-    if is_a_range or any(len(names) >= classes and labelled < each * len(names) for classes, each in limits):
+    fractions = [name for name in names if FRACTION.fullmatch(name)]
+    integers = [int(name) for name in names if INTEGER.fullmatch(name)]
+    if fractions and len(fractions) + len(integers) == len(names):
+        raise InputError(
+            f"{place}: {fractions[0]} is a number, not a class. Cut the numbers into ranges first. {remedy}"
+        )
+    like_names = _are_too_many(len(names), labelled, LIKE_NAMES)
+    are_integers = len(integers) == len(names)
+    like_amounts = are_integers and (_is_a_range(integers) or _are_too_many(len(names), labelled, LIKE_AMOUNTS))
+    if like_names or like_amounts:
         raise InputError(
             f"{place}: {len(names):,} different labels for {labelled:,} nodes look like names or amounts. {remedy}"
         )
 
 
-def question_classes(names: Sequence[str], labelled: int, place: str, column: str) -> None:
-    question_count(names, labelled, place, column)
-    question_markers(names, place, column)
-    refuse_near_equal(sorted(names), place, column)
+def _question_separators(names: Sequence[str], place: str, column: str) -> None:
+    """Refuse "a;b" where "a" and "b" are classes too."""
     present = set(names)
     for name in names:
         for mark in ";|,":
@@ -85,6 +102,14 @@ def question_classes(names: Sequence[str], labelled: int, place: str, column: st
                 raise InputError(
                     f"{place}: is {name!r} several labels? Give --label-separator '{mark}', or --keep {column} if not."
                 )
+
+
+def question_classes(names: Sequence[str], labelled: int, place: str, column: str) -> None:
+    """Every check on the distinct `names` of `labelled` nodes. Errors start with `place`, and offer --keep `column`."""
+    question_count(names, labelled, place, column)
+    question_markers(names, place, column)
+    refuse_near_equal(sorted(names), place, column)
+    _question_separators(names, place, column)
 
 
 def without_one_hot(labels: Labels, place: str, column: str, zeros_are_missing: bool) -> Labels:

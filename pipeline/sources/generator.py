@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-CHUNK = 4_000_000
+CHUNK = 4_000_000  # edges drawn at a time, which bounds the memory
+FEATURE_ROWS = 65_536  # given their class's centre at a time, likewise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,16 +84,18 @@ def _pairs(shape: Shape, community: np.ndarray, rng: np.random.Generator) -> np.
     keys = np.empty(0, np.int64)
     while (missing := shape.edges - len(keys)) > 0:
         drawn = [keys]
-        for _ in range(0, count := int(1.3 * missing) + 100, CHUNK):
+        count = int(1.3 * missing) + 100  # with spares for the repeats and the loops
+        for _ in range(0, count, CHUNK):
             size = min(count, CHUNK)
             first = tickets[rng.integers(len(tickets), size=size)]
-            inside, own = rng.random(size) < shape.inside, community[first]
-            second = tickets[
-                rng.integers(np.where(inside, bounds[own], 0), np.where(inside, bounds[own + 1], len(tickets)))
-            ]
-            drawn.append(
-                (np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second))[first != second]
-            )
+            inside = rng.random(size) < shape.inside
+            own = community[first]
+            low = np.where(inside, bounds[own], 0)
+            high = np.where(inside, bounds[own + 1], len(tickets))
+            second = tickets[rng.integers(low, high)]
+            # One integer for each edge, with its lower end in the high half, so that a sort finds the repeats.
+            packed = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+            drawn.append(packed[first != second])
         keys = np.concatenate(drawn)
         del drawn
         keys.sort()
@@ -107,12 +110,14 @@ def generate(shape: Shape, seed: int = 0) -> Generated:
     community = rng.choice(shape.communities, shape.nodes, p=sizes / sizes.sum()).astype(np.int32)
     pairs = _pairs(shape, community, rng)
 
+    # One node in ten takes its class from a community drawn at random, so that the edges do not tell everything.
     topic = np.where(rng.random(shape.nodes) < 0.9, community, rng.integers(shape.communities, size=shape.nodes))
     labels = topic % shape.classes
     centres = rng.standard_normal((shape.classes, shape.features), np.float32) * np.float32(2.4 / shape.features**0.5)
     features = rng.standard_normal((shape.nodes, shape.features), np.float32)
-    for start in range(0, shape.nodes, 65_536):
-        features[start : start + 65_536] += centres[labels[start : start + 65_536]]
+    for start in range(0, shape.nodes, FEATURE_ROWS):
+        rows = slice(start, start + FEATURE_ROWS)
+        features[rows] += centres[labels[rows]]
     if shape.multilabel:
         profiles = np.where(rng.random((shape.classes, shape.classes)) < 0.08, 0.8, 0.03).astype(np.float32)
         labels = rng.random((shape.nodes, shape.classes), np.float32) < profiles[labels]

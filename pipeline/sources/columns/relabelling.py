@@ -42,10 +42,11 @@ def relabel(store: FeatureStore, options: Relabelling, runner: Runner) -> tuple[
         raise InputError("Give --labels, --split-files, --seed or --labels-per-class.")
     if not options.labels:
         options.refuse(["label_column", "label_separator", "missing_label"], "without --labels")
-    seed, index = options.seed or 0, IdIndex(store.ids)
+    seed = 0 if options.seed is None else options.seed
+    index = IdIndex(store.ids)
     joined = [_joined_labels(store, options, index, runner)] if options.labels else []
     new = read_labels(joined[0], options, len(store)) if joined else None
-    labels = new or store.labels
+    labels = store.labels if new is None else new
     split = read_split(joined, options, labels.known, index, seed, runner)
     if new is None and split is None and options.seed is None:
         split = store.split_codes
