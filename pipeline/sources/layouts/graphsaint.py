@@ -14,6 +14,8 @@ from ..class_map import read_class_map
 from ..layout import Layout
 from ..source import Source
 
+ROLES = {TRAIN: "tr", VALID: "va", TEST: "te"}  # the keys of role.json
+
 
 def files(adjacency: Location) -> list[Location]:
     return [adjacency, *(adjacency.parent / name for name in ("feats.npy", "class_map.json", "role.json"))]
@@ -24,9 +26,7 @@ def read(adjacency: Location, options: Preprocessing, runner: Runner) -> Source:
     features = StoredArray(feature_file)
     with parsing(role_file):
         roles = json.loads(role_file.read())
-        members = {
-            code: np.array(roles.pop(key), np.int64) for code, key in ((TRAIN, "tr"), (VALID, "va"), (TEST, "te"))
-        }
+        members = {code: np.array(roles.pop(key), np.int64) for code, key in ROLES.items()}
     return matrix_source(
         f"{adjacency.parent.name} (GraphSAINT layout)",
         features,

@@ -10,6 +10,8 @@ from ..arrays import StoredArray, adjacency_part, matrix_source, members, pairs_
 from ..layout import Layout
 from ..source import Source, labels_from_array
 
+MASKS = {TRAIN: "train_masks", VALID: "val_masks", TEST: "test_masks"}  # each has a row for each of several splits
+
 
 def read(file: Location, options: Preprocessing, runner: Runner) -> Source:
     keys = members(file)
@@ -30,10 +32,7 @@ def _gnn_benchmark(file: Location, name: str, keys: set[str]) -> Source:
 
 def _heterophilous(file: Location, name: str, split_index: int) -> Source:
     features = StoredArray(file, "node_features")
-    masks = {
-        code: StoredArray(file, f"{key}_masks").load()
-        for code, key in ((TRAIN, "train"), (VALID, "val"), (TEST, "test"))
-    }
+    masks = {code: StoredArray(file, member).load() for code, member in MASKS.items()}
     if split_index >= len(masks[TRAIN]):
         raise InputError(f"{file} has {len(masks[TRAIN])} splits, so --split-index is at most {len(masks[TRAIN]) - 1}.")
     labels = labels_from_array(StoredArray(file, "node_labels").load(), file)

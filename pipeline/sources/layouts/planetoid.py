@@ -17,6 +17,7 @@ from ..layout import Layout
 from ..source import Source, labels_from_array
 
 VALIDATION_NODES = 500  # in the published split, those that follow the training nodes
+# The neighbours; features and labels outside the test set, and in it; the training labels; the test nodes.
 PARTS = ("graph", "allx", "ally", "tx", "ty", "y", "test.index")
 
 
@@ -55,6 +56,7 @@ def read(graph: Location, options: Preprocessing, runner: Runner) -> Source:
     import scipy.sparse as sp
 
     *pickles, index_file = files(graph)
+    feature_file, label_file = pickles[1:3]
     neighbours, known_x, known_y, test_x, test_y, train_y = map(_load, pickles)
     with parsing(index_file):
         test = np.array(index_file.read().split(), np.int64)
@@ -68,14 +70,15 @@ def read(graph: Location, options: Preprocessing, runner: Runner) -> Source:
         classes[positions] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1)
     sources = np.repeat(list(neighbours), [len(targets) for targets in neighbours.values()])
     targets = np.array([target for listed in neighbours.values() for target in listed], np.int64)
-    valid = np.arange(len(train_y), min(len(train_y) + VALIDATION_NODES, known_x.shape[0]))
+    train = np.arange(len(train_y))
+    valid = np.arange(len(train), min(len(train) + VALIDATION_NODES, known_x.shape[0]))
     return matrix_source(
         f"{graph.name.split('.')[1]} (Planetoid layout)",
         features,
-        pickles[1],
+        feature_file,
         held_part(graph, sources, targets),
-        labels_from_array(classes, pickles[2]),
-        from_members(nodes, {TRAIN: np.arange(len(train_y)), VALID: valid, TEST: test}, index_file),
+        labels_from_array(classes, label_file),
+        from_members(nodes, {TRAIN: train, VALID: valid, TEST: test}, index_file),
     )
 
 

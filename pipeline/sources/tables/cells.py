@@ -39,7 +39,7 @@ def without_nan(values: pa.Array) -> pa.Array:
 
 
 def words(chunk: Chunk, column: str) -> pa.Array:
-    """Any simple column as trimmed, composed text. The float 3.0 is "3"."""
+    """A column of single values as trimmed, composed text. The float 3.0 is "3"."""
     if pa.types.is_nested(chunk[column].type):
         raise chunk.error(0, column, f"its type is {chunk[column].type}, where single values are needed.")
     values = trimmed(without_nan(chunk[column]))
