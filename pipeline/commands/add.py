@@ -63,7 +63,9 @@ def add(store: PathLike, kind: str, **options: Unpack[AddOptions]) -> StoreSumma
     """Add hops, aug, ppr, gpca or labels to a store, from its own graph and features. Returns its summary."""
     if kind not in KINDS:
         raise InputError(f"Add one of {', '.join(KINDS)}, not {kind!r}.")
-    settings, relabelling, resources = Adding.take(options), Relabelling.take(options), Resources.take(options)
+    settings = Adding.take(options)
+    relabelling = Relabelling.take(options)
+    resources = Resources.take(options)
     refuse_unknown(options, Adding, Relabelling, Resources)
     settings.refuse(settings.changed().keys() - KINDS[kind], f"to {kind}")
     if kind != "labels":

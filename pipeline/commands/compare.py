@@ -18,7 +18,6 @@ from ..options import Resources, Training, TrainingResources, refuse_unknown
 from ..results import ComparisonResult, MethodScores
 from ..runtime.progress import log
 from ..training.config_files import training_options
-from ..training.methods import find_method
 from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
 from ..training.session import fit
 from ..training.task import Task
@@ -127,7 +126,7 @@ def compare(
         table[name] = _summary(models, task.store)
         log.info(f"{name}: {table[name]['mean']:.4f}")
 
-    rivals = [name for name in table if "mlp" in table and find_method(name).may_ignore_graph]
+    rivals = [name for name in table if "mlp" in table and name != "mlp" and not table[name]["needs_graph"]]
     sentences = [_against_mlp(name, table, seeds) for name in rivals]
     if any(ignores_graph(given, task) for given in asked.values()):
         sentences.append(GRAPH_TERMS_OFF)

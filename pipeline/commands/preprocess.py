@@ -128,7 +128,9 @@ def preprocess(
     For tables, leave it out and give `nodes` and `edges`: paths, or pandas, Polars or Arrow tables.
     The other options are those of the command.
     """
-    settings, tables, resources = Preprocessing.take(options), Tables.take(options), Resources.take(options)
+    settings = Preprocessing.take(options)
+    tables = Tables.take(options)
+    resources = Resources.take(options)
     refuse_unknown(options, Preprocessing, Tables, Resources)
     if out is None:
         raise TypeError("preprocess() needs out, the folder of the store")

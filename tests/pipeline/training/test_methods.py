@@ -1,6 +1,7 @@
 """The seams: a method is one file, and a network is described once."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 
@@ -8,41 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import QUICK, SMALL, arrays, assert_close, by_id, dense_operator, weights
+from helpers import QUICK, ROOT, SMALL, arrays, assert_close, by_id, dense_operator, weights
 from torch.nn import functional
 
-from infomlp.pipeline import evaluate, export, load_model, predict, preprocess, train, tune
+from infomlp.pipeline import add, evaluate, export, load_model, predict, preprocess, train, tune
 from infomlp.pipeline.training import methods, session
 from infomlp.pipeline.training.network import Network
 from infomlp.storage import InputError
 
 GRAPH = arrays()
-TOY = '''
-"""Learns the labels from the mean of the raw and the diffused features, and predicts from the raw ones."""
-
-from infomlp.pipeline.training.method import Method
-from infomlp.pipeline.training.presets import Range
-
-
-class Blend(Method):
-    own_options = frozenset({"alpha"})
-    search_space = {"alpha": Range(0.1, 0.9)}
-
-    def defaults(self, task):
-        return {**super().defaults(task), "alpha": 0.5}
-
-    def training_sets(self, options):
-        return ("x", "x_aug")
-
-    def loss(self, objective, weights, batch):
-        raw, diffused = batch.inputs
-        network = objective.network(weights, batch)
-        hidden = network.hidden([raw.lerp(diffused, objective.settings.alpha)])
-        return objective.label_loss(network.logits(hidden), batch)
-
-
-METHOD = Blend()
-'''
+# The example of "To add a method".
+TOY = re.search(r"```py\n(.*?METHOD = .*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
 
 
 def onnx_probabilities(model, folder):
@@ -53,15 +30,15 @@ def onnx_probabilities(model, folder):
 
 
 def test_a_method_in_one_file_trains_tunes_saves_predicts_and_exports(shared_store, tmp_path, monkeypatch):
-    (tmp_path / "blend.py").write_text(TOY)
-    options = {"method": "blend", "epochs": 10, "hidden": 16, "learning_rate": 0.01}
+    (tmp_path / "agree.py").write_text(TOY)
+    options = {"method": "agree", "epochs": 10, "hidden": 16, "learning_rate": 0.01}
     with monkeypatch.context() as patch:
         patch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
         searched = tune(shared_store, tmp_path / "c.json", trials=3, **options)
         result = train(shared_store, tmp_path / "m", config=tmp_path / "c.json")
-    del sys.modules[f"{methods.__name__}.blend"]
+    del sys.modules[f"{methods.__name__}.agree"]
     assert len({trial["alpha"] for trial in searched["trials"]}) == 3
-    assert json.loads((tmp_path / "c.json").read_text())["method"] == result["method"] == "blend"
+    assert json.loads((tmp_path / "c.json").read_text())["method"] == result["method"] == "agree"
     assert result["test"] > result["baseline"] + 0.2
 
     # The saved model needs the method's file no more.
@@ -70,7 +47,7 @@ def test_a_method_in_one_file_trains_tunes_saves_predicts_and_exports(shared_sto
         onnx_probabilities(tmp_path / "m", tmp_path), load_model(tmp_path / "m").predict_proba(GRAPH["features"])
     )
     with pytest.raises(InputError, match="--method must be one of distill, gpca"):
-        train(shared_store, tmp_path / "n", method="blend")
+        train(shared_store, tmp_path / "n", method="agree")
 
 
 @pytest.mark.parametrize(
@@ -133,12 +110,13 @@ def few_labels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("few")
     shape = replace(SMALL, nodes=2000, edges=12000, features=128, classes=6, split=(0.02, 0.3))
     preprocess(arrays(shape), folder / "s", setting="transductive")
+    add(folder / "s", "gpca", components=32)
     return folder / "s", train(folder / "s", folder / "m", method="mlp", hidden=64)["test"]
 
 
-@pytest.mark.parametrize("method", ["infomlp", "distill", "zaug", "sgc", "sign", "gpcanet"])
+@pytest.mark.parametrize("method", sorted(set(methods.method_names()) - {"mlp"}))
 def test_each_method_beats_a_plain_mlp_with_its_defaults(few_labels, tmp_path, method):
     store, plain = few_labels
-    narrow = {} if method == "sgc" else {"hidden": 64}
+    narrow = {} if method in ("sgc", "gpca") else {"hidden": 64}
     found = train(store, tmp_path / "m", method=method, **narrow)["test"]
     assert found > plain + 0.05
