@@ -4,7 +4,8 @@ import ctypes
 import math
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,12 @@ from ..options import parse_size
 
 DEFAULT_SHARE = 0.6  # of the memory: the rest is for the page cache, other programs and Ray's object store
 IMPORTS = 300 << 20  # bytes: Python, NumPy, Arrow and Numba, before any data
+# glibc's allocator: two of its parameters, and the largest values to which it would raise them by itself.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+USUAL_TRIM_BYTES = 64 << 20
+USUAL_MMAP_BYTES = 32 << 20
+STEP_BYTES = 256 << 20  # more than a training step frees, with the default batch and network
 
 
 def _limit(*files: str) -> list[int]:
@@ -54,3 +61,19 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _set_allocator(parameter: int, value: int) -> None:
+    with suppress(AttributeError):  # not glibc
+        ctypes.CDLL(None).mallopt(parameter, value)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep what one training step frees for the next. Else the system takes it back, and each page faults in again."""
+    _set_allocator(M_MMAP_THRESHOLD, USUAL_MMAP_BYTES)
+    _set_allocator(M_TRIM_THRESHOLD, STEP_BYTES)
+    try:
+        yield
+    finally:
+        _set_allocator(M_TRIM_THRESHOLD, USUAL_TRIM_BYTES)

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
-from ..nodes.ids import IdIndex
 from ..nodes.transforms import Block
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
     from scipy.sparse import csr_matrix
+
+    from ..nodes.ids import IdIndex  # it loads Numba, which a model has no use for
 
 MAX_NODES = 2**31 - 1  # positions are int32
 # Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
@@ -53,7 +54,7 @@ class FeaturePart:
     """
 
     origin: str
-    read: Callable[[IdIndex | None], Iterator[FeatureChunk]]
+    read: Callable[["IdIndex | None"], Iterator[FeatureChunk]]
     widths: list[int]
     first_column: int = 0
 
@@ -66,7 +67,7 @@ class EdgePart:
     """
 
     origin: str
-    read: Callable[[IdIndex | None], Iterator[EdgeChunk]]
+    read: Callable[["IdIndex | None"], Iterator[EdgeChunk]]
     count: int
     drops_unknown: bool = False
 
@@ -82,7 +83,7 @@ class Source:
     edges: list[EdgePart]
     labels: Labels
     split: np.ndarray | None = None
-    index: IdIndex | None = None  # where files name nodes by id
+    index: "IdIndex | None" = None  # where files name nodes by id
     setting: str = "transductive"
     metric: str | None = None  # the published one, for a benchmark
     weighted: bool = False

@@ -1,6 +1,7 @@
 """One process's part in training: fit, checkpoint, and turn the best weights into a scored model."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields
 from typing import cast
 
@@ -25,6 +26,9 @@ from .methods import find_method
 from .settings import Settings
 from .stopping import best_epoch
 from .task import Task
+
+# Memory that is kept between steps counts against the budget, so it is kept only where the rows have this much.
+AMPLE_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,9 @@ def fit(
 ) -> Model:
     device = _device(settings, task, resources)
     memory = stream_budget(settings, task, device, resources.memory)
+    reuses_memory = not device.is_gpu and memory >= AMPLE_BYTES
+    if reuses_memory:
+        memory -= machine.STEP_BYTES
     # The caller's random numbers and gradient mode are left as they were.
     with torch.random.fork_rng([device.place] if device.is_gpu else []), torch.enable_grad():
         trainer = Trainer(settings, task, device, memory, rank, resources.workers)
@@ -152,7 +159,8 @@ def fit(
                 trainer.save(checkpoint.file, checkpoint.fingerprint)
                 saved = time.monotonic()
 
-        trainer.fit(save_if_due)
+        with machine.reusing_memory() if reuses_memory else nullcontext():
+            trainer.fit(save_if_due)
     trainer.feed.release()
     machine.release_memory()
     return _scored_model(trainer, score_test and rank == 0)

@@ -1,18 +1,17 @@
 """GPCANet (Zhao and Akoglu): each layer centres its input, diffuses it as GPCA does, and applies a linear map.
 
-It needs the graph, in training and in prediction, and holds all the features in memory.
+It needs the graph, in training and in prediction, and holds all the features in memory. The graph's code loads
+Numba, and every run of `train` imports every method, so that code is imported where it is used.
 """
 
 import torch
 
 from ....storage.errors import InputError
 from ...models.architecture import Architecture
-from ...models.whole_graph import require_symmetric_graph
 from ...options import Training
 from .. import presets
 from ..device import Device
 from ..feed import Feed
-from ..graph_feed import GraphFeed
 from ..method import Method
 from ..network import Weights
 from ..objective import Objective
@@ -56,15 +55,21 @@ class GpcaNet(Method):
         )
 
     def check(self, settings: Settings, task: Task) -> None:
+        from ...models.whole_graph import require_symmetric_graph
+
         require_symmetric_graph(task.store)
         if not settings.hidden or settings.ensemble > 1 or settings.beta > 1:
             raise InputError("--method gpcanet needs a hidden layer, one network, and a --beta of at most 1.")
 
     def feed(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> Feed:
+        from ..graph_feed import GraphFeed
+
         return GraphFeed(settings, task, device, memory)
 
     def new_weights(self, objective: Objective, feed: Feed) -> Weights:
         """Every layer but the head starts from GPCA's components of its input."""
+        from ..graph_feed import GraphFeed
+
         assert isinstance(feed, GraphFeed)
         weights = objective.new_network()
         for depth, pretrained in enumerate(feed.pretrained):

@@ -146,7 +146,8 @@ def test_models_of_diffused_features_refuse_raw_ones(store, source, tmp_path, me
     [
         ("import infomlp.jobs.cli", {"torch", "ray", "numpy"}),
         ("p.preprocess(source, out)", {"torch", "ray"}),
-        ("p.train(store, out, epochs=1, hidden=4)", {"ray"}),
+        ("p.train(store, out, epochs=1, hidden=4)", {"ray", "numba"}),
+        ("p.load_model(model)", {"torch", "ray", "numba"}),
         (
             "p.predict(model, source + '/feats.npy', out + '.csv'); p.predict(model, store, out + '.parquet')",
             {"torch", "ray"},
