@@ -31,7 +31,7 @@ def ours(path, epochs, **options):
     return description["options"], [(epoch["seconds"], epoch["valid"]) for epoch in description["history"]]
 
 
-def plain(*arguments, **options):
+def train_peer(*arguments, **options):
     """The peer gets the allocator settings that we train with."""
     with reusing_memory():
         yield from train_plain(*arguments, **options)
@@ -52,9 +52,9 @@ def throughput(repeats, names):
             "ours": lambda path=path: last_epoch(ours(path, 2)[1]),
             "ours, streamed": lambda path=path: last_epoch(ours(path, 2, memory=TIGHT)[1]),
             "PyTorch, bf16": lambda store=store, settings=settings: last_epoch(
-                plain(store, settings, 2, autocast=True)
+                train_peer(store, settings, 2, autocast=True)
             ),
-            "PyTorch, float32": lambda store=store, settings=settings: last_epoch(plain(store, settings, 1)),
+            "PyTorch, float32": lambda store=store, settings=settings: last_epoch(train_peer(store, settings, 1)),
         }
         times = in_turn(contenders, repeats)
         hidden, width = settings["hidden"], store.manifest.features
@@ -86,7 +86,7 @@ def _seconds_to(history, accuracy):
 def _race(path, epochs, seed, autocast):
     """Seconds until both have reached, on validation, half a point below the lower of their two best scores."""
     settings, own = ours(path, epochs, seed=seed)
-    plain = list(plain(FeatureStore(path), settings, epochs, autocast))
+    plain = list(train_peer(FeatureStore(path), settings, epochs, autocast))
     accuracy = min(max(score for _, score in history) for history in (own, plain)) - 0.005
     return accuracy, _seconds_to(own, accuracy), _seconds_to(plain, accuracy), last_epoch(own), last_epoch(plain)
 

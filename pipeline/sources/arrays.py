@@ -16,12 +16,13 @@ from numpy.lib import format as npy
 from ...storage.errors import InfoMLPError, InputError, ResourceError
 from ...storage.labels import Labels
 from ...storage.location import Location
-from ..nodes.ids import IdIndex
 from ..nodes.transforms import Block
 from .source import EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
+
+    from ..nodes.ids import IdIndex  # it loads Numba, which training has no use for
 
 PART_CHUNKS = 64  # about 256 MB of features for each task, so that starting one costs little beside its work
 
@@ -143,14 +144,14 @@ FeatureMatrix: TypeAlias = "StoredArray | Matrix"
 
 
 def _stored_rows(
-    matrix: StoredArray, start: int, stop: int, index: IdIndex | None
+    matrix: StoredArray, start: int, stop: int, index: "IdIndex | None"
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     step = chunk_rows(matrix.shape[1])
     for first, chunk in zip(range(start, stop, step), matrix.rows(start, stop, step)):
         yield np.arange(first, first + len(chunk)), chunk
 
 
-def _held_rows(rows: Matrix, first_node: int, index: IdIndex | None) -> Iterator[tuple[np.ndarray, Matrix]]:
+def _held_rows(rows: Matrix, first_node: int, index: "IdIndex | None") -> Iterator[tuple[np.ndarray, Matrix]]:
     step = chunk_rows(rows.shape[1])
     for start in range(0, rows.shape[0], step):
         chunk = rows[start : start + step]
@@ -196,7 +197,7 @@ def sparse_matrix(file: Location, prefix: str = "") -> "csr_matrix":
 
 
 def _stored_pairs(
-    sources: StoredArray, targets: StoredArray, offset: int, count: int, index: IdIndex | None
+    sources: StoredArray, targets: StoredArray, offset: int, count: int, index: "IdIndex | None"
 ) -> Iterator[EdgeChunk]:
     """The targets start `offset` values into their array, which may be the sources' too."""
     source_chunks = sources.flat(0, count, EDGE_CHUNK)
@@ -205,12 +206,12 @@ def _stored_pairs(
         yield source_chunk, target_chunk, None
 
 
-def _interleaved_pairs(pairs: StoredArray, index: IdIndex | None) -> Iterator[EdgeChunk]:
+def _interleaved_pairs(pairs: StoredArray, index: "IdIndex | None") -> Iterator[EdgeChunk]:
     for values in pairs.flat(0, math.prod(pairs.shape), 2 * EDGE_CHUNK):
         yield values[0::2], values[1::2], None
 
 
-def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: IdIndex | None) -> Iterator[EdgeChunk]:
+def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: "IdIndex | None") -> Iterator[EdgeChunk]:
     bounds = indptr.load().astype(np.int64)
     if bounds[0] != 0 or bounds[-1] != indices.shape[0] or (np.diff(bounds) < 0).any():
         raise InputError(f"{indptr} does not match its indices. Fetch or save the file again.")
@@ -248,7 +249,7 @@ def pairs_part(pairs: StoredArray, axis: int) -> EdgePart:
 
 
 def _held_pairs(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, index: IdIndex | None
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, index: "IdIndex | None"
 ) -> Iterator[EdgeChunk]:
     for start in range(0, len(sources), EDGE_CHUNK):
         span = slice(start, start + EDGE_CHUNK)
