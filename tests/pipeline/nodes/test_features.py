@@ -79,7 +79,11 @@ def test_a_date_becomes_its_time_and_its_place_in_the_year_week_and_day(tmp_path
     moments = pd.Timestamp("2021-01-01") + pd.to_timedelta(RNG.integers(1_000_000, size=NODES), unit="min")
     _, x, _ = make(tmp_path, {"seen": moments.strftime(form) if form else moments}, scale="none")
     assert_close(x[:, 0], (moments - pd.Timestamp(0)).total_seconds().to_numpy() / 86_400)
-    turns = [(moments.dayofyear - 0.5) / 365.25, (moments.dayofweek - 3) / 7, (moments.hour + moments.minute / 60) / 24]
+    turns = [
+        (moments.day_of_year - 0.5) / 365.25,
+        (moments.day_of_week - 3) / 7,
+        (moments.hour + moments.minute / 60) / 24,
+    ]
     waves = [wave(2 * np.pi * turn.to_numpy()) for turn in turns for wave in (np.sin, np.cos)]
     assert_close(x[:, 1:], np.column_stack(waves), 0.03)
 
