@@ -1,6 +1,6 @@
 """What a commit supersedes: kept aside while a reader may need it, and then deleted.
 
-Each commit leaves a record in `_retired/`, which is a manifest that is no longer current. Only a shard that such a
+Each commit leaves a record in `_retired/`, which is the manifest that it replaced. Only a shard that such a
 record lists is ever deleted, so users' own files are safe whatever their names.
 """
 

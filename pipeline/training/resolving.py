@@ -1,5 +1,6 @@
 """From the options that a user gave to a run's settings: the method's defaults, and then the checks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -51,9 +52,10 @@ def _with_defaults(options: Training, task: Task) -> Training:
 
 def _with_schedule(options: Training, rows: int) -> Training:
     """`rows` are those of an epoch, on one worker."""
-    suggested = min(-(-rows // 4), max(1024, rows // 32))
+    quarter = math.ceil(rows / 4)
+    suggested = min(quarter, max(1024, rows // 32))
     batch_size = options.batch_size or int(np.clip(suggested, *BATCH_BOUNDS))
-    steps = -(-rows // batch_size)
+    steps = math.ceil(rows / batch_size)
     return replace(
         options,
         batch_size=batch_size,
@@ -80,7 +82,7 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     filled = _with_defaults(options, task)
     uses_unlabelled = method.uses_unlabelled(filled)
     epoch_rows = task.store.rows("visible") if uses_unlabelled else task.train
-    filled = _with_schedule(filled, -(-len(epoch_rows) // workers))
+    filled = _with_schedule(filled, math.ceil(len(epoch_rows) / workers))
     values = filled.as_dict()
     values["embedding"] = filled.embedding or 0
     settings = Settings(
@@ -98,8 +100,7 @@ def _idle_options(settings: Settings, task: Task) -> set[str]:
     """The options that can have no effect on this run."""
     of_some_method = {option for name in method_names() for option in find_method(name).own_options}
     idle = of_some_method - find_method(settings.method).own_options
-    has_unit_rows = any(block["scale"] == "l2" for block in task.store.manifest.transforms)
-    if not has_unit_rows:
+    if not task.has_unit_rows:
         idle.add("renormalise")
     if task.multilabel:
         idle.add("temperature")

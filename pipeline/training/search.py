@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
-from ..nodes.transforms import Transforms
 from ..options import Training
 from ..results import Setting
 from ..runtime.progress import log
@@ -35,7 +34,7 @@ def search_space(fixed: Training, task: Task) -> SearchSpace:
     store = task.store
     method = method_of_defaults(fixed, task)
     space = {name: values for name, values in method.search_space.items() if name not in fixed.changed()}
-    if not Transforms.from_json(store.manifest.transforms).normalised:
+    if not task.has_unit_rows:
         space.pop("renormalise", None)
     views: list[Setting] = [
         name for name in store.sets if store.feature_table(name).details["kind"] in ("x_aug", "aug")

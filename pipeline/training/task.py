@@ -55,6 +55,11 @@ class Task:
         return int(np.count_nonzero(self.store.split_codes <= NO_SPLIT)) - len(self.train)
 
     @property
+    def has_unit_rows(self) -> bool:
+        """Whether some block's rows were scaled to unit length, so that `--renormalise` can act."""
+        return any(block["scale"] == "l2" for block in self.store.manifest.transforms)
+
+    @property
     def edges_mislead(self) -> bool:
         probe = self.store.manifest.sweep["probe"]
         raw = probe[0]
