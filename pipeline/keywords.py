@@ -1,6 +1,6 @@
 """The options of each public call, as types that an editor completes and mypy checks.
 
-`python tools/generate.py` writes this file from `options.py`, which says what each option means.
+`python tools/generate.py` writes this file from `options/`, which says what each option means.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Write pipeline/keywords.py and docs/options.md from pipeline/options.py. Run it after changing an option."""
+"""Write pipeline/keywords.py and docs/options.md from pipeline/options/. Run it after changing an option."""
 
 import dataclasses
 import typing
@@ -9,7 +9,7 @@ from infomlp.pipeline import options
 ROOT = Path(__file__).parent.parent
 KEYWORDS_TOP = '''"""The options of each public call, as types that an editor completes and mypy checks.
 
-`python tools/generate.py` writes this file from `options.py`, which says what each option means.
+`python tools/generate.py` writes this file from `options/`, which says what each option means.
 """
 
 from collections.abc import Sequence

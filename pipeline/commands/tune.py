@@ -15,6 +15,7 @@ from ..keywords import TuneOptions
 from ..options import Resources, Training, TrainingResources, refuse_unknown
 from ..results import TuningResult
 from ..runtime.placement import open_runner
+from ..runtime.runner import Needs
 from ..training.config_files import training_options
 from ..training.loop import Diverged
 from ..training.methods import find_method
@@ -89,7 +90,7 @@ def tune(
         def score(candidates: list[Training], seeds: range) -> list[float]:
             calls = [partial(_trial, opened, resolve(one, task), seeds, for_a_trial) for one in candidates]
             # One trial fills a machine, through torch's own threads or its GPU.
-            return runner.map("Tuning", calls, 1, takes_gpu)
+            return runner.map("Tuning", calls, Needs(cores=runner.cores, memory=runner.memory, slots=1, gpu=takes_gpu))
 
         try:
             results = search(fixed, defaults, space, trials, runner.machines, seeds[:repeats], score)

@@ -69,7 +69,7 @@ class StoredFeatures:
             for key, start, stop in zip(keys, starts, [*starts[1:], len(store)]):
                 part = FeaturePart("x", partial(_stored_rows, store.view(None), start, stop), [width])
                 calls.append(partial(stage_part, work, key, part, None, row_of, staging))
-            self.ledger.run("Reading", keys, calls, self.plan.task_slots)
+            self.ledger.run("Reading", keys, calls, self.plan.task_needs)
         layouts = layouts_of(self.ledger.results(keys, StagedPart))
         return Staged(work, layouts, Transforms([Block(kind="matrix", width=width)]), self.plan.width)
 
@@ -136,7 +136,7 @@ def write_added_labels(
         pa.table({"node_id": rows.ids_of(start, stop), **label_columns(labels, split, start, stop)})
         for start, stop in rows.shard_bounds
     ]
-    write_label_shards(ledger, name, files, parts, _plan(store, ledger.runner, depth=0, sets=0).task_slots)
+    write_label_shards(ledger, name, files, parts, _plan(store, ledger.runner, depth=0, sets=0).task_needs)
     return ledger.shards(files)
 
 

@@ -11,6 +11,7 @@ from ...storage.records import PlanSummary
 from ..graph.operator import MAX_BLOCK_ENTRIES, OperatorPlan
 from ..options import show_size
 from ..runtime.machine import IMPORTS
+from ..runtime.runner import Needs
 
 MIB = 1 << 20
 
@@ -82,6 +83,7 @@ class Plan:
         # For each task of a pass, the first column of each of its panels.
         self.groups = [group.tolist() for group in np.array_split(firsts, min(len(firsts), MAX_GROUPS))]
         self.task_slots = int(np.clip((self.spare - self._beside_tasks) // TASK, 1, cores))
+        self.task_needs = Needs(memory=TASK + self._beside_tasks + size.held, slots=self.task_slots)
 
     def _choose_width(self) -> int:
         """The widest panel that fits beside the whole graph, or else beside a block of it."""
@@ -115,6 +117,9 @@ class Plan:
         fitting = (self.spare - self.size.graph_bytes(edges)) // self._panel_bytes(self.width)
         groups_each = math.ceil(len(self.groups) / machines)
         return int(max(1, min(fitting, self.cores, groups_each)))
+
+    def pass_memory(self, edges: int) -> int:
+        return self._panel_bytes(self.width) + min(self.size.graph_bytes(edges), self._room_for_graph)
 
     @property
     def _room_for_graph(self) -> int:

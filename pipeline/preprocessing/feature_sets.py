@@ -42,7 +42,7 @@ def write_set(
             ids = rows.ids_of(start, stop)
             write = partial(write_feature_shard, ledger.work, file, section, start, ids)
             calls.append(partial(write, rows.group_rows, recipe.dtype, shared_basis))
-        ledger.run(f"Writing {recipe.name}", files, calls, diffuser.plan.task_slots)
+        ledger.run(f"Writing {recipe.name}", files, calls, diffuser.plan.task_needs)
     return Table(
         kind="features",
         shards=ledger.shards(files),

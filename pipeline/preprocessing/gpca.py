@@ -11,6 +11,7 @@ from ...storage.records import SetDetails
 from ...storage.store import FeatureStore
 from ..diffusion.engine import LabelTerm
 from ..options import show_size
+from ..runtime.runner import Needs
 from .feature_sets import write_set
 from .passes import Diffuser
 from .recipes import Recipe
@@ -34,7 +35,7 @@ def make_set(store: FeatureStore, diffuser: Diffuser, recipe: Recipe) -> Table[S
     diffusion = Diffusion(gains=recipe.gains, outputs=[recipe.output], shift=means, labels=labels)
     panels = diffuser.panels(diffusion)[recipe.output]
     call = partial(fit_components, store.view(None), panels[0], means, visible, recipe.details["components"])
-    (basis,) = runner.map("Finding the components", [call], slots=1)
+    (basis,) = runner.map("Finding the components", [call], Needs(cores=runner.cores, memory=needed, slots=1))
     return write_set(diffuser, recipe, panels, basis)
 
 

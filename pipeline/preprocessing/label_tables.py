@@ -10,6 +10,7 @@ from ...storage import shards
 from ...storage.labels import SPLIT_NAMES, Labels
 from ...storage.location import Location
 from ..runtime.resume import Ledger, WrittenShard, shard_result
+from ..runtime.runner import Needs
 
 Columns = Mapping[str, np.ndarray | pa.Array]
 
@@ -26,6 +27,8 @@ def _write_shard(work: Location, file: str, table: pa.Table) -> WrittenShard:
     return shard_result(shards.write_table(work, file, table, use_dictionary=["split"], compression="zstd"))
 
 
-def write_label_shards(ledger: Ledger, name: str, files: Sequence[str], parts: Sequence[pa.Table], slots: int) -> None:
+def write_label_shards(
+    ledger: Ledger, name: str, files: Sequence[str], parts: Sequence[pa.Table], needs: Needs
+) -> None:
     calls = [partial(_write_shard, ledger.work, file, part) for file, part in zip(files, parts)]
-    ledger.run(f"Writing {name}", files, calls, slots)
+    ledger.run(f"Writing {name}", files, calls, needs)

@@ -11,6 +11,7 @@ from ..entropy.sums import Sample
 from ..graph.edges import Edges
 from ..graph.operator import Operator, build_operator
 from ..runtime.resume import Ledger
+from ..runtime.runner import Needs
 from .budget import Plan
 from .column_panels import Staged
 from .rows import RowLayout, Section
@@ -99,7 +100,10 @@ class Diffuser:
         shared_sample = runner.share(sample)
         calls = [partial(diffuse_group, shared_pass, operator, group, shared_sample) for group in self.plan.groups]
         title = "Sweeping K" if name == SWEEP else "Diffusing"
-        return self.ledger.run(title, keys, calls, slots, self.gpu)
+        needs = Needs(
+            cores=this_pass.threads, memory=self.plan.pass_memory(self.edges.count), slots=slots, gpu=self.gpu
+        )
+        return self.ledger.run(title, keys, calls, needs)
 
     def _operator(self, limit: int, without: np.ndarray | None) -> Operator:
         """A shared handle to the operator. One that leaves edges out serves no other pass, and is not kept."""
@@ -109,7 +113,7 @@ class Diffuser:
         self.ledger.discard("graph")
         plan = self.plan.operator(self.edges.count, self.normalisation, self.self_loops, self.ledger.work / "graph")
         call = partial(build_operator, self.edges, plan, limit, without)
-        operator = self.ledger.runner.compute("Preparing the graph", call)
+        (operator,) = self.ledger.runner.compute("Preparing the graph", [call], Needs(memory=self.plan.spare, slots=1))
         if without is None:
             self._operators[limit] = operator
         return operator

@@ -57,7 +57,7 @@ class SourceFeatures:
         job = self._job
         norms = np.ones((job.rows.nodes, len(self.transforms.normalised)), np.float32)
         calls = [partial(Staged.measure_norms, replace(staged, layouts=part["layouts"])) for part in parts]
-        for rows, columns, values in job.runner.map("Measuring rows", calls, job.plan.task_slots):
+        for rows, columns, values in job.runner.map("Measuring rows", calls, job.plan.task_needs):
             norms[rows, columns] = values
         return norms
 
@@ -123,7 +123,7 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
         calls.append(partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed))
     for key, features in zip(staging, job.source.features):
         calls.append(partial(stage_part, job.work, key, features, index, row_of, settings))
-    job.ledger.run("Reading", keys, calls, job.plan.task_slots)
+    job.ledger.run("Reading", keys, calls, job.plan.task_needs)
 
 
 def _spill_edges(job: Job) -> list[SpilledPart]:
@@ -177,7 +177,7 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
         partial(cleaning.write_edge_shard, job.work, file, runs, range(bins[index], bins[index + 1]), settings)
         for index, file in enumerate(files)
     ]
-    written = job.ledger.run("Cleaning the edges", files, calls, job.plan.task_slots)
+    written = job.ledger.run("Cleaning the edges", files, calls, job.plan.task_needs)
 
     details: EdgeDetails = {
         "directed": options.directed,

@@ -72,7 +72,7 @@ def choose_k(job: Job, sums: SweepSums | None) -> Choice:
     options = job.options
     sample = job.runner.share(sums.sample)
     calls = [partial(score_depth, job.work, sums.groups, sample, depth, options) for depth in range(options.max_k + 1)]
-    scores = job.runner.map("Estimating the entropy", calls, job.plan.task_slots)
+    scores = job.runner.map("Estimating the entropy", calls, job.plan.task_needs)
     k, report = choose_depth(scores, options)
     for output in set(sums.saved) - set(_outputs_at(job, k)):
         job.ledger.discard(f"panels/{output.name}")

@@ -45,7 +45,7 @@ def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
 def _write_nodes(job: Job, graph: Graph) -> Table[LabelDetails]:
     files = job.rows.shard_files(OWN_LABELS, job.fingerprint)
     if not job.ledger.finished(files):
-        write_label_shards(job.ledger, OWN_LABELS, files, _node_parts(job, graph), job.plan.task_slots)
+        write_label_shards(job.ledger, OWN_LABELS, files, _node_parts(job, graph), job.plan.task_needs)
     details = LabelDetails(classes=job.labels.classes, metric=job.source.metric, columns=job.source.columns)
     return Table(kind="labels", shards=job.ledger.shards(files), details=details)
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import matplotlib
+import matplotlib.rcsetup
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

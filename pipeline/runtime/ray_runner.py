@@ -15,7 +15,7 @@ from ...storage.location import Location
 from ...storage.manifest import Json
 from ..options import Resources
 from . import machine, progress
-from .runner import Runner
+from .runner import LIGHT, Needs, Runner
 
 T = TypeVar("T")
 RETRIES = 3  # of a task whose worker was lost; Ray does not retry one that raised
@@ -142,12 +142,12 @@ class RayRunner(Runner):
     def threads(self, slots: int) -> int:
         return math.ceil(self.cores / slots)
 
-    def _submit(self, title: str, calls: Sequence[partial[T]], slots: int | None, gpu: bool, fetch: bool) -> list[Any]:
+    def _submit(self, title: str, calls: Sequence[partial[T]], needs: Needs, fetch: bool) -> list[Any]:
         """Run the calls to their end, and return Ray's handles to their results."""
-        if gpu and not self.has_gpu:
+        if needs.gpu and not self.has_gpu:
             raise ResourceError("--device cuda was given, but the Ray cluster has no GPU.")
         # Reserving a share of the node's cores is what bounds the tasks, and so the memory, on each node.
-        task = self.task.options(num_cpus=self.threads(slots or self.cores), num_gpus=int(gpu), name=title)
+        task = self.task.options(num_cpus=self.threads(needs.slots or self.cores), num_gpus=int(needs.gpu), name=title)
         handles = [task.remote(call.func, *call.args) for call in calls]
         pending = handles
         try:
@@ -162,14 +162,14 @@ class RayRunner(Runner):
                 self.ray.cancel(handle)
         return handles
 
-    def map(self, title: str, calls: Sequence[partial[T]], slots: int | None = None, gpu: bool = False) -> list[T]:
-        return self.ray.get(self._submit(title, calls, slots, gpu, fetch=True))
+    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+        return self.ray.get(self._submit(title, calls, needs, fetch=True))
 
     def share(self, value: T) -> T:
         return cast(T, self.ray.put(value))
 
-    def compute(self, title: str, call: partial[T]) -> T:
-        return self._submit(title, [call], 1, gpu=False, fetch=False)[0]
+    def compute(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+        return self._submit(title, calls, needs, fetch=False)
 
     def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
         if scratch is None:

@@ -15,7 +15,7 @@ from typing import TypedDict, TypeVar
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.location import Location
 from ...storage.manifest import Json, Shard, ShardEntry
-from .runner import Runner
+from .runner import Needs, Runner
 
 Result = TypeVar("Result", bound=Mapping[str, object])
 
@@ -104,15 +104,13 @@ class Ledger:
         """The shards that finished tasks wrote."""
         return [Shard(**result["shard"]) for result in self.results(keys, WrittenShard)]
 
-    def run(
-        self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], slots: int, gpu: bool = False
-    ) -> list[Result]:
+    def run(self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], needs: Needs) -> list[Result]:
         """Run those of `calls` whose keys are not finished. Returns the results of all, in order."""
         if not self.finished(keys):
             left = {key: call for key, call in zip(keys, calls, strict=True) if key not in self._results}
             # Arguments stay at the top level, where Ray replaces a shared handle by its value.
             tasks = [partial(_run_and_mark, self.work, key, call.func, *call.args) for key, call in left.items()]
-            self._results.update(zip(left, self.runner.map(title, tasks, slots, gpu)))
+            self._results.update(zip(left, self.runner.map(title, tasks, needs)))
         return [self._results[key] for key in keys]
 
     def record(self, key: str, result: Result) -> Result:

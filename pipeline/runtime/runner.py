@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from typing import TypeVar
@@ -12,6 +13,7 @@ from ..options import Resources
 from . import machine, progress
 
 T = TypeVar("T")
+SMALL_TASK = 200 << 20
 
 
 @cache
@@ -27,6 +29,19 @@ def in_parallel(function: Callable[[int, int], None], bounds: Sequence[int], thr
             function(start, stop)
     else:
         list(_pool(threads, os.getpid()).map(function, bounds[:-1], bounds[1:]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What each task of a stage takes of a machine."""
+
+    cores: int = 1
+    memory: int = SMALL_TASK  # bytes, with the shared values that it reads
+    slots: int | None = None  # how many fit the budget of one planned machine. Default: one for each core
+    gpu: bool = False
+
+
+LIGHT = Needs()
 
 
 class Runner:
@@ -47,12 +62,12 @@ class Runner:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
         return self.cores
 
-    def map(self, title: str, calls: Sequence[partial[T]], slots: int | None = None, gpu: bool = False) -> list[T]:
-        """The results of `calls`, in order, with at most `slots` running at once on a machine.
+    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+        """The results of `calls`, in order, with at most `needs.slots` running at once on a machine.
 
         A call has positional arguments only, since those are what Ray is given.
         """
-        slots = min(slots or self.cores, self.cores, len(calls))
+        slots = min(needs.slots or self.cores, self.cores, len(calls))
         with progress.stage(title, len(calls)) as stage:
 
             def run(call: partial[T]) -> T:
@@ -73,9 +88,9 @@ class Runner:
         """
         return value
 
-    def compute(self, title: str, call: partial[T]) -> T:
-        """Like `share`, for a value that a task makes and the driver never needs."""
-        return self.map(title, [call])[0]
+    def compute(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+        """Like `map`, for results that the driver never needs: each is a handle, as from `share`."""
+        return self.map(title, calls, needs)
 
     def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
         """Refuse paths that a worker cannot see."""

@@ -9,7 +9,8 @@ from helpers import QUICK, arrays
 
 from infomlp.pipeline import add, predict, preprocess, train, tune
 from infomlp.pipeline.commands import preprocess as preprocessing
-from infomlp.pipeline.options import Preprocessing, option
+from infomlp.pipeline.options import Preprocessing
+from infomlp.pipeline.options.checking import option
 from infomlp.pipeline.preprocessing import inputs
 from infomlp.storage import FeatureStore, InputError, StoreError
 

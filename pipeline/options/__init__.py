@@ -1,0 +1,56 @@
+"""Every option, once: its type, default, bounds and help. Commands and Python calls are both built from these."""
+
+from collections.abc import Sequence
+from dataclasses import Field, fields
+
+from .checking import Inputs, Options, as_inputs, base_type, choices, flag, parse_size, refuse_unknown, show_size
+from .preprocessing import MAX_K, Adding, HopWeights, Preprocessing
+from .resources import Resources, TrainingResources
+from .tables import LABEL_OPTIONS, ArrowStream, NodeTable, Relabelling, SplitTable, TableFormat, TableInput, Tables
+from .training import Metric, Training
+
+__all__ = [
+    "COMMANDS",
+    "LABEL_OPTIONS",
+    "MAX_K",
+    "Adding",
+    "ArrowStream",
+    "HopWeights",
+    "Inputs",
+    "Metric",
+    "NodeTable",
+    "Options",
+    "Preprocessing",
+    "Relabelling",
+    "Resources",
+    "SplitTable",
+    "TableFormat",
+    "TableInput",
+    "Tables",
+    "Training",
+    "TrainingResources",
+    "as_inputs",
+    "base_type",
+    "choices",
+    "flag",
+    "options_of",
+    "parse_size",
+    "refuse_unknown",
+    "show_size",
+]
+
+# For each command that has them: its option classes, and those of their options that it does not take.
+COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
+    "preprocess": ([Preprocessing, Resources, Tables], []),
+    "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
+    "train": ([Training, TrainingResources], []),
+    "tune": ([Training, Resources], []),
+    "compare": ([Training, Resources], ["method", "ray", "overwrite"]),
+    "predict": ([NodeTable], LABEL_OPTIONS),
+    "evaluate": ([NodeTable], []),
+}
+
+
+def options_of(command: str) -> list[Field]:
+    classes, left_out = COMMANDS[command]
+    return [declared for cls in classes for declared in fields(cls) if declared.name not in left_out]
