@@ -1,6 +1,7 @@
 """XXH3 checksums of bytes, files and settings. They detect accidents, not forgery."""
 
 import json
+import sys
 from typing import Any
 
 import xxhash
@@ -20,12 +21,16 @@ def fingerprint(*values: object) -> str:
     return checksum(json.dumps(values, sort_keys=True).encode())
 
 
-def file_checksum(file: Location) -> str | None:
-    """The checksum of a file's content, or None if it is missing."""
-    if not file.is_file():
-        return None
+def range_checksum(file: Location, start: int, stop: int) -> str:
+    """The checksum of a file's bytes from `start` to `stop`, or to its end if that comes first."""
     digest = xxhash.xxh3_64()
     with file.open() as stream:
-        while block := stream.read_buffer(READ_BYTES):
+        stream.seek(min(start, stream.size()))
+        while block := stream.read_buffer(min(READ_BYTES, stop - stream.tell())):
             digest.update(block)
     return digest.hexdigest()
+
+
+def file_checksum(file: Location) -> str | None:
+    """The checksum of a file's content, or None if it is missing."""
+    return range_checksum(file, 0, sys.maxsize) if file.is_file() else None

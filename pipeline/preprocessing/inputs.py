@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
-from ...storage.checksums import file_checksum, fingerprint
+from ...storage.checksums import fingerprint, range_checksum
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ..options import Preprocessing, SplitTable, Tables, flag
@@ -20,6 +21,20 @@ TABLE_ROLES = ("nodes", "edges", "features", "labels")
 # Lists whose order changes nothing, and so must not change the fingerprint.
 UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
 TableOptions = TypeVar("TableOptions", bound=SplitTable)
+# Checksummed by one task. It is fixed, since a fingerprint must not depend on the cluster.
+RANGE_BYTES = 128 << 20
+
+
+def _range_tasks(file: Location) -> list[partial[str]]:
+    starts = range(0, max(file.size(), 1), RANGE_BYTES)
+    return [partial(range_checksum, file, start, start + RANGE_BYTES) for start in starts]
+
+
+def _checksums(files: list[Location], runner: Runner) -> list[str]:
+    """For each file, the checksums of its ranges, end to end."""
+    tasks = [_range_tasks(file) for file in files]
+    results = iter(runner.map("Checking the input", list(chain.from_iterable(tasks))))
+    return ["".join(islice(results, len(of_file))) for of_file in tasks]
 
 
 @dataclass(frozen=True)
@@ -32,7 +47,7 @@ class Input:
     default_setting: str
 
     def fingerprint(self, runner: Runner, options: Preprocessing) -> str:
-        checksums = runner.map("Checking the input", [partial(file_checksum, file) for file in self.files])
+        checksums = _checksums(self.files, runner)
         settings = {**options.changed(), "setting": options.setting or self.default_setting}
         return fingerprint(ALGORITHM, checksums, self.identity, settings)
 
