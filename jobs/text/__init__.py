@@ -1,0 +1,7 @@
+"""Each command's result as text for a person. The answer comes first, and the detail below it."""
+
+from .comparisons import comparison, demonstration, tuning
+from .models import evaluation, store_or_model, training, written
+from .stores import store
+
+__all__ = ["comparison", "demonstration", "evaluation", "store", "store_or_model", "training", "tuning", "written"]

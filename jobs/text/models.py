@@ -1,0 +1,115 @@
+"""What the commands that train, score and use one model print."""
+
+from typing import cast
+
+from infomlp.pipeline.results import (
+    Breakdown,
+    EvaluationResult,
+    ExportResult,
+    GroupScore,
+    PredictionResult,
+    ReportResult,
+    StoreInfo,
+    Threshold,
+    TrainingResult,
+)
+
+from .layout import paragraphs, printable, score, setting, table
+from .stores import store_summary
+
+MAX_CLASSES = 12  # more rows would push the score off a small screen
+
+
+def _baseline(value: float | None) -> list[str]:
+    if value is None:
+        return []
+    return [f"Always giving the same answer would score {score(value)}."]
+
+
+def _threshold(result: Threshold) -> list[str]:
+    if "threshold" not in result:
+        return []
+    name = printable(result["positive"])
+    return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
+
+
+def _group(name: str, group: GroupScore) -> str:
+    found = "no score, since they are of one class" if group["score"] is None else score(group["score"])
+    return f"Nodes {name} ({group['nodes']:,}) get {found}."
+
+
+def _by_edges(result: Breakdown) -> list[str]:
+    if "isolated" not in result:
+        return []
+    connected = result["connected"]
+    isolated = result["isolated"]
+    if not isolated["nodes"]:
+        return ["Every scored node has edges."]
+    if not connected["nodes"]:
+        return ["No scored node has an edge."]
+    return [_group("with edges", connected), _group("with no edge", isolated)]
+
+
+def _by_class(result: Breakdown) -> list[str]:
+    classes = result.get("by_class", [])
+    if not classes:
+        return []
+    shown = classes
+    footnote = []
+    if len(classes) > MAX_CLASSES:
+        shown = sorted(classes, key=lambda row: row["recall"])[:MAX_CLASSES]
+        footnote = [f"These are the {MAX_CLASSES} lowest recalls of {len(classes)} classes; --json has all."]
+    rows = [(row["class"], f"{row['nodes']:,}", score(row["recall"]), score(row["precision"])) for row in shown]
+    return table([("class", "nodes", "recall", "precision"), *rows]) + footnote
+
+
+def training(result: TrainingResult) -> str:
+    """For `train`."""
+    if "test_nodes" in result:
+        answer = f"Test {result['metric']} {score(result['test'])} on {result['test_nodes']:,} nodes."
+    else:
+        answer = "The model is trained, but there is no labelled test node to score it on."
+    scores = [answer, *_baseline(result["baseline"]), *_by_edges(result)]
+    if result["valid"] is not None:
+        scores.append(f"Validation {result['metric']} {score(result['valid'])}.")
+    run = [
+        f"Method: {result['method']}, on {result['source']}.",
+        setting(result["setting"]),
+        f"Kept the weights of epoch {result['best_epoch']} of {result['epochs']}.",
+        f"Trained at {result['rows_per_second']:,.0f} nodes a second ({result['device']}).",
+    ]
+    return paragraphs(scores + _threshold(result), _by_class(result), run)
+
+
+def store_or_model(result: StoreInfo | TrainingResult) -> str:
+    """For `info`."""
+    if "model" in result:
+        return training(cast(TrainingResult, result))
+    return store_summary(cast(StoreInfo, result))
+
+
+def evaluation(result: EvaluationResult) -> str:
+    """For `evaluate`."""
+    lines = [f"The model's {result['metric']} is {score(result['score'])} on {result['nodes']:,} nodes."]
+    if result.get("seen"):
+        lines.append(f"It has learnt from {result['seen']:,} of them, so this is no test score.")
+    if result.get("left_out"):
+        lines.append(f"Left out: {result['left_out']:,} nodes that the model was trained or validated on.")
+    lines += _baseline(result["baseline"])
+    lines += _by_edges(result)
+    if "setting" in result:
+        lines.append(f"Split: {result['split']}.")
+        lines.append(setting(result["setting"]))
+    return paragraphs(lines + _threshold(result), _by_class(result))
+
+
+def written(result: PredictionResult | ExportResult | ReportResult) -> str:
+    """For `predict`, `export` and `report`, which each write one file."""
+    if "verdict" in result:
+        report = cast(ReportResult, result)
+        return paragraphs([report["verdict"], f"Wrote {report['out']}."])
+    if "nodes" in result:
+        predicted = cast(PredictionResult, result)
+        answer = f"Wrote {predicted['nodes']:,} predictions to {predicted['out']}."
+        return paragraphs([answer, *_threshold(predicted)])
+    return f"Wrote {result['out']}."
