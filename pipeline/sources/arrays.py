@@ -1,154 +1,45 @@
-"""Streaming .npy files, members of .npz files and arrays in memory, a chunk at a time and with no pickle."""
+"""Arrays of features and of edges, in files or in memory, cut into parts that tasks stream.
 
-import math
-import zipfile
-import zlib
+Where the cuts fall depends on the arrays alone, so that every cluster has the same tasks.
+"""
+
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.lib import format as npy
 
-from ...storage.errors import InfoMLPError, InputError, ResourceError
+from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ...storage.location import Location
 from ..nodes.transforms import Block
-from .source import EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
+from .npy import StoredArray, cuts, members
+from .parsing import parsing as parsing  # for layouts
+from .source import CHUNK_VALUES, EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
+from .sparse import StoredSparse, row_starts
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_matrix
-
     from ..nodes.ids import IdIndex  # it loads Numba, which training has no use for
 
-PART_CHUNKS = 64  # about 256 MB of features for each task, so that starting one costs little beside its work
-
-
-class Header(NamedTuple):
-    """What a .npy file says of its array."""
-
-    shape: tuple[int, ...]
-    is_fortran: bool
-    dtype: np.dtype
-
-
-@contextmanager
-def parsing(file: object) -> Iterator[None]:
-    """Turn a parser's complaint into an error that names the file."""
-    try:
-        yield
-    except (InfoMLPError, MemoryError):
-        raise
-    except FileNotFoundError:
-        raise InputError(f"{file} is missing.") from None
-    except (ValueError, KeyError, IndexError, TypeError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
-            raise ResourceError(f"Cannot read {file}: {error}. Run the same command once that is mended.") from error
-        reason = str(error).splitlines()[0][:160] if str(error) else type(error).__name__
-        raise InputError(
-            f"{file} is cut short or is not in the expected format ({reason}). Fetch or save it again."
-        ) from error
-
-
-def members(file: Location) -> set[str]:
-    with parsing(file), file.open() as stream, zipfile.ZipFile(stream) as archive:
-        return {name.removesuffix(".npy") for name in archive.namelist()}
-
-
-@dataclass(frozen=True)
-class StoredArray:
-    """A .npy file, or with `member` one array of a .npz file."""
-
-    file: Location
-    member: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.file}[{self.member}]" if self.member else str(self.file)
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[pa.NativeFile, Header]]:
-        """A stream that stands at the first value."""
-        with parsing(self), ExitStack() as stack:
-            stream = stack.enter_context(self.file.open())
-            size = stream.size()
-            if self.member:
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                size = archive.getinfo(f"{self.member}.npy").file_size
-                stream = stack.enter_context(archive.open(f"{self.member}.npy"))
-            version = npy.read_magic(stream)
-            read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-            header = Header(*read_header(stream))
-            if header.dtype.hasobject:
-                raise InputError(f"{self} holds Python objects, which need pickle. Save it as an array of numbers.")
-            if size < stream.tell() + math.prod(header.shape) * header.dtype.itemsize:
-                raise EOFError(f"too few bytes for shape {header.shape}")
-            yield stream, header
-
-    @cached_property
-    def header(self) -> Header:
-        with self._open() as (_, header):
-            return header
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.header.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.header.dtype
-
-    def flat(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
-        """Values `start` to `stop` in storage order, `step` at a time."""
-        with self._open() as (stream, header):
-            size = header.dtype.itemsize
-            stream.seek(stream.tell() + start * size)
-            for first in range(start, stop, step):
-                count = min(step, stop - first)
-                yield np.frombuffer(stream.read(count * size), header.dtype)
-
-    def load(self) -> np.ndarray:
-        count = math.prod(self.shape)
-        values = next(self.flat(0, count, count)) if count else np.empty(0, self.dtype)
-        return values.reshape(self.shape, order="F" if self.header.is_fortran else "C")
-
-    def _fortran_rows(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
-        """The file holds one column after another, so a chunk of rows is a read from each."""
-        height, width = self.shape
-        size = self.dtype.itemsize
-        with self._open() as (stream, _):
-            base = stream.tell()
-            for first in range(start, stop, step):
-                length = min(step, stop - first) * size
-                columns = [stream.read_at(length, base + (column * height + first) * size) for column in range(width)]
-                yield np.frombuffer(b"".join(columns), self.dtype).reshape(width, -1).T
-
-    def rows(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
-        """A matrix's rows `start` to `stop`, `step` at a time."""
-        _, width = self.shape
-        if not self.header.is_fortran:
-            for values in self.flat(start * width, stop * width, step * width):
-                yield values.reshape(-1, width)
-        elif self.member:  # a compressed stream cannot jump from column to column
-            whole = self.load()
-            for first in range(start, stop, step):
-                yield whole[first : min(first + step, stop)]
-        else:
-            yield from self._fortran_rows(start, stop, step)
-
+# A task reads this many usual chunks of features, or half as many of edges. Either is 64 MB of 32-bit numbers: enough
+# that starting a task costs little beside its work, and few enough to share a file among many machines.
+PART_CHUNKS = 16
+# Reading a sparse matrix's entry costs about as much as handling this many of its zeros.
+ENTRY_COST = 16
 
 # Features whose row i is node i: in a file, or in memory.
-FeatureMatrix: TypeAlias = "StoredArray | Matrix"
+FeatureMatrix: TypeAlias = "StoredArray | StoredSparse | Matrix"
 
 
 def _stored_rows(
-    matrix: StoredArray, start: int, stop: int, index: "IdIndex | None"
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    matrix: StoredArray | StoredSparse, start: int, stop: int, index: "IdIndex | None"
+) -> Iterator[tuple[np.ndarray, Matrix]]:
     step = chunk_rows(matrix.shape[1])
-    for first, chunk in zip(range(start, stop, step), matrix.rows(start, stop, step)):
-        yield np.arange(first, first + len(chunk)), chunk
+    for first, chunk in zip(range(start, stop, step), matrix.rows(start, stop, step), strict=True):
+        yield np.arange(first, first + chunk.shape[0]), chunk
 
 
 def _held_rows(rows: Matrix, first_node: int, index: "IdIndex | None") -> Iterator[tuple[np.ndarray, Matrix]]:
@@ -158,6 +49,20 @@ def _held_rows(rows: Matrix, first_node: int, index: "IdIndex | None") -> Iterat
         yield first_node + np.arange(start, start + chunk.shape[0]), chunk
 
 
+def _part_rows(matrix: FeatureMatrix) -> int:
+    rows, width = matrix.shape
+    if isinstance(matrix, StoredArray) and matrix.is_compressed:
+        return max(rows, 1)
+    step = chunk_rows(width)
+    chunks_in_one = -(-step * max(width, 1) // CHUNK_VALUES)  # a wide chunk is several usual ones
+    usual = step * max(PART_CHUNKS // chunks_in_one, 1)
+    if isinstance(matrix, StoredSparse) and not matrix.is_seekable:
+        # Each task has to read the others' entries too, which must stay a small part of its work.
+        most_parts = max(rows * width // (ENTRY_COST * max(matrix.data.size, 1)), 2)
+        return max(usual, -(-rows // most_parts))
+    return usual
+
+
 def matrix_parts(matrix: FeatureMatrix, origin: object, first_column: int = 0) -> list[FeaturePart]:
     """Cut a matrix into runs of rows, one for each task."""
     if len(matrix.shape) != 2 or matrix.dtype.kind not in "biuf":
@@ -165,13 +70,9 @@ def matrix_parts(matrix: FeatureMatrix, origin: object, first_column: int = 0) -
             f"{origin} has shape {matrix.shape} and type {matrix.dtype}. Features are a matrix of numbers."
         )
     rows, width = matrix.shape
-    step = chunk_rows(width) * PART_CHUNKS
-    if isinstance(matrix, StoredArray) and matrix.member:
-        step = max(rows, 1)  # a compressed stream can be read only from its start
     parts = []
-    for start in range(0, rows, step):
-        stop = min(start + step, rows)
-        if isinstance(matrix, StoredArray):
+    for start, stop in pairwise(cuts(0, rows, _part_rows(matrix))):
+        if isinstance(matrix, StoredArray | StoredSparse):
             read = partial(_stored_rows, matrix, start, stop)
         else:
             read = partial(_held_rows, matrix[start:stop], start)  # a task is sent only its own rows
@@ -179,73 +80,79 @@ def matrix_parts(matrix: FeatureMatrix, origin: object, first_column: int = 0) -
     return parts
 
 
-def sparse_matrix(file: Location, prefix: str = "") -> "csr_matrix":
-    """A SciPy .npz, or with `prefix` one of gnn-benchmark's CSR matrices, whole."""
-    import scipy.sparse as sp
-
-    with parsing(file):
-        if prefix:
-            data, indices, indptr, shape = (
-                StoredArray(file, prefix + key).load() for key in ("data", "indices", "indptr", "shape")
-            )
-            matrix = sp.csr_matrix((data, indices, indptr), tuple(shape), copy=True)
-        else:
-            with file.open() as stream:
-                matrix = sp.load_npz(stream).tocsr()
-        matrix.check_format()
-    return matrix
+def _edge_ranges(count: int, *arrays: StoredArray) -> list[tuple[int, int]]:
+    """The edges of each task. There is always one."""
+    if not count or any(array.is_compressed for array in arrays):
+        return [(0, count)]
+    return list(pairwise(cuts(0, count, EDGE_CHUNK * max(PART_CHUNKS // 2, 1))))
 
 
 def _stored_pairs(
-    sources: StoredArray, targets: StoredArray, offset: int, count: int, index: "IdIndex | None"
+    sources: StoredArray, targets: StoredArray, offset: int, start: int, stop: int, index: "IdIndex | None"
 ) -> Iterator[EdgeChunk]:
     """The targets start `offset` values into their array, which may be the sources' too."""
-    source_chunks = sources.flat(0, count, EDGE_CHUNK)
-    target_chunks = targets.flat(offset, offset + count, EDGE_CHUNK)
+    source_chunks = sources.slices(cuts(start, stop, EDGE_CHUNK))
+    target_chunks = targets.slices(cuts(offset + start, offset + stop, EDGE_CHUNK))
     for source_chunk, target_chunk in zip(source_chunks, target_chunks, strict=True):
         yield source_chunk, target_chunk, None
 
 
-def _interleaved_pairs(pairs: StoredArray, index: "IdIndex | None") -> Iterator[EdgeChunk]:
-    for values in pairs.flat(0, math.prod(pairs.shape), 2 * EDGE_CHUNK):
+def _interleaved_pairs(pairs: StoredArray, start: int, stop: int, index: "IdIndex | None") -> Iterator[EdgeChunk]:
+    for values in pairs.slices(cuts(2 * start, 2 * stop, 2 * EDGE_CHUNK)):
         yield values[0::2], values[1::2], None
 
 
-def _csr_pairs(indptr: StoredArray, indices: StoredArray, index: "IdIndex | None") -> Iterator[EdgeChunk]:
-    bounds = indptr.load().astype(np.int64)
-    if bounds[0] != 0 or bounds[-1] != indices.shape[0] or (np.diff(bounds) < 0).any():
-        raise InputError(f"{indptr} does not match its indices. Fetch or save the file again.")
-    start = 0
-    for targets in indices.flat(0, indices.shape[0], EDGE_CHUNK):
-        stop = start + len(targets)
-        first_row, last_row = np.searchsorted(bounds, [start, stop - 1], side="right") - 1
-        entries_in_row = np.diff(np.clip(bounds[first_row : last_row + 2], start, stop)).astype(np.int64)
-        sources = np.repeat(np.arange(first_row, last_row + 1, dtype=np.int32), entries_in_row)
+def _rows_holding(starts: np.ndarray, start: int, stop: int) -> range:
+    """The rows of a CSR matrix that have its entries `start` to `stop`."""
+    first, last = np.searchsorted(starts, [start, stop - 1], side="right").tolist()
+    return range(first - 1, max(first, last))
+
+
+def _csr_pairs(
+    indptr: StoredArray, indices: StoredArray, rows: range, start: int, stop: int, index: "IdIndex | None"
+) -> Iterator[EdgeChunk]:
+    if start == stop:
+        return
+    starts = indptr.slice(rows.start, rows.stop + 1).astype(np.int64)
+    bounds = cuts(start, stop, EDGE_CHUNK)
+    for (low, high), targets in zip(pairwise(bounds), indices.slices(bounds), strict=True):
+        own = _rows_holding(starts, low, high)
+        entries_in_row = np.diff(np.clip(starts[own.start : own.stop + 1], low, high)).astype(np.int64)
+        sources = np.repeat(np.arange(own.start, own.stop, dtype=np.int32) + rows.start, entries_in_row)
         yield sources, targets, None
-        start = stop
 
 
-def adjacency_part(file: Location, prefix: str = "") -> EdgePart:
+def _edge_part(origin: object, read: partial[Iterator[EdgeChunk]], start: int, stop: int) -> EdgePart:
+    return EdgePart(str(origin), partial(read, start, stop), stop - start, first=start)
+
+
+def adjacency_parts(file: Location, prefix: str = "") -> list[EdgePart]:
     """The entries of a SciPy COO or CSR .npz. As in DGL and PyG, their values are ignored."""
     if prefix + "row" in members(file):
         rows = StoredArray(file, prefix + "row")
         columns = StoredArray(file, prefix + "col")
-        count = rows.shape[0]
-        return EdgePart(str(file), partial(_stored_pairs, rows, columns, 0, count), count)
+        if rows.shape != columns.shape:
+            raise InputError(f"{rows} does not match its columns. Fetch or save the file again.")
+        read = partial(_stored_pairs, rows, columns, 0)
+        return [_edge_part(file, read, start, stop) for start, stop in _edge_ranges(rows.size, rows, columns)]
     indptr = StoredArray(file, prefix + "indptr")
     indices = StoredArray(file, prefix + "indices")
-    return EdgePart(str(file), partial(_csr_pairs, indptr, indices), indices.shape[0])
+    starts = row_starts(indptr, indices)
+    return [
+        _edge_part(file, partial(_csr_pairs, indptr, indices, _rows_holding(starts, start, stop)), start, stop)
+        for start, stop in _edge_ranges(indices.size, indptr, indices)
+    ]
 
 
-def pairs_part(pairs: StoredArray, axis: int) -> EdgePart:
+def pairs_parts(pairs: StoredArray, axis: int) -> list[EdgePart]:
     """Edges from an array whose `axis` has length 2."""
     if len(pairs.shape) != 2 or pairs.shape[axis] != 2:
         raise InputError(f"{pairs} has shape {pairs.shape}, which is no list of edges.")
     count = pairs.shape[1 - axis]
     slowest_axis = 1 if pairs.header.is_fortran else 0
-    if axis == slowest_axis:  # the file has all the sources, and then all the targets
-        return EdgePart(str(pairs), partial(_stored_pairs, pairs, pairs, count, count), count)
-    return EdgePart(str(pairs), partial(_interleaved_pairs, pairs), count)
+    has_sources_first = axis == slowest_axis  # all of them, and then all the targets
+    read = partial(_stored_pairs, pairs, pairs, count) if has_sources_first else partial(_interleaved_pairs, pairs)
+    return [_edge_part(pairs, read, start, stop) for start, stop in _edge_ranges(count, pairs)]
 
 
 def _held_pairs(
@@ -261,11 +168,20 @@ def held_part(origin: object, sources: np.ndarray, targets: np.ndarray, weights:
     return EdgePart(str(origin), partial(_held_pairs, sources, targets, weights), len(sources))
 
 
+def held_parts(origin: object, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> list[EdgePart]:
+    """Like `held_part`, for many edges. A task is sent only its own."""
+    parts = []
+    for start, stop in _edge_ranges(len(sources)):
+        own_weights = None if weights is None else weights[start:stop]
+        parts.append(replace(held_part(origin, sources[start:stop], targets[start:stop], own_weights), first=start))
+    return parts
+
+
 def matrix_source(
     name: str,
     matrix: FeatureMatrix,
     origin: object,
-    edges: EdgePart,
+    edges: EdgePart | list[EdgePart],
     labels: Labels,
     split: np.ndarray | None,
     *,
@@ -284,7 +200,7 @@ def matrix_source(
         ids=pa.array(np.arange(nodes)),
         blocks=[Block(kind="matrix", width=width)],
         features=parts,
-        edges=[edges],
+        edges=edges if isinstance(edges, list) else [edges],
         labels=labels,
         split=split,
         metric=metric or usual_metric,

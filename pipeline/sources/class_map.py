@@ -6,7 +6,7 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.location import Location
 from ..runtime.compiling import kernel
-from .arrays import parsing
+from .parsing import parsing
 from .source import check_class_count, labels_from_array
 
 BLOCK_BYTES = 4 << 20  # scanned at a time

@@ -13,7 +13,7 @@ from ..nodes.ids import IdIndex
 from ..nodes.splits import CODES, complete, from_masks, from_members
 from ..options import Preprocessing, Tables
 from ..runtime.runner import Runner
-from .arrays import held_part, matrix_source
+from .arrays import held_parts, matrix_source
 from .classes import question_classes, question_markers, without_one_hot
 from .source import EdgeChunk, Matrix, Source, dense, is_pandas, is_sparse, labels_from_array
 from .unpacking import as_matrix, is_ogb_dataset, unpack
@@ -194,7 +194,7 @@ class GraphObject:
         split = self._split(settings.split_index)
         # A table's features are not encoded yet, so one column stands in for them.
         matrix = np.empty((self.nodes, 1)) if self.table else self.arrays["features"]
-        edges = held_part("The edges", sources, targets, weights)
+        edges = held_parts("The edges", sources, targets, weights)
         source = replace(
             matrix_source(self.name, matrix, "The features", edges, self._labels(split), split),
             ids=ids,

@@ -63,13 +63,15 @@ class FeaturePart:
 class EdgePart:
     """The edges that one task reads. `read` takes the source's `index`. `count` sizes the job, and may be an estimate.
 
-    With `drops_unknown`, an end that is no node is -1, and its edge is left out.
+    With `drops_unknown`, an end that is no node is -1, and its edge is left out. Errors number the edges from
+    `first`, which is how many come before this part in its array.
     """
 
     origin: str
     read: Callable[["IdIndex | None"], Iterator[EdgeChunk]]
     count: int
     drops_unknown: bool = False
+    first: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,14 +188,15 @@ def labels_from_array(values: ArrayLike, origin: object, negatives_are_classes: 
     known = _has_label(array, negatives_are_classes)
     present = array[known]
     if present.dtype.kind == "f":
-        fractions = present[present % 1 != 0]
+        fractions = present[(np.trunc(present) != present) | np.isinf(present)]
         if len(fractions):
             raise InputError(f"{origin}: labels must be whole numbers or text, not {fractions[0]}.")
         present = present.astype(np.int64)
     elif present.dtype.kind == "S":
         present = present.astype(str)
-    classes, present_codes = np.unique(present, return_inverse=True)
+    found = pa.array(present.astype(present.dtype.newbyteorder("="), copy=False)).dictionary_encode()  # with no sort
+    classes, ranks = np.unique(found.dictionary.to_numpy(zero_copy_only=False), return_inverse=True)
     check_class_count(len(classes), origin)
     codes = np.zeros(len(array), np.int32)
-    codes[known] = present_codes
+    codes[known] = ranks.astype(np.int32)[found.indices.to_numpy()]
     return Labels(pa.array(codes, mask=~known), classes.tolist())

@@ -14,8 +14,10 @@ from ...nodes.transforms import Block
 from ...options import Tables
 from ...runtime.progress import log
 from ...runtime.runner import Runner
-from ..arrays import FeatureMatrix, StoredArray, matrix_parts, sparse_matrix
+from ..arrays import FeatureMatrix, matrix_parts
+from ..npy import StoredArray
 from ..source import FeaturePart
+from ..sparse import StoredSparse
 from ..tables.listing import Part, suffix
 from ..tables.opening import entries
 from ..tables.table import Table, fold
@@ -26,7 +28,7 @@ from .suspects import refuse_label_copies
 
 
 class MatrixFile(NamedTuple):
-    matrix: FeatureMatrix
+    matrix: StoredArray | StoredSparse
     file: Location
 
 
@@ -38,7 +40,7 @@ def open_matrix(given: Sequence[object], role: str) -> MatrixFile | None:
     file = files[0]
     if len(files) > 1:
         raise InputError(f"{file.parent} has several arrays. Give one file with a row for each node.")
-    matrix = StoredArray(file) if suffix(file) == ".npy" else sparse_matrix(file)
+    matrix = StoredArray(file) if suffix(file) == ".npy" else StoredSparse.open(file)
     return MatrixFile(matrix, file)
 
 

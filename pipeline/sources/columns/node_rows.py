@@ -13,7 +13,8 @@ from ...nodes.transforms import Block, spans
 from ...options import NodeTable
 from ...runtime.progress import log
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, matrix_parts
+from ..arrays import matrix_parts
+from ..npy import StoredArray
 from ..source import Matrix, check_finite, dense
 from ..tables import cells
 from ..tables.opening import ID_NAMES, open_tables
@@ -72,9 +73,9 @@ def _check_row_count(rows: int, nodes: Scanned) -> None:
 
 
 def _with_random_access(array: MatrixFile) -> Matrix:
-    if not isinstance(array.matrix, StoredArray):
-        return array.matrix
-    return np.load(array.file.path, mmap_mode="r") if array.file.is_local else array.matrix.load()
+    if isinstance(array.matrix, StoredArray) and array.file.is_local:
+        return np.load(array.file.path, mmap_mode="r")
+    return array.matrix.load()
 
 
 def matrix_rows(array: MatrixFile, blocks: Sequence[Block]) -> Rows:

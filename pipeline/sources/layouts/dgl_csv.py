@@ -6,8 +6,8 @@ from ....storage.errors import InputError
 from ....storage.location import Location
 from ...options import Preprocessing, Tables
 from ...runtime.runner import Runner
-from ..arrays import parsing
 from ..layout import Layout
+from ..parsing import parsing
 from ..source import Source
 
 

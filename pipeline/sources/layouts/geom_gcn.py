@@ -11,8 +11,10 @@ from ....storage.location import Location
 from ...nodes.splits import from_masks
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, held_part, matrix_source, parsing
+from ..arrays import held_part, matrix_source
 from ..layout import Layout
+from ..npy import StoredArray
+from ..parsing import parsing
 from ..source import Source, labels_from_array
 
 MASKS = {TRAIN: "train_mask", VALID: "val_mask", TEST: "test_mask"}

@@ -9,9 +9,11 @@ from ....storage.location import Location
 from ...nodes.splits import from_members
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, adjacency_part, matrix_source, parsing
+from ..arrays import adjacency_parts, matrix_source
 from ..class_map import read_class_map
 from ..layout import Layout
+from ..npy import StoredArray
+from ..parsing import parsing
 from ..source import Source
 
 ROLES = {TRAIN: "tr", VALID: "va", TEST: "te"}  # the keys of role.json
@@ -31,7 +33,7 @@ def read(adjacency: Location, options: Preprocessing, runner: Runner) -> Source:
         f"{adjacency.parent.name} (GraphSAINT layout)",
         features,
         features,
-        adjacency_part(adjacency),
+        adjacency_parts(adjacency),
         read_class_map(class_map, features.shape[0]),
         from_members(features.shape[0], members, role_file),
     )

@@ -6,9 +6,11 @@ from ....storage.location import Location
 from ...nodes.splits import from_masks
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, adjacency_part, matrix_source, members, pairs_part, sparse_matrix
+from ..arrays import adjacency_parts, matrix_source, pairs_parts
 from ..layout import Layout
-from ..source import Source, labels_from_array
+from ..npy import StoredArray, members
+from ..source import Source, dense, labels_from_array
+from ..sparse import StoredSparse
 
 MASKS = {TRAIN: "train_masks", VALID: "val_masks", TEST: "test_masks"}  # each has a row for each of several splits
 
@@ -24,9 +26,10 @@ def read(file: Location, options: Preprocessing, runner: Runner) -> Source:
 
 
 def _gnn_benchmark(file: Location, name: str, keys: set[str]) -> Source:
-    features = sparse_matrix(file, "attr_") if "attr_indptr" in keys else StoredArray(file, "attr_matrix")
-    labels = sparse_matrix(file, "labels_").toarray() if "labels_indptr" in keys else StoredArray(file, "labels").load()
-    edges = adjacency_part(file, "adj_")
+    features = StoredSparse.open(file, "attr_") if "attr_indptr" in keys else StoredArray(file, "attr_matrix")
+    stored = StoredSparse.open(file, "labels_") if "labels_indptr" in keys else StoredArray(file, "labels")
+    labels = dense(stored.load())
+    edges = adjacency_parts(file, "adj_")
     return matrix_source(f"{name} (gnn-benchmark layout)", features, file, edges, labels_from_array(labels, file), None)
 
 
@@ -40,7 +43,7 @@ def _heterophilous(file: Location, name: str, split_index: int) -> Source:
         f"{name} (heterophilous-graphs layout)",
         features,
         features,
-        pairs_part(StoredArray(file, "edges"), axis=1),
+        pairs_parts(StoredArray(file, "edges"), axis=1),
         labels,
         from_masks(features.shape[0], {code: mask[split_index] for code, mask in masks.items()}, file),
         metric="roc-auc" if len(labels.classes) == 2 else "accuracy",

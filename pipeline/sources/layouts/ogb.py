@@ -17,8 +17,10 @@ from ...nodes.splits import CODES, from_members
 from ...nodes.transforms import Block
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, matrix_source, pairs_part, parsing
+from ..arrays import matrix_source, pairs_parts
 from ..layout import Layout
+from ..npy import StoredArray
+from ..parsing import parsing
 from ..source import EdgeChunk, EdgePart, FeaturePart, Source, labels_from_array
 
 CSV_NAMES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
@@ -137,7 +139,7 @@ def _read_binary(name: str, data: Location, top: Location) -> Source:
     features = StoredArray(data, "node_feat")
     label_file = data.parent / "node-label.npz"
     labels = labels_from_array(StoredArray(label_file, "node_label").load(), label_file)
-    edges = pairs_part(StoredArray(data, "edge_index"), axis=0)
+    edges = pairs_parts(StoredArray(data, "edge_index"), axis=0)
     return matrix_source(name, features, features, edges, _named(labels, top), _split(top, features.shape[0]))
 
 

@@ -12,8 +12,9 @@ from ....storage.location import Location
 from ...nodes.splits import from_members
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import held_part, matrix_source, parsing
+from ..arrays import held_part, matrix_source
 from ..layout import Layout
+from ..parsing import parsing
 from ..source import Source, labels_from_array
 
 VALIDATION_NODES = 500  # in the published split, those that follow the training nodes

@@ -7,8 +7,9 @@ from ....storage.location import Location
 from ...nodes.splits import from_masks
 from ...options import Preprocessing
 from ...runtime.runner import Runner
-from ..arrays import StoredArray, adjacency_part, matrix_source
+from ..arrays import adjacency_parts, matrix_source
 from ..layout import Layout
+from ..npy import StoredArray
 from ..source import Source, labels_from_array
 
 
@@ -25,7 +26,7 @@ def read(data: Location, options: Preprocessing, runner: Runner) -> Source:
         f"{data.parent.name} (DGL's Reddit layout)",
         features,
         features,
-        adjacency_part(files(data)[1]),
+        adjacency_parts(files(data)[1]),
         labels_from_array(StoredArray(data, "label").load(), data),
         from_masks(features.shape[0], masks, data),
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ....storage.errors import InputError
 from ...options import NodeTable, TableFormat, Tables, flag
 from ...runtime.progress import log
-from ..arrays import parsing
+from ..parsing import parsing
 from ..source import is_frame
 from .dialect import NUMBER
 from .listing import Part, expand, suffix

@@ -14,7 +14,7 @@ from pyarrow import csv
 from ....storage.errors import InputError
 from ....storage.location import CODECS, Location
 from ...options import TableFormat
-from ..arrays import parsing
+from ..parsing import parsing
 from .dialect import read_dialect, squeezed
 from .records import Cutter, QuoteError, count_lines
 from .table import Table

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from ....storage.errors import InputError, ResourceError
 from ....storage.location import Location
-from ..arrays import parsing
+from ..parsing import parsing
 from ..source import is_frame, is_pandas
 from .table import BATCH_VALUES, ArrowTable, Table
 from .text import utf8
