@@ -33,6 +33,7 @@ class PreprocessOptions(TypedDict, total=False):
     memory: str | int | None
     device: Literal["auto", "cpu", "cuda"] | None
     overwrite: bool | None
+    machines: int | None
     id_column: str | int | None
     labels: TableInput | Sequence[TableInput] | None
     by_position: bool | None

@@ -113,6 +113,8 @@ class PlanSummary(TypedDict):
     graph_in_memory: bool
     panel_width: int
     column_groups: int
+    row_bands: int
     machines: int
+    busy_machines: int
     panels_in_flight: int
     other_tasks_in_flight: int

@@ -16,7 +16,7 @@ from records import print_table
 from infomlp.pipeline import preprocess
 from infomlp.pipeline.diffusion.engine import Engine
 from infomlp.pipeline.graph.edges import store_edges
-from infomlp.pipeline.graph.operator import build_operator
+from infomlp.pipeline.graph.preparing import build_operator
 from infomlp.pipeline.preprocessing.budget import Plan, Size
 from infomlp.pipeline.runtime import machine
 from infomlp.storage import FeatureStore

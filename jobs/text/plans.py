@@ -22,9 +22,11 @@ def dry_run(plan: PlanSummary) -> str:
         ("size of the finished store", show_size(plan["store_bytes"])),
         ("edges are read from", "memory" if plan["graph_in_memory"] else "disk"),
         ("machines", plan["machines"]),
+        ("machines that diffusion keeps at work", plan["busy_machines"]),
         ("columns that a task diffuses at a time", plan["panel_width"]),
-        ("diffusion tasks", plan["column_groups"]),
-        ("diffusion tasks at once", plan["panels_in_flight"]),
-        ("other tasks at once", plan["other_tasks_in_flight"]),
+        ("groups of columns", plan["column_groups"]),
+        ("bands of rows", plan["row_bands"]),
+        ("diffusion tasks at once, on each machine", plan["panels_in_flight"]),
+        ("other tasks at once, on each machine", plan["other_tasks_in_flight"]),
     ]
     return paragraphs(answer, table(details))

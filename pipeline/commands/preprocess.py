@@ -10,10 +10,11 @@ from ...storage.records import PlanSummary, StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, store_of, writing
 from ..keywords import PreprocessOptions
-from ..options import Preprocessing, Resources, Tables, refuse_unknown
+from ..options import Preprocessing, Resources, Spreading, Tables, refuse_unknown
 from ..preprocessing.added_sets import repair_added
 from ..preprocessing.inputs import Input, open_input
-from ..preprocessing.job import Repair, Request, open_source, plan_for_source
+from ..preprocessing.job import Repair, Request, open_source, size_of
+from ..preprocessing.planning import plan_on
 from ..preprocessing.stages import build_store
 from ..runtime.placement import open_runner
 from ..runtime.progress import log
@@ -87,12 +88,12 @@ def _build(
         log.warning(f"{', '.join(lost)} went with the old store. Run `infomlp add` to make them for this one.")
 
 
-def _dry_run(given: Input, options: Preprocessing, runner: Runner, root: Location) -> PlanSummary:
+def _dry_run(given: Input, options: Preprocessing, runner: Runner, root: Location, gpu: bool) -> PlanSummary:
     with tempfile.TemporaryDirectory() as scratch:
         source = open_source(given, options, runner, Location.of(scratch) / "input")
-        plan = plan_for_source(source, options, runner)
+        plan = plan_on(runner, size_of(source, options), gpu)
     plan.check(root)
-    return plan.describe(runner.machines)
+    return plan.describe()
 
 
 def _refuse_input_within(given: Input, root: Location) -> None:
@@ -131,15 +132,17 @@ def preprocess(
     settings = Preprocessing.take(options)
     tables = Tables.take(options)
     resources = Resources.take(options)
-    refuse_unknown(options, Preprocessing, Tables, Resources)
+    spreading = Spreading.take(options)
+    refuse_unknown(options, Preprocessing, Tables, Resources, Spreading)
     if out is None:
         raise TypeError("preprocess() needs out, the folder of the store")
     root = lasting(out)
     given = open_input(source, tables, settings)
     _refuse_input_within(given, root)
     with open_runner(resources) as runner:
+        runner.machines = spreading.machines or runner.machines
         if dry_run:
-            return _dry_run(given, settings, runner, root)
+            return _dry_run(given, settings, runner, root, resources.device == "cuda")
         with writing(root) as transaction:
             _build(given, settings, resources, runner, transaction)
     return FeatureStore(root).summary()

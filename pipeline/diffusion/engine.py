@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from ..graph.operator import Operator
+from ..graph.operator import ROW_COST, Operator, RowBlock, even_bounds
 from ..runtime.runner import in_parallel
 from . import kernels
 
 PIECE_VALUES = 1 << 22  # the least work that is worth handing to a thread
 PIECES_PER_THREAD = 4
-ROW_COST = 4  # finishing a row costs about as much as this many neighbours
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,44 @@ class LabelTerm:
     classes: np.ndarray
 
 
+def hop_blocks(
+    blocks: Sequence[RowBlock],
+    source: np.ndarray,
+    target: np.ndarray,
+    total: np.ndarray,
+    gain: float,
+    threads: int,
+    damping: float = 1,
+) -> None:
+    """One hop for the rows of adjacent blocks. `target` and `total` have just those rows, and `source` has all."""
+    for block in blocks:
+        rows = slice(block.first - blocks[0].first, block.last - blocks[0].first)
+        _hop_block(block, source, target[rows], total[rows], gain, threads, damping)
+
+
+def _hop_block(
+    block: RowBlock,
+    source: np.ndarray,
+    target: np.ndarray,
+    total: np.ndarray,
+    gain: float,
+    threads: int,
+    damping: float,
+) -> None:
+    indices, weights = block.neighbours()
+    scales = (np.float32(block.loop), block.before, block.after, np.float32(damping), np.float32(gain))
+    panels = (source, source[block.first : block.last], target, total)
+    lanes = kernels.lanes_of(source)
+
+    def hop_rows(first: int, last: int) -> None:
+        kernels.hop(first, last, block.indptr, indices, weights, *scales, *panels, lanes)
+
+    # Several pieces for each thread, so that a hub does not hold the rest up.
+    values = (len(indices) + ROW_COST * len(total)) * len(lanes)
+    pieces = min(PIECES_PER_THREAD * threads, values // PIECE_VALUES + 1)
+    in_parallel(hop_rows, even_bounds(block.indptr, pieces), threads)
+
+
 class Engine:
     """Holds three panels, whatever K is. Row `operator.place_of[r]` of each is store row r."""
 
@@ -36,7 +73,6 @@ class Engine:
         self.threads = threads
         self.labels = labels
         self._source, self._target, self._total = (kernels.new_panel(operator.nodes, width) for _ in range(3))
-        self._pieces: dict[int, list[int]] = {}
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
         """Have `fill` write X into a panel, then yield k = 0, 1, ... with `hop` and `total` at that depth.
@@ -62,46 +98,12 @@ class Engine:
         np.multiply(self._total, self.operator.before[:, None], out=self._source)
         self._total *= np.float32(gain)
 
-    def _row_ranges(self, first: int, last: int) -> list[int]:
-        """Ranges of about equal work, several for each thread so that a hub does not hold the rest up."""
-        if first not in self._pieces:
-            work = self.operator.indptr[first : last + 1] + ROW_COST * np.arange(last - first + 1)
-            count = min(PIECES_PER_THREAD * self.threads, int(work[-1] - work[0]) * self.width // PIECE_VALUES + 1)
-            cuts = first + np.searchsorted(work, np.linspace(work[0], work[-1], count + 1)[1:-1])
-            self._pieces[first] = [first, *cuts.tolist(), last]
-        return self._pieces[first]
-
     def _step(self, gain: float) -> None:
-        for first, last, indices, weights in self.operator.each_block():
-            hop_rows = partial(self._hop_rows, self.operator.indptr[first], indices, weights, gain)
-            in_parallel(hop_rows, self._row_ranges(first, last), self.threads)
-            del indices, weights, hop_rows  # a block that was read from disk goes before the next comes
+        damping = 1 - self.labels.beta if self.labels else 1
+        hop_blocks(self.operator.blocks, self._source, self._target, self._total, gain, self.threads, damping)
         if self.labels:
             self._add_class_means(self.labels, gain)
         self._source, self._target = self._target, self._source
-
-    def _hop_rows(
-        self, base: int, indices: np.ndarray, weights: np.ndarray | None, gain: float, first: int, last: int
-    ) -> None:
-        operator = self.operator
-        damping = 1 - self.labels.beta if self.labels else 1
-        kernels.hop(
-            first,
-            last,
-            base,
-            operator.indptr,
-            indices,
-            weights,
-            np.float32(operator.loop),
-            operator.before,
-            operator.after,
-            np.float32(damping),
-            np.float32(gain),
-            self._source,
-            self._target,
-            self._total,
-            kernels.lanes_of(self._total),
-        )
 
     def _add_class_means(self, labels: LabelTerm, gain: float) -> None:
         """The label term of S: each training node gets beta times the mean of its class."""

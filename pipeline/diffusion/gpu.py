@@ -55,9 +55,12 @@ class GpuEngine(Engine):
         self.operator, self.width = operator, width
         self._host = torch.empty((operator.nodes, width), pin_memory=True)
         self._panels = [torch.empty_like(self._host, device="cuda") for _ in range(3)]
-        self._blocks = [(*block[:2], _upload(block[2]), _upload(block[3])) for block in operator.each_block()]
+        self._entries = [[_upload(array) for array in block.neighbours()] for block in operator.blocks]
+        counts = np.concatenate([[0], *(np.diff(block.indptr) for block in operator.blocks)])
+        self._starts = np.cumsum(counts, dtype=np.int64)
+        after = np.concatenate([block.after for block in operator.blocks])
         self._indptr, self._before, self._after = (
-            torch.tensor(array, device="cuda") for array in (operator.indptr, operator.before, operator.after)
+            torch.tensor(array, device="cuda") for array in (self._starts, operator.before, after)
         )
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
@@ -73,9 +76,10 @@ class GpuEngine(Engine):
         self._panels[2] *= gain
 
     def _step(self, gain: float) -> None:
-        scales = (self.operator.loop, self._before, self._after, float(gain))
-        for first, last, *entries in self._blocks:
-            arguments = (first, last, int(self.operator.indptr[first]), self._indptr, *entries, *scales, *self._panels)
+        scales = (self.operator.blocks[0].loop, self._before, self._after, float(gain))
+        for block, entries in zip(self.operator.blocks, self._entries):
+            first, last = block.first, block.last
+            arguments = (first, last, int(self._starts[first]), self._indptr, *entries, *scales, *self._panels)
             _hop[(triton.cdiv(last - first, ROWS),)](*arguments, self.width, ROWS, NEIGHBOURS, BLOCK, num_warps=ROWS)
         self._panels[:2] = self._panels[1::-1]
 

@@ -43,7 +43,6 @@ def _gather(
 def hop(
     first: int,
     last: int,
-    base: int,
     indptr: np.ndarray,
     indices: np.ndarray,
     weights: np.ndarray | None,
@@ -53,19 +52,21 @@ def hop(
     damping: float,
     gain: float,
     source: np.ndarray,
+    own: np.ndarray,
     target: np.ndarray,
     total: np.ndarray,
     lanes: Width,
 ) -> None:
     """For rows `first` to `last`: H = damping after (A + loop I) source; target = before H; total += gain H.
 
-    Keeping each hop scaled by `before` spares the inner loop a value for each edge.
+    Keeping each hop scaled by `before` spares the inner loop a value for each edge. `source` has every row,
+    and the other arrays have one block's: `own` is that part of `source`.
     """
     for row in range(first, last):
-        start, stop = indptr[row] - base, indptr[row + 1] - base
+        start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
         result = add(
             _gather(source, indices, weights, start, min(start + BLOCK, stop), lanes),
-            scale(load(source, row, lanes), loop),
+            scale(load(own, row, lanes), loop),
         )
         if stop - start > BLOCK:
             wide = convert(result)

@@ -1,5 +1,6 @@
 """What the sweep keeps of each depth: dot products of sampled rows, which add up over column panels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypedDict
@@ -44,6 +45,11 @@ class Sample:
         rows = np.sort(rows)
         return rows[np.diff(rows, prepend=-1) != 0]
 
+    @property
+    def rows_read(self) -> np.ndarray:
+        """Every row that the sums are made from, some more than once."""
+        return np.concatenate([self.nodes, self.probe.members]) if self.probe else self.nodes
+
     @cached_property
     def ends(self) -> np.ndarray:
         """`pairs`, as positions in `nodes`."""
@@ -59,18 +65,20 @@ class Sample:
 class Sums:
     """One task's float64 accumulator. Its arrays of nodes hold places in a panel, not store rows."""
 
-    def __init__(self, sample: Sample, place_of: np.ndarray, depths: int, threads: int) -> None:
+    def __init__(
+        self, sample: Sample, places_of: Callable[[np.ndarray], np.ndarray], depths: int, threads: int
+    ) -> None:
         self.sample = sample
         self.threads = threads
         self.values = np.zeros((depths, sum(sample.sizes)))
         self.kept: list[list[np.ndarray]] = [[] for _ in range(depths)]
-        self.nodes = place_of[sample.nodes]
+        self.nodes = places_of(sample.nodes)
         # A node's square is its dot product with itself, so one kernel call serves the pairs and the nodes.
-        self.left, self.right = (np.concatenate([place_of[ends], self.nodes]) for ends in sample.pairs)
+        self.left, self.right = (np.concatenate([places_of(ends), self.nodes]) for ends in sample.pairs)
         if probe := sample.probe:
-            self.members = place_of[probe.members]
+            self.members = places_of(probe.members)
             self.classes = np.arange(probe.classes, dtype=np.int32)
-            self.scored = np.repeat(place_of[probe.scored], probe.classes)
+            self.scored = np.repeat(places_of(probe.scored), probe.classes)
             self.against = np.tile(self.classes, len(probe.scored))
 
     def fold(self, depth: int, panel: np.ndarray) -> None:

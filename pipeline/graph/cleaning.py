@@ -1,11 +1,12 @@
 """Cleaning edges by an external sort, so that the edge list may be larger than memory.
 
 An edge is one 64-bit key, source << 32 | target, in store rows. Each part of the input is spilled in runs that are
-binned by source. Each shard of `edges/` then gathers some bins from every run, sorts them and drops the repeats.
+binned by source. A task then gathers some bins from every run, and sorts them into shards of `edges/` with no repeats.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -14,25 +15,26 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.location import Location
-from ...storage.manifest import Shard
+from ...storage.manifest import Shard, ShardEntry
 from ...storage.prefetching import prefetch
 from ..nodes.ids import IdIndex, mix
 from ..runtime.compiling import kernel
-from ..runtime.resume import WrittenShard, shard_result
-from ..runtime.scratch import array_file, read_array
+from ..runtime.scratch import array_file, fetched, read_array
 from ..sources.source import EdgePart
 
-BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 32 KB
+BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 16 KB
 SHARD_KEYS = 3_000_000  # sorting this many stays within the budget's allowance for one task
-KEY_BYTES = 8  # of a key, and of a bin's start
+KEY_BYTES = 8
+START_BYTES = 4
 WEIGHT_BYTES = 4
 
 
 class SpilledRuns(TypedDict):
-    """A scratch file of runs. Each is its bins' starts, its keys and its weights."""
+    """A scratch file of runs. Each is its keys and then its weights."""
 
     name: str
     runs: list[tuple[int, int]]  # where each starts, and its number of keys
+    starts: int  # where the table begins that has, for each bin, its start in every run
 
 
 class SpilledPart(SpilledRuns):
@@ -44,9 +46,11 @@ class SpilledPart(SpilledRuns):
     unknown: int
 
 
-class WrittenEdges(WrittenShard):
-    """The result of sorting one shard of the edges."""
+class WrittenEdges(TypedDict):
+    """The result of sorting some shards of the edges."""
 
+    shards: list[ShardEntry]
+    files: dict[str, str]
     repeats: int
     visible: int
 
@@ -109,7 +113,7 @@ def spill_part(
     """Write each chunk of a part as one run. `row_of` has the store row of each of the source's nodes."""
     shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
     runs = []
-    totals = np.zeros(BINS, np.int64)
+    run_starts = [np.empty((BINS + 1, 0), np.int32)]
     listed = 0
     unknown = 0
     with array_file(work, name) as file:
@@ -124,14 +128,18 @@ def spill_part(
             weights = None if weights is None else weights.astype(np.float32)
             _check(part.origin, listed, (sources, targets), weights, len(row_of))
             keys, origins, starts = _keys(sources.astype(np.int32), targets.astype(np.int32), row_of, directed, shift)
-            offset = file.append(starts.astype(np.int64))
-            file.append(keys)
+            offset = file.append(keys)
             if weights is not None:
                 file.append(weights[origins])
             runs.append((offset, len(keys)))
-            totals += np.diff(starts)
+            run_starts.append(starts.astype(np.int32)[:, None])
             listed += len(sources)
-    return SpilledPart(files=file.files, name=name, runs=runs, bins=totals.tolist(), listed=listed, unknown=unknown)
+        table = np.hstack(run_starts)
+        table_at = file.append(table)
+    bins = np.diff(table, axis=0).sum(axis=1).tolist()
+    return SpilledPart(
+        files=file.files, name=name, runs=runs, starts=table_at, bins=bins, listed=listed, unknown=unknown
+    )
 
 
 def plan_bins(spilled: Sequence[SpilledPart]) -> list[int]:
@@ -150,22 +158,36 @@ def _sampled(keys: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     return kept
 
 
-def _gather(
-    work: Location, spilled: Sequence[SpilledRuns], bins: range, weighted: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The keys in these bins of every run, and their weights, which are empty if the graph has none."""
+@dataclass(frozen=True)
+class _Piece:
+    """Some bins of one run, and where each shard's start among them. `weights` is empty if the graph has none."""
+
+    cuts: np.ndarray
+    keys: np.ndarray
+    weights: np.ndarray
+
+
+def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], weighted: bool) -> list[_Piece]:
+    runs = len(part["runs"])
+    with (work / part["name"]).open() as file:
+        at = part["starts"] + START_BYTES * runs * bins[0]
+        table = read_array(file, at, (bins[-1] - bins[0] + 1, runs), np.int32)
+        pieces = []
+        for (offset, count), cuts in zip(part["runs"], table[np.subtract(bins, bins[0])].T.astype(np.int64)):
+            first, size = cuts[0], cuts[-1] - cuts[0]
+            keys = read_array(file, offset + KEY_BYTES * first, size, np.int64)
+            weights_at = offset + KEY_BYTES * count + WEIGHT_BYTES * first
+            pieces.append(_Piece(cuts - first, keys, read_array(file, weights_at, size if weighted else 0, np.float32)))
+    return pieces
+
+
+def _joined(pieces: Sequence[_Piece], shard: int) -> tuple[np.ndarray, np.ndarray]:
     keys = [np.empty(0, np.int64)]
     weights = [np.empty(0, np.float32)]
-    for part in spilled:
-        with (work / part["name"]).open() as file:
-            for offset, count in part["runs"]:
-                starts = read_array(file, offset + KEY_BYTES * bins.start, len(bins) + 1, np.int64)
-                first, last = starts[0], starts[-1]
-                keys_at = offset + KEY_BYTES * (BINS + 1)
-                keys.append(read_array(file, keys_at + KEY_BYTES * first, last - first, np.int64))
-                if weighted:
-                    weights_at = keys_at + KEY_BYTES * count
-                    weights.append(read_array(file, weights_at + WEIGHT_BYTES * first, last - first, np.float32))
+    for piece in pieces:
+        span = slice(*piece.cuts[shard : shard + 2])
+        keys.append(piece.keys[span])
+        weights.append(piece.weights[span])
     return np.concatenate(keys), np.concatenate(weights)
 
 
@@ -182,11 +204,27 @@ def _write(work: Location, file: str, columns: dict[str, np.ndarray]) -> Shard:
     )
 
 
-def write_edge_shard(
-    work: Location, file: str, spilled: Sequence[SpilledRuns], bins: range, cleaning: Cleaning
+def write_edge_shards(
+    work: Location, files: Sequence[str], spilled: Sequence[SpilledRuns], bins: Sequence[int], cleaning: Cleaning
 ) -> WrittenEdges:
-    """Sort one range of bins. A repeated edge keeps its largest weight, and one of weight 0 is no edge."""
-    keys, weights = _gather(work, spilled, bins, cleaning.weighted)
+    """Sort adjacent shards, which share one read of each run. `bins` has the first bin of each, and then the end."""
+    reads = (partial(_read_pieces, work, part, bins, cleaning.weighted) for part in spilled)
+    pieces = [piece for of_part in fetched(work, reads) for piece in of_part]
+    gathered = [_joined(pieces, index) for index in range(len(files))]
+    del pieces
+    written = WrittenEdges(shards=[], files={}, repeats=0, visible=0)
+    for file in files:
+        columns, repeats = _clean(*gathered.pop(0), cleaning)
+        shard = _write(work, file, columns)
+        written["shards"].append(shard.entry())
+        written["files"][shard.file] = shard.checksum
+        written["repeats"] += repeats
+        written["visible"] += int(np.count_nonzero(np.maximum(columns["source"], columns["target"]) < cleaning.visible))
+    return written
+
+
+def _clean(keys: np.ndarray, weights: np.ndarray, cleaning: Cleaning) -> tuple[dict[str, np.ndarray], int]:
+    """A shard's columns, and how many repeats it had. One keeps its largest weight, and a weight of 0 is no edge."""
     if cleaning.weighted:
         order = np.argsort(keys)
         keys, weights = keys[order], weights[order]
@@ -212,6 +250,4 @@ def write_edge_shard(
     columns = {"source": sources, "target": targets}
     if cleaning.weighted:
         columns["weight"] = weights
-    shard = _write(work, file, columns)
-    visible = int(np.count_nonzero(np.maximum(sources, targets) < cleaning.visible))
-    return {**shard_result(shard), "repeats": repeats, "visible": visible}
+    return columns, repeats

@@ -1,7 +1,8 @@
 """The cleaned graph, read back from `edges/` one shard at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from ...storage.location import Location
 from ...storage.manifest import Shard
 from ...storage.prefetching import prefetch
 from ...storage.store import FeatureStore
-from ..runtime.compiling import kernel
 from ..sources.source import EdgeChunk
 
 
@@ -29,6 +29,12 @@ class Edges:
     @property
     def count(self) -> int:
         return sum(shard.rows for _, shard in self.files)
+
+    def parts(self, most: int) -> list["Edges"]:
+        """The edges in order, cut between shards into at most so many parts."""
+        count = min(most, len(self.files))
+        bounds = [len(self.files) * part // count for part in range(count + 1)]
+        return [replace(self, files=self.files[start:stop]) for start, stop in pairwise(bounds)]
 
     def _read(self, limit: int, without: np.ndarray | None) -> Iterator[EdgeChunk]:
         for root, shard in self.files:
@@ -67,19 +73,3 @@ def positions_of(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.n
     places = np.searchsorted(keys, wanted[near])
     shared = keys[places] == wanted[near]
     return near[shared], places[shared]
-
-
-@kernel
-def tally(totals: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> None:
-    """Add each edge's weight, or 1, to the total of its row."""
-    for edge in range(len(rows)):
-        totals[rows[edge]] += 1 if weights is None else weights[edge]
-
-
-def degrees(edges: Edges) -> np.ndarray:
-    """The edges at each node, in either direction."""
-    totals = np.zeros(edges.nodes, np.int32)
-    for sources, targets, _ in edges.chunks():
-        tally(totals, sources, None)
-        tally(totals, targets, None)
-    return totals

@@ -7,32 +7,32 @@ from ..runtime.compiling import kernel
 
 NEIGHBOURS = 16  # sampled for each node: one cache line of int32
 ROUNDS = 4  # the order only has to be good enough for the caches, and each round costs a scan
+SHARED_ROUNDS = 6  # where tasks share the rows, each sees the others' labels a round late
 
 
 @kernel
-def sample_neighbours(sample: np.ndarray, seen: np.ndarray, rows: np.ndarray, others: np.ndarray) -> None:
-    """Keep a uniform sample of each row's neighbours, by reservoir, and count them in `seen`."""
+def sample_neighbours(sample: np.ndarray, seen: np.ndarray, first: int, rows: np.ndarray, others: np.ndarray) -> None:
+    """Keep a uniform sample of the neighbours of each row from `first` on, by reservoir, and count them in `seen`."""
     for edge in range(len(rows)):
-        row = rows[edge]
+        row = rows[edge] - first
         slot = seen[row]
         seen[row] = slot + 1
         if slot >= NEIGHBOURS:
-            draw = mix(np.uint64(row) << np.uint64(32) | np.uint64(slot)) >> np.uint64(32)
+            draw = mix(np.uint64(rows[edge]) << np.uint64(32) | np.uint64(slot)) >> np.uint64(32)
             slot = np.int32(draw * np.uint64(slot + 1) >> np.uint64(32))
         if slot < NEIGHBOURS:
             sample[row, slot] = others[edge]
 
 
 @kernel
-def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> None:
-    """One round of label propagation: each node takes the commonest label in its sample."""
+def _propagate(sample: np.ndarray, seen: np.ndarray, first: int, labels: np.ndarray, sizes: np.ndarray) -> None:
     found = np.empty(NEIGHBOURS, np.int32)
-    for row in range(len(labels)):
+    for row in range(len(seen)):
         count = min(seen[row], NEIGHBOURS)
         for slot in range(NEIGHBOURS):
             found[slot] = labels[sample[row, slot]] if slot < count else -1
         best = -np.inf
-        chosen = labels[row]
+        chosen = labels[first + row]
         for slot in range(count):
             votes = np.int32(0)
             for other in range(NEIGHBOURS):
@@ -45,17 +45,34 @@ def _propagate(sample: np.ndarray, seen: np.ndarray, labels: np.ndarray, sizes: 
             if score > best:
                 best = score
                 chosen = found[slot]
-        sizes[labels[row]] -= 1
+        sizes[labels[first + row]] -= 1
         sizes[chosen] += 1
-        labels[row] = chosen
+        labels[first + row] = chosen
 
 
-def community_order(sample: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def rounds(parts: int) -> int:
+    return ROUNDS if parts == 1 else SHARED_ROUNDS
+
+
+def propagate(sample: np.ndarray, seen: np.ndarray, first: int, labels: np.ndarray) -> np.ndarray:
+    """One round of label propagation: each row from `first` on takes the commonest label in its sample.
+
+    `labels` has every row's, and is changed. Returns those of these rows.
+    """
+    sizes = np.zeros(len(labels), np.int32)
+    _count_members(labels, sizes)
+    _propagate(sample, seen, first, labels, sizes)
+    return labels[first : first + len(seen)].copy()
+
+
+@kernel
+def _count_members(labels: np.ndarray, sizes: np.ndarray) -> None:
+    for label in labels:
+        sizes[label] += 1
+
+
+def by_label(labels: np.ndarray) -> np.ndarray:
     """The store row to put at each place."""
-    labels = np.arange(len(seen), dtype=np.int32)
-    sizes = np.ones(len(seen), np.int32)
-    for _ in range(ROUNDS):
-        _propagate(sample, seen, labels, sizes)
-    keys = labels.astype(np.int64) << 32 | np.arange(len(seen))
+    keys = labels.astype(np.int64) << 32 | np.arange(len(labels))
     keys.sort()
     return keys.astype(np.int32)

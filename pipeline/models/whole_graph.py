@@ -11,7 +11,8 @@ from ...storage.store import FeatureStore
 from ..diffusion.engine import Engine, LabelTerm, diffuse
 from ..diffusion.weights import gpca_gains
 from ..graph.edges import store_edges
-from ..graph.operator import Operator, OperatorPlan, build_operator
+from ..graph.operator import Operator
+from ..graph.preparing import OperatorPlan, build_operator
 from ..runtime import machine
 from .in_numpy import Diffusion
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import Field, fields
 
 from .checking import Inputs, Options, as_inputs, base_type, choices, flag, parse_size, refuse_unknown, show_size
-from .preprocessing import MAX_K, Adding, HopWeights, Preprocessing
+from .preprocessing import MAX_K, Adding, HopWeights, Preprocessing, Spreading
 from .resources import Resources, TrainingResources
 from .tables import LABEL_OPTIONS, ArrowStream, NodeTable, Relabelling, SplitTable, TableFormat, TableInput, Tables
 from .training import Metric, Training
@@ -24,6 +24,7 @@ __all__ = [
     "Relabelling",
     "Resources",
     "SplitTable",
+    "Spreading",
     "TableFormat",
     "TableInput",
     "Tables",
@@ -41,7 +42,7 @@ __all__ = [
 
 # For each command that has them: its option classes, and those of their options that it does not take.
 COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
-    "preprocess": ([Preprocessing, Resources, Tables], []),
+    "preprocess": ([Preprocessing, Resources, Spreading, Tables], []),
     "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
     "train": ([Training, TrainingResources], []),
     "tune": ([Training, Resources], []),

@@ -64,3 +64,10 @@ class Adding(HopWeights):
     beta: float = option(0.0, "gpca: the weight of the training labels.", 0, 1)
     components: int = option(256, "gpca: how many to keep.", 1)
     dtype: Literal["float32", "float16"] = option("float32", "The type of the stored features.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spreading(Options):
+    machines: int | None = option(
+        None, "Cut the work for this many machines. Default: as many as the cluster has, or 1.", 1, 10_000
+    )

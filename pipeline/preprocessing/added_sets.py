@@ -30,6 +30,7 @@ from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
 from .feature_sets import keep_shards, make_sets
 from .label_tables import label_columns, write_label_shards
 from .passes import Diffuser
+from .planning import plan_on
 from .recipes import DEFAULT_DEPTH, Recipe, added_recipe
 from .rows import RowLayout
 
@@ -74,7 +75,7 @@ class StoredFeatures:
         return Staged(work, layouts, Transforms([Block(kind="matrix", width=width)]), self.plan.width)
 
 
-def _plan(store: FeatureStore, runner: Runner, depth: int, sets: int) -> Plan:
+def _plan(store: FeatureStore, ledger: Ledger, depth: int, sets: int, gpu: bool = False) -> Plan:
     edges = store_edges(store)
     size = Size(
         nodes=len(store),
@@ -87,11 +88,11 @@ def _plan(store: FeatureStore, runner: Runner, depth: int, sets: int) -> Plan:
         stored=sets,
         sets=sets,
     )
-    return Plan(size, runner.memory, runner.cores)
+    return plan_on(ledger.runner, size, gpu, ledger)
 
 
 def _diffuser(store: FeatureStore, ledger: Ledger, recipes: Sequence[Recipe], gpu: bool) -> Diffuser:
-    plan = _plan(store, ledger.runner, max(recipe.output.depth for recipe in recipes), len(recipes))
+    plan = _plan(store, ledger, max(recipe.output.depth for recipe in recipes), len(recipes), gpu)
     plan.check(store.root, already=sum(file.size() for file in ledger.work.files()))
     return Diffuser(
         ledger=ledger,
@@ -133,10 +134,10 @@ def write_added_labels(
     rows = RowLayout.of_store(store)
     files = rows.shard_files(name, stamp)
     parts = [
-        pa.table({"node_id": rows.ids_of(start, stop), **label_columns(labels, split, start, stop)})
-        for start, stop in rows.shard_bounds
+        pa.table({"node_id": ids, **label_columns(labels, split, start, stop)})
+        for ids, (start, stop) in zip(rows.shard_ids, rows.shard_bounds)
     ]
-    write_label_shards(ledger, name, files, parts, _plan(store, ledger.runner, depth=0, sets=0).task_needs)
+    write_label_shards(ledger, name, files, parts, _plan(store, ledger, depth=0, sets=0).task_needs)
     return ledger.shards(files)
 
 

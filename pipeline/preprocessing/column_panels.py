@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import reduce
+from functools import partial, reduce
+from itertools import pairwise
 from typing import TypedDict
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..nodes.ids import IdIndex
 from ..nodes.moments import Meter, Moments
 from ..nodes.scaling import fit_scaling, needs_float64
 from ..nodes.transforms import Block, Transforms, spans
-from ..runtime.scratch import ArrayFile, array_file, read_array
+from ..runtime.scratch import ArrayFile, array_file, fetched, read_array
 from ..sources.source import FeaturePart, check_finite, is_wider_than_float32
 
 # A block of at most this many columns is staged in float64 at once. A wider one is read again if it turns out to
@@ -23,6 +24,10 @@ NARROW_BLOCK = 64
 # Scaling is fitted with the help of a sample of each block: 4 MB of it, within these bounds on its rows.
 SAMPLE_VALUES = 1 << 20
 SAMPLE_ROWS = (100, 20_000)
+# Rows are held back until a panel of them is worth one read, or until there are this many bytes of all their columns.
+SLAB_BYTES = 2 << 20
+HELD_BYTES = 32 << 20
+VALUE_BYTES = 4
 ROW_BYTES = 4  # a store row is an int32
 
 Extent = tuple[int, int, str]  # where some rows start in a file, how many they are, and their dtype
@@ -70,12 +75,14 @@ class Staging:
 class _BlockWriter:
     """One block of one part. A chunk is written as its store rows, and then its columns panel by panel."""
 
-    def __init__(self, first: int, width: int, staging: Staging, file: ArrayFile) -> None:
+    def __init__(self, first: int, width: int, staging: Staging, file: ArrayFile, chunk_rows: int) -> None:
         self.first = first
         self.width = width
         self.staging = staging
         self.file = file
-        self.cuts = [cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0]
+        self.chunk_rows = chunk_rows
+        self.cuts = [0, *(cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0), width]
+        self.held: list[tuple[np.ndarray, np.ndarray]] = []
         self.meter = Meter(width)
         self.chunks: list[Extent] = []
         self.sample: list[np.ndarray] = [np.empty((0, width), np.float32)]
@@ -92,11 +99,21 @@ class _BlockWriter:
         values = np.ascontiguousarray(given, dtype)
         self.meter.add(values, np.flatnonzero(rows < self.staging.fitted_rows))
         self.sample.append(values[rows < self.staging.sample_rows(self.width)])
-        self.chunks.append((self.file.append(rows), len(rows), values.dtype.name))
-        for slab in np.split(values, self.cuts, axis=1):
-            self.file.append(slab)
+        self.held.append((rows, values))
+        if sum(len(rows) for rows, _ in self.held) + len(rows) > self.chunk_rows:  # another like it would not fit
+            self._write_chunk()
+
+    def _write_chunk(self) -> None:
+        rows, values = zip(*self.held)
+        self.held = []
+        dtype = np.result_type(*values)
+        self.chunks.append((self.file.append(np.concatenate(rows)), sum(map(len, rows)), dtype.name))
+        for start, stop in pairwise(self.cuts):
+            self.file.append(np.concatenate([some[:, start:stop] for some in values]))
 
     def finish(self) -> BlockLayout:
+        if self.held:
+            self._write_chunk()
         sample = np.concatenate(self.sample)
         return {
             "name": self.file.name,
@@ -113,8 +130,9 @@ def stage_part(
 ) -> StagedPart:
     """Stage one part of the features. `row_of` has the store row of each of the source's nodes."""
     firsts = np.cumsum([part.first_column, *part.widths]).tolist()
+    chunk_rows = min(SLAB_BYTES // staging.panel_width, HELD_BYTES // max(sum(part.widths), 1)) // VALUE_BYTES
     with array_file(work, name) as file:
-        writers = [_BlockWriter(first, width, staging, file) for first, width in zip(firsts, part.widths)]
+        writers = [_BlockWriter(first, width, staging, file, chunk_rows) for first, width in zip(firsts, part.widths)]
         for positions, chunk in part.read(index):
             is_encoded = isinstance(chunk, list)
             by_block = chunk if isinstance(chunk, list) else [chunk]
@@ -130,13 +148,14 @@ def layouts_of(staged: Sequence[StagedPart]) -> list[BlockLayout]:
 
 def _measurements(work: Location, layouts: Sequence[BlockLayout], width: int) -> tuple[Moments, np.ndarray]:
     """One block's moments and sample, over all its parts."""
-    moments = []
-    samples = []
-    for layout in layouts:
+
+    def read(layout: BlockLayout) -> tuple[Moments, np.ndarray]:
         offset, count, dtype = layout["sample"]
         with (work / layout["name"]).open() as file:
-            moments.append(Moments(*read_array(file, layout["moments"], (len(fields(Moments)), width), np.float64)))
-            samples.append(read_array(file, offset, (count, width), dtype))
+            moments = Moments(*read_array(file, layout["moments"], (len(fields(Moments)), width), np.float64))
+            return moments, read_array(file, offset, (count, width), dtype)
+
+    moments, samples = zip(*fetched(work, (partial(read, layout) for layout in layouts)))
     return reduce(Moments.merge, moments), np.concatenate(samples)
 
 
@@ -170,12 +189,19 @@ class Staged:
         """For each chunk of a block: its store rows, and its columns in each of the panels that begin at `starts`."""
         first = self.transforms.spans[block].start
         own = [layout for layout in self.layouts if layout["first"] == first]
-        for layout in own:
-            with (self.work / layout["name"]).open() as file:
-                for chunk in layout["chunks"]:
-                    offset, count, _ = chunk
-                    slabs = [self._slab(file, chunk, block, start) for start in starts]
-                    yield read_array(file, offset, count, np.int32), slabs
+        reads = (
+            partial(self._chunk, layout["name"], chunk, block, starts) for layout in own for chunk in layout["chunks"]
+        )
+        return fetched(self.work, reads)
+
+    def _chunk(
+        self, name: str, chunk: Extent, block: int, starts: Sequence[int]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        offset, count, _ = chunk
+        with (self.work / name).open() as file:
+            return read_array(file, offset, count, np.int32), [
+                self._slab(file, chunk, block, start) for start in starts
+            ]
 
     def _slab(self, file: pa.NativeFile, chunk: Extent, block: int, start: int) -> np.ndarray:
         """One chunk's scaled columns of a block, within the panel that begins at `start`."""

@@ -37,9 +37,8 @@ def write_set(
     if not ledger.finished(files):
         shared_basis = ledger.runner.share(basis)
         calls = []
-        for file, (start, stop) in zip(files, rows.shard_bounds):
+        for file, ids, (start, _) in zip(files, rows.shard_ids, rows.shard_bounds):
             section = next(part for part in panels if part.start <= start < part.stop)
-            ids = rows.ids_of(start, stop)
             write = partial(write_feature_shard, ledger.work, file, section, start, ids)
             calls.append(partial(write, rows.group_rows, recipe.dtype, shared_basis))
         ledger.run(f"Writing {recipe.name}", files, calls, diffuser.plan.task_needs)

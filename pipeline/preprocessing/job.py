@@ -71,14 +71,14 @@ def open_source(given: Input, options: Preprocessing, runner: Runner, scratch: L
     return source
 
 
-def plan_for_source(source: Source, options: Preprocessing, runner: Runner) -> Plan:
+def size_of(source: Source, options: Preprocessing) -> Size:
     sets = 2  # x and x_aug
     if options.keep_hops:
         sets += options.max_k if options.k is None else options.k
     held = 2 * (source.ids.nbytes + source.labels.values.nbytes)  # in the source's order, and in the store's
     if source.index:
         held += source.index.nbytes
-    size = Size(
+    return Size(
         nodes=len(source.ids),
         edges=sum(part.count for part in source.edges),
         features=source.width,
@@ -89,4 +89,3 @@ def plan_for_source(source: Source, options: Preprocessing, runner: Runner) -> P
         stored=sets / 2 if options.dtype == "float16" else sets,
         sets=sets,
     )
-    return Plan(size, runner.memory, runner.cores)

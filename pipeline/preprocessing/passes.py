@@ -9,10 +9,12 @@ import numpy as np
 from ..diffusion.weights import Output
 from ..entropy.sums import Sample
 from ..graph.edges import Edges
-from ..graph.operator import Operator, build_operator
+from ..graph.preparing import Preparation, SharedOperator
+from ..graph.routing import Entries
 from ..runtime.resume import Ledger
 from ..runtime.runner import Needs
-from .budget import Plan
+from . import bands
+from .budget import CUT, Plan
 from .column_panels import Staged
 from .rows import RowLayout, Section
 from .tasks import DiffusedGroup, Diffusion, Panels, Pass, diffuse_group, panel_folder
@@ -42,7 +44,7 @@ class Diffuser:
     self_loops: bool
     gpu: bool
     # The last operator, by its limit: the sweep and the final pass often need the same one, and two may not fit.
-    _operators: dict[int, Operator] = field(default_factory=dict)
+    _operators: dict[int, SharedOperator] = field(default_factory=dict)
 
     def sweep(self, diffusion: Diffusion, sample: Sample, without: np.ndarray | None) -> list[DiffusedGroup]:
         """Diffuse over the visible graph, less the edges whose keys are in `without`, and sum up the sample."""
@@ -82,10 +84,11 @@ class Diffuser:
         keys = self._group_keys(name, section)
         if self.ledger.finished(keys):
             return self.ledger.results(keys, DiffusedGroup)
+        self.ledger.record(CUT, self.plan.saved_cut)
         runner = self.ledger.runner
-        fitting = self.plan.panel_slots(self.edges.count, runner.machines)
+        fitting = self.plan.panel_slots(self.edges.count)
         slots = 1 if self.gpu else runner.panel_slots(fitting)
-        this_pass = Pass(
+        trip = Pass(
             key=self._pass_key(name, section),
             staged=self.features.stage(),
             diffusion=diffusion,
@@ -95,25 +98,43 @@ class Diffuser:
             threads=runner.threads(slots),
             gpu=self.gpu,
         )
-        shared_pass = runner.share(this_pass)
         operator = self._operator(section.limit, without)
-        shared_sample = runner.share(sample)
-        calls = [partial(diffuse_group, shared_pass, operator, group, shared_sample) for group in self.plan.groups]
         title = "Sweeping K" if name == SWEEP else "Diffusing"
-        needs = Needs(
-            cores=this_pass.threads, memory=self.plan.pass_memory(self.edges.count), slots=slots, gpu=self.gpu
-        )
-        return self.ledger.run(title, keys, calls, needs)
+        needs = Needs(cores=trip.threads, memory=self.plan.pass_memory(self.edges.count), slots=slots, gpu=self.gpu)
+        left = {key: group for key, group in zip(keys, self.plan.groups) if not self.ledger.finished([key])}
+        if len(operator.bands) > 1 and diffusion.labels is None:  # the label term joins rows of every band
+            firsts = [first for (first,) in left.values()]
+            calls = bands.diffuse_bands(self.ledger, title, trip, operator, firsts, sample, needs)
+        else:
+            shared_trip = runner.share(trip)
+            shared_sample = runner.share(sample)
+            calls = [
+                partial(diffuse_group, shared_trip, group, shared_sample, operator.place_of, *operator.blocks)
+                for group in left.values()
+            ]
+        self.ledger.run(title, list(left), calls, needs)
+        self.ledger.discard(bands.FOLDER)
+        return self.ledger.results(keys, DiffusedGroup)
 
-    def _operator(self, limit: int, without: np.ndarray | None) -> Operator:
-        """A shared handle to the operator. One that leaves edges out serves no other pass, and is not kept."""
+    def degrees(self) -> np.ndarray:
+        """The edges at each store row, in either direction."""
+        if whole := self._operators.get(self.rows.nodes):
+            return whole.degrees
+        degrees = self._preparation(self.rows.nodes, None, "degrees").degrees()
+        self.ledger.discard("degrees")
+        return degrees
+
+    def _preparation(self, limit: int, without: np.ndarray | None, folder: str) -> Preparation:
+        plan = self.plan.operator(self.edges.count, self.normalisation, self.self_loops, self.ledger.work / folder)
+        return Preparation(self.ledger.runner, Entries(self.edges, limit, without), plan)
+
+    def _operator(self, limit: int, without: np.ndarray | None) -> SharedOperator:
+        """One that leaves edges out serves no other pass, and is not kept."""
         if without is None and limit in self._operators:
             return self._operators[limit]
         self._operators.clear()
         self.ledger.discard("graph")
-        plan = self.plan.operator(self.edges.count, self.normalisation, self.self_loops, self.ledger.work / "graph")
-        call = partial(build_operator, self.edges, plan, limit, without)
-        (operator,) = self.ledger.runner.compute("Preparing the graph", [call], Needs(memory=self.plan.spare, slots=1))
+        operator = self._preparation(limit, without, "graph").operator()
         if without is None:
             self._operators[limit] = operator
         return operator
@@ -122,7 +143,7 @@ class Diffuser:
         return f"{name}-{section.start}-w{self.plan.width}"
 
     def _group_keys(self, name: str, section: Section) -> list[str]:
-        return [f"{self._pass_key(name, section)}/{group[0]}" for group in self.plan.groups]
+        return [f"{self._pass_key(name, section)}/{group[0]}-{group[-1]}" for group in self.plan.groups]
 
     def _has_panels(self, key: str, output: Output) -> bool:
         return self.ledger.finished([key]) and output.name in self.ledger.result(key, DiffusedGroup)["panels"]

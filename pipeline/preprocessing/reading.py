@@ -146,7 +146,8 @@ def _fit_scaling(job: Job) -> FittedScaling:
 
     def fit(precise: tuple[int, ...]) -> FittedScaling:
         layouts = layouts_of(_stage_features(job, precise))
-        return fit_transforms(job.work, job.source.blocks, layouts, job.options.scale, precise)
+        call = partial(fit_transforms, job.work, job.source.blocks, layouts, job.options.scale, precise)
+        return job.runner.map("Fitting the scaling", [call], job.plan.task_needs)[0]
 
     scaling = fit(precise=())
     if scaling["imprecise"]:
@@ -169,15 +170,20 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
 
     bins = cleaning.plan_bins(spilled)
     files = [shards.shard_name(EDGES, index, job.fingerprint) for index in range(len(bins) - 1)]
-    runs = job.runner.share([SpilledRuns(name=part["name"], runs=part["runs"]) for part in spilled])
+    runs = job.runner.share(
+        [SpilledRuns(name=part["name"], runs=part["runs"], starts=part["starts"]) for part in spilled]
+    )
     settings = Cleaning(
         weighted=job.source.weighted, fraction=options.edge_fraction, seed=options.seed, visible=job.rows.visible
     )
-    calls = [
-        partial(cleaning.write_edge_shard, job.work, file, runs, range(bins[index], bins[index + 1]), settings)
-        for index, file in enumerate(files)
-    ]
-    written = job.ledger.run("Cleaning the edges", files, calls, job.plan.task_needs)
+    step, needs = job.plan.sorting(len(files), job.work)
+    keys = []
+    calls = []
+    for first in range(0, len(files), step):
+        own = files[first : first + step]
+        keys.append(f"{own[0]}+{len(own)}")
+        calls.append(partial(cleaning.write_edge_shards, job.work, own, runs, bins[first : first + step + 1], settings))
+    written = job.ledger.run("Cleaning the edges", keys, calls, needs)
 
     details: EdgeDetails = {
         "directed": options.directed,
@@ -189,7 +195,8 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
     }
     _report_dropped(details)
     checksums = {file: checksum for result in written for file, checksum in result["files"].items()}
-    return {"shards": [result["shard"] for result in written], "details": details, "files": checksums}
+    entries = [entry for result in written for entry in result["shards"]]
+    return {"shards": entries, "details": details, "files": checksums}
 
 
 def _locate_edges(job: Job, table: Table[EdgeDetails]) -> Edges:

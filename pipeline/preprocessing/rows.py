@@ -1,6 +1,7 @@
 """How a store's rows are arranged: by split, into shards, and into the sections that are diffused apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -71,6 +72,8 @@ class RowLayout:
         """The names of a table's shards, which are also the keys of the tasks that write them."""
         return [shards.shard_name(table, index, stamp) for index in range(len(self.shard_rows))]
 
-    def ids_of(self, start: int, stop: int) -> pa.Array:
-        positions = np.arange(start, stop) if self.order is None else self.order[start:stop]
-        return self.ids.take(positions)
+    @cached_property
+    def shard_ids(self) -> list[pa.Array]:
+        """Each is a copy, since a slice would travel to its task with the whole array."""
+        order = np.arange(self.nodes) if self.order is None else self.order
+        return [self.ids.take(order[start:stop]) for start, stop in self.shard_bounds]

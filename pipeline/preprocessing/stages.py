@@ -14,7 +14,8 @@ from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..sources.source import Source
 from .feature_sets import keep_shards
-from .job import Job, Repair, Request, open_source, plan_for_source
+from .job import Job, Repair, Request, open_source, size_of
+from .planning import plan_on
 from .reading import EDGES, keep_edges, read
 from .rows import RowLayout
 from .sweeping import ENTROPY, choose_k, keep_choice, sweep
@@ -41,7 +42,8 @@ def start_job(request: Request) -> Job:
     classes = len(source.labels.classes)
     log.info(f"{source.name}: {len(source.ids):,} nodes, {source.width:,} features, {classes:,} classes.")
 
-    plan = plan_for_source(source, options, request.runner)
+    ledger = Ledger(request.runner, request.work, root)
+    plan = plan_on(request.runner, size_of(source, options), request.gpu, ledger)
     on_disk = sum(file.size() for file in request.work.files())
     if request.repair:
         on_disk += plan.copy_bytes
@@ -51,7 +53,6 @@ def start_job(request: Request) -> Job:
     if split is None or not source.split_is_final:
         split = complete(source.ids, source.labels, split, options.seed, options.labels_per_class)
     order = row_order(split, options.seed)
-    ledger = Ledger(request.runner, request.work, root)
     if request.repair:
         _keep_what_is_sound(ledger, request.repair)
     return Job(

@@ -99,8 +99,8 @@ def _draw_sample(job: Job, graph: Graph) -> Sample:
         most = min(most, visible_edges // HELD_OUT_SHARE)
     if is_learned:
         most = min(most, max(MIN_LEARNED_PAIRS, LEARNED_VALUES // job.source.width))
-    call = partial(sample_pairs, graph.edges, job.rows.visible, visible_edges, most, options.seed)
-    (pairs,) = job.runner.map("Sampling pairs", [call])
+    parts = graph.edges.parts(job.plan.edge_tasks(graph.edges.count))
+    pairs = sample_pairs(job.runner, job.plan.task_needs, parts, job.rows.visible, visible_edges, most, options.seed)
     probe = Probe.plan(job.labels, job.rows.split_rows, transductive=job.rows.setting == "transductive")
     return Sample(pairs, probe, keep_rows=is_learned)
 

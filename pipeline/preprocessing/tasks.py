@@ -1,6 +1,6 @@
 """The task that takes a group of columns through all its hops, and the one that turns panels into a row shard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NotRequired, TypedDict
@@ -15,11 +15,11 @@ from ...storage.prefetching import prefetch
 from ..diffusion.engine import Engine, LabelTerm
 from ..diffusion.weights import Output
 from ..entropy.sums import Sample, SavedSums, Sums
-from ..graph.operator import Operator
+from ..graph.operator import Operator, RowBlock
 from ..runtime import machine, progress
 from ..runtime.resume import WrittenShard, shard_result
-from ..runtime.scratch import array_file, read_array
-from .column_panels import Staged
+from ..runtime.scratch import array_file, fetched, read_array
+from .column_panels import VALUE_BYTES, Staged
 
 SAVE_ROWS = 16_384  # gathered at a time: 4 MB of the widest panel, so that saving needs no fourth one
 
@@ -33,6 +33,10 @@ class Diffusion:
     shift: np.ndarray | None = None  # subtracted from each column first
     labels: LabelTerm | None = None
     column_weights: np.ndarray | None = None  # for the sweep's sums alone: what is saved is divided by them again
+
+    @property
+    def deepest(self) -> int:
+        return len(self.gains) - 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,27 +73,31 @@ class Panels:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         values = np.empty((stop - start, self.columns), np.float32)
-        for first in range(0, self.columns, self.width):
-            width = min(self.width, self.columns - first)
-            offset = values.itemsize * width * (start - self.start)
-            with (self.folder / str(first)).open() as file:
-                values[:, first : first + width] = read_array(file, offset, (stop - start, width), np.float32)
+        firsts = range(0, self.columns, self.width)
+        reads = (partial(self._read_panel, first, start, stop) for first in firsts)
+        for first, panel in zip(firsts, fetched(self.folder, reads)):
+            values[:, first : first + self.width] = panel
         return values
+
+    def _read_panel(self, first: int, start: int, stop: int) -> np.ndarray:
+        width = min(self.width, self.columns - first)
+        with (self.folder / str(first)).open() as file:
+            return read_array(file, VALUE_BYTES * width * (start - self.start), (stop - start, width), np.float32)
 
 
 def panel_folder(key: str, output: Output) -> str:
     return f"panels/{output.name}/{key}"
 
 
-def _save(trip: Pass, engine: Engine, output: Output, first: int) -> dict[str, str]:
+def save_panel(
+    trip: Pass, output: Output, first: int, place_of: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray]
+) -> dict[str, str]:
     """Write one output of the panel that starts at column `first`, in store row order and with no padding."""
     columns = min(trip.width, trip.staged.transforms.width - first)
     column_weights = trip.diffusion.column_weights
-    total = None if output.is_hop else engine.total()
 
     def gather(start: int) -> np.ndarray:
-        places = engine.operator.place_of[start : min(start + SAVE_ROWS, trip.stop)]
-        values = engine.hop(places) if total is None else total.take(places, axis=0)
+        values = rows_at(place_of[start : min(start + SAVE_ROWS, trip.stop)])
         if output.factor != 1:
             values *= np.float32(output.factor)
         if column_weights is not None:
@@ -105,7 +113,7 @@ def _save(trip: Pass, engine: Engine, output: Output, first: int) -> dict[str, s
     return file.files
 
 
-def _fill(trip: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> None:
+def fill_panel(trip: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) -> None:
     """Load the columns from `first` on into `panel`, shifted and weighted as the pass asks."""
     trip.staged.load(first, panel, place_of)
     columns = slice(first, first + trip.width)
@@ -128,24 +136,31 @@ def _engine(trip: Pass, operator: Operator) -> Engine:
     return Engine(operator, trip.width, trip.threads, labels)
 
 
-def diffuse_group(trip: Pass, operator: Operator, firsts: Sequence[int], sample: Sample | None) -> DiffusedGroup:
+def diffuse_group(
+    trip: Pass, firsts: Sequence[int], sample: Sample | None, place_of: np.ndarray, *blocks: RowBlock
+) -> DiffusedGroup:
     """Diffuse the panels that start at the columns `firsts`. With a sample, also fold each depth into its sums."""
     gains = trip.diffusion.gains
     outputs = trip.diffusion.outputs
-    engine = _engine(trip, operator)
-    sums = None if sample is None else Sums(sample, operator.place_of, len(gains), trip.threads)
+    engine = _engine(trip, Operator(place_of, blocks))
+    sums = None if sample is None else Sums(sample, place_of.take, len(gains), trip.threads)
     panels: dict[str, dict[str, str]] = {output.name: {} for output in outputs}
     for first in firsts:
-        for depth in engine.run(partial(_fill, trip, first, operator.place_of), gains):
+        for depth in engine.run(partial(fill_panel, trip, first, place_of), gains):
             if sums is not None:
                 sums.fold(depth, engine.total())
             for output in outputs:
                 if output.depth == depth:
-                    panels[output.name] |= _save(trip, engine, output, first)
+                    rows_at = engine.hop if output.is_hop else partial(engine.total().take, axis=0)
+                    panels[output.name] |= save_panel(trip, output, first, place_of, rows_at)
             progress.tick(1 / (len(firsts) * len(gains)))
+    return group_result(trip, firsts[0], panels, sums)
+
+
+def group_result(trip: Pass, first: int, panels: dict[str, dict[str, str]], sums: Sums | None) -> DiffusedGroup:
     if sums is None:
         return {"panels": panels}
-    with array_file(trip.staged.work, f"sums/{trip.key}/{firsts[0]}") as file:
+    with array_file(trip.staged.work, f"sums/{trip.key}/{first}") as file:
         saved = sums.save(file)
     return {"panels": panels, "files": file.files, "sums": saved}
 

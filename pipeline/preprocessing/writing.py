@@ -1,6 +1,5 @@
 """Step 4, write: the table of nodes and the feature sets at the chosen K, and the manifest that lists them."""
 
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,7 +9,6 @@ from ...storage import shards
 from ...storage.labels import OWN_LABELS, split_codes
 from ...storage.manifest import Manifest, Shard, Table
 from ...storage.records import LabelDetails, StoreConfig
-from ..graph.edges import degrees
 from .feature_sets import make_sets
 from .job import Job
 from .label_tables import label_columns, write_label_shards
@@ -52,13 +50,13 @@ def _write_nodes(job: Job, graph: Graph) -> Table[LabelDetails]:
 
 def _node_parts(job: Job, graph: Graph) -> list[pa.Table]:
     """The content of each shard of the table of nodes."""
-    (degree,) = job.runner.map("Counting degrees", [partial(degrees, graph.edges)])
+    degree = graph.diffuser.degrees()
     norms = graph.features.stage().norms if graph.features.transforms.normalised else None
     split = split_codes(job.rows.split_rows)
     parts = []
-    for start, stop in job.rows.shard_bounds:
+    for ids, (start, stop) in zip(job.rows.shard_ids, job.rows.shard_bounds):
         columns = {
-            "node_id": job.rows.ids_of(start, stop),
+            "node_id": ids,
             "row": np.arange(start, stop, dtype=np.int32),
             **label_columns(job.labels, split, start, stop),
             "degree": degree[start:stop],

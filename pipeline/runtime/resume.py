@@ -16,6 +16,7 @@ from ...storage.checksums import file_checksum, fingerprint
 from ...storage.location import Location
 from ...storage.manifest import Json, Shard, ShardEntry
 from .runner import Needs, Runner
+from .scratch import discard
 
 Result = TypeVar("Result", bound=Mapping[str, object])
 
@@ -128,4 +129,4 @@ class Ledger:
 
     def discard(self, folder: str) -> None:
         """Delete scratch files that nothing needs any more."""
-        (self.work / folder).delete()
+        discard(self.runner, self.work / folder)

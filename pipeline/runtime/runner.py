@@ -48,6 +48,7 @@ class Runner:
     """Runs tasks in this process."""
 
     machines = 1
+    recomputes = False  # whether a call of `compute` may run again, to replace a result that was lost
     has_gpu = False  # whether tasks must reserve one to use it
 
     def __init__(self, resources: Resources) -> None:

@@ -1,7 +1,11 @@
 """Scratch files that hold raw arrays end to end, to be read back by byte range."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +13,11 @@ import xxhash
 from numpy.typing import DTypeLike
 
 from ...storage.location import Location
+from .runner import Runner
+
+T = TypeVar("T")
+REQUESTS = 8  # to S3 at once, from one task: each waits far longer than it works
+LARGE_FOLDER = 256 << 20  # bytes, which a file system takes a noticeable time to free
 
 
 class ArrayFile:
@@ -39,11 +48,46 @@ def array_file(work: Location, name: str) -> Iterator[ArrayFile]:
         yield ArrayFile(name, stream)
 
 
-def read_array(file: pa.NativeFile, offset: int, shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    array = np.empty(shape, dtype)
+def read_into(file: pa.NativeFile, offset: int, array: np.ndarray) -> None:
+    """Fill a contiguous array."""
     if array.size == 0:
-        return array
+        return
     file.seek(int(offset))
     if file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
         raise OSError("A scratch file changed while the job ran. Run the same command again.")
+
+
+def read_array(file: pa.NativeFile, offset: int, shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    array = np.empty(shape, dtype)
+    read_into(file, offset, array)
     return array
+
+
+def fetched(folder: Location, reads: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The results of `reads` of files in `folder`, in order. From S3, several are on their way at once."""
+    if folder.is_local:
+        yield from (read() for read in reads)
+        return
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        pending: deque[Future[T]] = deque()
+        for read in reads:
+            pending.append(pool.submit(read))
+            if len(pending) == REQUESTS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _delete(files: Sequence[Location]) -> None:
+    for file in files:
+        file.delete()
+
+
+def discard(runner: Runner, folder: Location) -> None:
+    """Delete a scratch folder. The machines share a large one out; S3 deletes a thousand files in one request."""
+    if runner.machines > 1 and folder.is_local and folder.is_dir():
+        files = folder.files()
+        if sum(file.size() for file in files) >= LARGE_FOLDER:
+            tasks = min(runner.machines, len(files))
+            runner.map("Deleting scratch files", [partial(_delete, files[task::tasks]) for task in range(tasks)])
+    folder.delete()

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from ...storage.errors import ResourceError
-from ..graph.operator import Operator
+from ..graph.operator import Operator, RowBlock
 from ..models.in_numpy import Diffusion
 from ..models.whole_graph import GpcaSmoothing, all_features, operator_of
 from ..options import show_size
@@ -25,25 +25,19 @@ FEATURE_COPIES = 3  # raw, centred and diffused
 def _subgraph(operator: Operator, places: np.ndarray) -> Operator:
     """The operator of the subgraph on `places`, normalised again as Cluster-GCN does."""
     pieces = []
-    for first, last, indices, weights in operator.each_block():
+    for block in operator.blocks:
+        indices, weights = block.neighbours()
         entries = np.ones(len(indices), np.int8) if weights is None else weights
-        starts = operator.indptr[first : last + 1] - operator.indptr[first]
-        block = sp.csr_matrix((entries, indices, starts), (last - first, operator.nodes))
-        own = places[(places >= first) & (places < last)] - first
-        pieces.append(block[own][:, places])
+        rows = sp.csr_matrix((entries, indices, block.indptr), (block.last - block.first, operator.nodes))
+        own = places[(places >= block.first) & (places < block.last)] - block.first
+        pieces.append(rows[own][:, places])
     matrix = sp.vstack(pieces, "csr", np.float32)
-    degree = np.asarray(matrix.sum(axis=1)).ravel() + operator.loop
+    loop = operator.blocks[0].loop
+    degree = np.asarray(matrix.sum(axis=1)).ravel() + loop
     scale = (np.where(degree > 0, degree, 1) ** -0.5).astype(np.float32)
-    return replace(
-        operator,
-        place_of=np.arange(len(places), dtype=np.int32),
-        indptr=matrix.indptr.astype(np.int64),
-        bounds=[0, len(places)],
-        blocks=[(matrix.indices, matrix.data)],
-        before=scale,
-        after=scale,
-        weighted=True,
-    )
+    held = (matrix.indices, matrix.data)
+    whole = RowBlock(first=0, indptr=matrix.indptr, before=scale, after=scale, loop=loop, held=held, weighted=True)
+    return Operator(np.arange(len(places), dtype=np.int32), [whole])
 
 
 class GraphFeed(Feed):

@@ -113,7 +113,7 @@ def test_threads_node_order_and_a_spilled_graph_change_no_byte(tmp_path, monkeyp
     preprocess(graph, tmp_path / "plain")
     planned = Plan.operator
     changes = {"reorder": True, "block_entries": 300}
-    monkeypatch.setattr(Plan, "operator", lambda *given: replace(planned(*given), spill=given[-1], **changes))
+    monkeypatch.setattr(Plan, "operator", lambda *given: replace(planned(*given), spills=True, **changes))
     monkeypatch.setattr("infomlp.pipeline.runtime.machine.cores", lambda: 5)
     monkeypatch.setattr("infomlp.pipeline.diffusion.engine.PIECE_VALUES", 1000)
     monkeypatch.setattr(Plan, "keeps_every_depth", lambda *_: True)

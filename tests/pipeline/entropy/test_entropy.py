@@ -8,6 +8,8 @@ from infomlp.pipeline import preprocess
 from infomlp.pipeline.entropy.estimators import bins, squared_distances
 from infomlp.pipeline.entropy.pairs import sample_pairs
 from infomlp.pipeline.graph.edges import store_edges
+from infomlp.pipeline.options import Resources
+from infomlp.pipeline.runtime.runner import LIGHT, Runner
 from infomlp.storage import FeatureStore
 
 DEPTHS = [0, 1, 2, 3, 5, 10]
@@ -25,6 +27,8 @@ EXPECTED = {
     ("cs", "kde"): [0.216, 0.122, 0.118, 0.122, 0.129],
 }
 
+THREADS = Runner(Resources())
+
 
 @pytest.mark.parametrize(("name", "estimator"), EXPECTED)
 def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, estimator):
@@ -38,7 +42,7 @@ def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, esti
 def sampled_distances(folder, name):
     """The squared distances of a small store's 3,000 edges and then its sampled non-edges, from the stored rows."""
     store = FeatureStore(folder)
-    left, right = sample_pairs(store_edges(store), 600, 3000, 3000, seed=0)
+    left, right = sample_pairs(THREADS, LIGHT, [store_edges(store)], 600, 3000, 3000, seed=0)
     rows = store.to_numpy(name)[name].astype(float)
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     return ((unit[left] - unit[right]) ** 2).sum(axis=1)
@@ -74,7 +78,8 @@ def test_pairs_are_distinct_edges_and_distinct_non_edges(tmp_path, small_shards)
     preprocess({"features": np.ones((60, 1)), "edges": dense}, tmp_path)
     edges = store_edges(FeatureStore(tmp_path))
     present = {pair for chunk in edges.chunks() for pair in zip(*chunk[:2])}
-    sampled, absent = (set(zip(*half)) for half in np.split(sample_pairs(edges, 60, len(dense), 10**5, 0), 2, axis=1))
+    pairs = sample_pairs(THREADS, LIGHT, [edges], 60, len(dense), 10**5, 0)
+    sampled, absent = (set(zip(*half)) for half in np.split(pairs, 2, axis=1))
     assert len(sampled) == len(absent) == 1770 - len(dense)
     assert sampled <= present
     assert all(a < b and (a, b) not in present for a, b in absent)

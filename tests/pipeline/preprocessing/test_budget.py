@@ -107,7 +107,7 @@ def test_papers100m_gets_the_widest_panel_that_fits(budget, width, graph_in_memo
     """By hand, in GiB: 7.7 is resident, the graph takes 12.0, and each 8 columns of the three panels take 9.9."""
     nodes = 111_059_956
     size = Size(nodes=nodes, edges=1_615_685_872, features=128, depth=10, held=24 * nodes)
-    described = Plan(size, parse_size(budget), cores=32).describe(machines=1)
+    described = Plan(size, parse_size(budget), cores=32).describe()
     assert described["panel_width"] == width
     assert described["graph_in_memory"] is graph_in_memory
     assert described["panels_in_flight"] == 1

@@ -83,7 +83,7 @@ def test_a_run_stopped_in_a_hop_redoes_only_the_unfinished_columns(tmp_path, mon
     diffused = counted(monkeypatch, passes, "diffuse_group")
     preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
     assert not staged
-    assert sorted(call[2] for call in diffused if call[3]) == [[128], [192]]
+    assert sorted(call[1] for call in diffused if call[2]) == [[128], [192]]
     assert contents(tmp_path / "s") == contents(tmp_path / "clean")
 
 

@@ -1,0 +1,24 @@
+"""The plan for a job on the machines that will run it."""
+
+from functools import partial
+
+from ..runtime import machine
+from ..runtime.resume import Ledger
+from ..runtime.runner import Needs, Runner
+from .budget import CUT, Plan, SavedCut, Size
+
+
+def _free_gpu_memory() -> int:
+    machine.require_gpu()
+    import torch
+
+    return torch.cuda.mem_get_info()[0]
+
+
+def plan_on(runner: Runner, size: Size, gpu: bool, ledger: Ledger | None = None) -> Plan:
+    """With a ledger, the plan keeps what an interrupted run has finished."""
+    gpu_memory = None
+    if gpu:
+        (gpu_memory,) = runner.map("Measuring the GPU", [partial(_free_gpu_memory)], Needs(gpu=True))
+    earlier = ledger.result(CUT, SavedCut) if ledger and ledger.finished([CUT]) else None
+    return Plan(size, runner.memory, runner.cores, runner.machines, gpu_memory, earlier)
