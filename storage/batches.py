@@ -14,12 +14,14 @@ import numpy as np
 
 from .checksums import checksum
 from .prefetching import prefetch
-from .rows import Conversion, RowSource, converted_dtype
+from .recycling import Recycler
+from .rows import SPARE_BYTES, Allocate, Conversion, RowSource, converted_dtype, in_order
 
 # The rows of each set, as `hold` made them: arrays by default, or sparse matrices or tensors.
 HeldSets = dict[str, Any]
 RowBatch = tuple[np.ndarray, HeldSets]
 WINDOW_BYTES = 256 << 20  # at most: dozens of row groups, which mix well, and a short wait for the first batch
+WINDOWS_ALIVE = 3  # the one in use, the one being read, and one that a batch still views
 
 
 def _even_bounds(total: int, parts: int) -> np.ndarray:
@@ -37,12 +39,17 @@ def _shares(rows: np.ndarray, split_rows: Sequence[int], world: int) -> list[lis
     return shares
 
 
+def _take(values: Any, places: np.ndarray) -> Any:
+    # For an array, `take` is up to three times as fast as indexing.
+    return values.take(places, axis=0) if isinstance(values, np.ndarray) else values[places]
+
+
 class BatchStream:
     """The batches of one rank. Every rank has the same number, of near-equal size, and each row is in one.
 
     `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
     can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can
-    share what they hold through one `cache`.
+    share what they hold through one `cache`. `allocate` gives the memory that a window is read into.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class BatchStream:
         hold: Callable[[str, np.ndarray], object] = lambda name, values: values,
         cache: dict[tuple[str, str], object] | None = None,
         read_ahead: bool = True,
+        allocate: Allocate | None = None,
     ) -> None:
         self.store = store
         self.sets = sets
@@ -71,29 +79,42 @@ class BatchStream:
         if world > 1:
             self.rows = np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
         self.read_ahead = read_ahead
+        self.allocate = allocate
         self._cache = {} if cache is None else cache
         fewest = len(rows) // world
         most = math.ceil(len(rows) / world)
         # Ranks must take equally many steps, and the one with the fewest rows needs a row for each.
         self.steps = min(math.ceil(most / batch_size), max(fewest, 1))
-        tables = [store.feature_table(name) for name in sets]
-        row_bytes = max(1, sum(table.width * converted_dtype(table, encode).itemsize for table in tables))
+        tables = {name: store.feature_table(name) for name in sets}
+        self._columns = {name: (table.width, converted_dtype(table, encode)) for name, table in tables.items()}
+        row_bytes = max(1, sum(width * dtype.itemsize for width, dtype in self._columns.values()))
         self.fits = most * row_bytes <= memory
-        # Three windows are alive at once: the one in use, the one being read, and one that a batch still views.
-        self.window_steps = max(1, min(memory // 3, WINDOW_BYTES) // (row_bytes * batch_size))
+        self.window_steps = max(1, min(memory // WINDOWS_ALIVE, WINDOW_BYTES) // (row_bytes * batch_size))
+        window_rows = min(most, self.window_steps * math.ceil(most / max(self.steps, 1)))
+        held_rows = most if self.fits else WINDOWS_ALIVE * window_rows
+        self._spare_bytes = min(memory - held_rows * row_bytes, SPARE_BYTES)
+        self._recyclers = {name: Recycler(window_rows, *self._columns[name], WINDOWS_ALIVE) for name in sets}
 
     def __len__(self) -> int:
         return self.steps
 
-    def _read(self, rows: np.ndarray) -> HeldSets:
-        return {name: self.hold(name, self.store.read(name, rows, self.encode)) for name in self.sets}
+    def _empty(self, name: str, rows: int) -> np.ndarray:
+        width, dtype = self._columns[name]
+        if self.fits:
+            return np.empty((rows, width), dtype)
+        return self.allocate((rows, width), dtype) if self.allocate else self._recyclers[name].empty(rows)
+
+    def _read(self, sets: Sequence[str], ascending_rows: np.ndarray, places: np.ndarray | None) -> HeldSets:
+        outs = {name: self._empty(name, len(ascending_rows)) for name in sets}
+        self.store.read_into(outs, ascending_rows, places, self.encode, self._spare_bytes)
+        return {name: self.hold(name, values) for name, values in outs.items()}
 
     @cached_property
     def _held(self) -> HeldSets:
         keys = {name: (name, checksum(self.rows)) for name in self.sets}
         for name, key in keys.items():
             if key not in self._cache:
-                self._cache[key] = self.hold(name, self.store.read(name, self.rows, self.encode))
+                self._cache[key] = self._read([name], *in_order(self.rows))[name]
         return {name: self._cache[key] for name, key in keys.items()}
 
     @property
@@ -117,7 +138,7 @@ class BatchStream:
             order = np.arange(len(self.rows)) if generator is None else generator.permutation(len(self.rows))
             for start, stop in pairwise(bounds):
                 places = order[start:stop]
-                yield self.rows[places], {name: values[places] for name, values in self._held.items()}
+                yield self.rows[places], {name: _take(values, places) for name, values in self._held.items()}
             return
         windows = self._windows(epoch, bounds)
         if self.read_ahead:
@@ -137,6 +158,10 @@ class BatchStream:
             cuts = bounds[first : first + self.window_steps + 1]
             rows = sequence[cuts[0] : cuts[-1]]
             generator = self._generator(epoch, 1 + cuts[0])
-            if generator is not None:
-                rows = generator.permutation(rows)
-            yield rows, cuts - cuts[0], self._read(rows)
+            if generator is None:
+                ascending, places = in_order(rows)
+            else:
+                ascending, places = np.sort(rows), generator.permutation(len(rows))
+                rows = np.empty_like(ascending)
+                rows[places] = ascending
+            yield rows, cuts - cuts[0], self._read(self.sets, ascending, places)

@@ -1,6 +1,6 @@
 """What a stream of batches needs from a store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -8,11 +8,22 @@ import numpy as np
 from .labels import Labels
 from .manifest import Manifest, Table
 
-Conversion = Callable[[np.ndarray], np.ndarray]  # of values as they are read: to bf16, say
+# Of values as they are read: to bf16, say. It runs on the reading threads, and may overwrite what it is given.
+Conversion = Callable[[np.ndarray], np.ndarray]
+Allocate = Callable[[tuple[int, int], np.dtype], np.ndarray]  # like `np.empty`
+SPARE_BYTES = 336 << 20  # for requests to S3 that are under way: enough for sixteen, of four row groups each
 
 
 def converted_dtype(table: Table, encode: Conversion) -> np.dtype:
     return encode(np.zeros((1, 1), table.dtype)).dtype
+
+
+def in_order(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows ascending, and the place of each among those given, if that differs."""
+    if (rows[:-1] <= rows[1:]).all():
+        return rows, None
+    places = np.argsort(rows)
+    return rows[places], places
 
 
 class RowSource(Protocol):
@@ -31,4 +42,11 @@ class RowSource(Protocol):
 
     def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray: ...
 
-    def read(self, name: str, rows: np.ndarray, encode: Conversion = ...) -> np.ndarray: ...
+    def read_into(
+        self,
+        outs: Mapping[str, np.ndarray],
+        ascending_rows: np.ndarray,
+        places: np.ndarray | None = ...,
+        encode: Conversion = ...,
+        spare_bytes: int = ...,
+    ) -> None: ...

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
+from . import blocks
 from .checksums import checksum, file_checksum
 from .errors import StoreError
 from .location import Location
 from .manifest import FILE_NAME, Shard
+from .pages import CODEC
 
 GROUP_BYTES = 4 << 20  # a row group is the unit of reading and of shuffling: small, yet worth a request to S3
 GROUP_ROWS = (16, 32_768)  # bounds for very wide and very narrow features
@@ -37,35 +41,77 @@ def vectors(values: np.ndarray) -> pa.FixedSizeListArray:
     return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
 
 
-def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: object) -> Shard:
+class _Recorder:
+    """A file for Arrow to write to. It passes the bytes on, sums them, and if asked keeps the latest."""
+
+    closed = False
+
+    def __init__(self, stream: pa.NativeFile) -> None:
+        self.stream = stream
+        self.digest = xxhash.xxh3_64()
+        self.size = 0
+        self.kept: list[bytes] | None = None
+
+    def write(self, data: bytes) -> None:
+        self.stream.write(data)
+        self.digest.update(data)
+        self.size += len(data)
+        if self.kept is not None:
+            self.kept.append(data)
+
+    def writer(self, schema: pa.Schema, **parquet: object) -> pq.ParquetWriter:
+        parquet.setdefault("use_dictionary", False)
+        return pq.ParquetWriter(pa.PythonFile(self, "w"), schema, write_page_checksum=True, **parquet)
+
+    def shard(self, file: str, rows: int, groups: Sequence[str]) -> Shard:
+        return Shard(file=file, rows=rows, bytes=self.size, checksum=self.digest.hexdigest(), groups=[*groups])
+
+
+def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: Any) -> Shard:
     """Write one shard durably. `groups` are its row groups' checksums, and `parquet` are options for Arrow."""
-    parquet.setdefault("use_dictionary", False)  # dictionaries make lists of floats several times slower to read
+    group_rows = parquet.pop("row_group_size", None)
     with (root / file).create(durable=True) as stream:
-        pq.write_table(table, stream, write_page_checksum=True, **parquet)
-        size = stream.tell()
-    return Shard(file=file, rows=len(table), bytes=size, checksum=file_checksum(root / file) or "", groups=[*groups])
+        recorder = _Recorder(stream)
+        with recorder.writer(table.schema, **parquet) as writer:
+            writer.write_table(table, group_rows)
+    return recorder.shard(file, len(table), groups)
 
 
 def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int) -> Shard:
+    """A row group is one plain page, to be read in one piece. If mostly zeros, it is a compressed page a block."""
+    values = np.ascontiguousarray(values)
     sample = values[:SPARSITY_ROWS]
-    mostly_zero = np.count_nonzero(sample) < sample.size / 4
-    return write_table(
-        root,
-        file,
-        pa.table({"node_id": ids, file.partition("/")[0]: vectors(values)}),
-        groups=[checksum(values[start : start + group_rows]) for start in range(0, len(values), group_rows)],
-        row_group_size=group_rows,
-        write_batch_size=1 << 16,
-        compression="zstd" if mostly_zero else "none",
-        write_statistics=["node_id"],
-    )
+    compressed = bool(np.count_nonzero(sample) < sample.size / 4)
+    table = pa.table({"node_id": ids, file.partition("/")[0]: vectors(values)})
+    layout = {
+        "compression": CODEC if compressed else "none",
+        "max_rows_per_page": blocks.block_rows(values[0].nbytes) if compressed else group_rows,
+        "data_page_size": 1 << 30,
+        "data_page_version": "1.0",  # which every reader knows
+        "write_batch_size": 1 << 16,
+        "write_statistics": ["node_id"],
+    }
+    groups = []
+    index: list[blocks.Block] = []
+    with (root / file).create(durable=True) as stream:
+        recorder = _Recorder(stream)
+        with recorder.writer(table.schema, **layout) as writer:
+            for row in range(0, len(values), group_rows):
+                offset = recorder.size
+                recorder.kept = []
+                writer.write_table(table.slice(row, group_rows), group_rows)
+                group = values[row : row + group_rows]
+                groups.append(checksum(group))
+                index += blocks.find_blocks(memoryview(b"".join(recorder.kept)), offset, group, row, compressed)
+            writer.add_key_value_metadata(blocks.to_metadata(index, groups))
+    return recorder.shard(file, len(values), groups)
 
 
 def is_intact(root: Location, shard: Shard) -> bool:
     return file_checksum(root / shard.file) == shard.checksum
 
 
-def _open(root: Location, shard: Shard) -> pa.NativeFile:
+def open_shard(root: Location, shard: Shard) -> pa.NativeFile:
     """A shard that a later commit superseded has moved, and is kept for the readers that were open."""
     try:
         return (root / shard.file).open()
@@ -80,11 +126,11 @@ def _was_replaced(root: Location, shard: Shard) -> bool:
 
 
 @contextmanager
-def _reading(root: Location, shard: Shard) -> Iterator[None]:
+def reading(root: Location, shard: Shard) -> Iterator[None]:
     """Turn any failure to read a shard into an error that says what to do."""
     try:
         yield
-    except (OSError, ValueError, IndexError, pa.ArrowException) as error:
+    except (OSError, ValueError, LookupError, pa.ArrowException) as error:
         if _was_replaced(root, shard):
             raise StoreError(f"{root} was replaced, and the version that was opened is gone. Open it again.") from error
         raise StoreError(
@@ -94,21 +140,8 @@ def _reading(root: Location, shard: Shard) -> Iterator[None]:
 
 
 def read_table(root: Location, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
-    with _reading(root, shard), _open(root, shard) as file:
+    with reading(root, shard), open_shard(root, shard) as file:
         data = file.read_buffer()
         if checksum(data) != shard.checksum:
             raise ValueError("its checksum differs")
         return pq.ParquetFile(pa.BufferReader(data)).read(columns)
-
-
-def read_group(root: Location, shard: Shard, group: int, width: int) -> np.ndarray:
-    """The values of one row group of a feature set, read-only."""
-    with _reading(root, shard), _open(root, shard) as file:
-        if file.size() != shard.bytes:
-            raise ValueError("its size differs")
-        column = pq.ParquetFile(file, pre_buffer=False).reader.read_row_group(group, [1], use_threads=False)[0]
-        lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # combining one would copy it
-        values = lists.flatten().to_numpy()
-        if checksum(values) != shard.groups[group]:
-            raise ValueError("its checksum differs")
-        return values.reshape(-1, width)

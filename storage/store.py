@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,20 +14,21 @@ import pyarrow as pa
 from . import shards
 from .checksums import fingerprint
 from .errors import InputError
+from .gathering import SetReader, Target, gather
 from .labels import NO_SPLIT, OWN_LABELS, SPLIT_NAMES, Labels, split_codes
 from .location import Location, PathLike
 from .locks import Lease
 from .manifest import FILE_NAME, Manifest, Table
 from .records import ClassName, LabelDetails, SetDetails, StoreSummary
-from .rows import Conversion, converted_dtype
+from .rows import SPARE_BYTES, Conversion, converted_dtype, in_order
 
 if TYPE_CHECKING:
     import ray.data
 
     from .dataset import StoreDataset
+    from .row_finder import RowFinder
 
 Names = str | Sequence[str]
-READ_THREADS = 8  # at most, since each holds a row group that no budget counts
 
 
 def _listed(names: Names) -> list[str]:
@@ -59,6 +61,10 @@ class FeatureStore:
         other.label_set = labels or OWN_LABELS
         other._table(other.label_set, "labels")
         return other
+
+    def __getstate__(self) -> dict[str, object]:
+        """What speeds up reading is made again where it is needed."""
+        return {name: value for name, value in self.__dict__.items() if name not in ("_readers", "_row_finder")}
 
     def identity(self, sets: Sequence[str] = ()) -> str:
         """A checksum of all that a model takes from here: the preprocessing, the labels and split, and `sets`."""
@@ -141,19 +147,14 @@ class FeatureStore:
         return rows[self.labels.known[rows]]
 
     @cached_property
-    def _groups(self) -> np.ndarray:
-        """For each row group: its first row, its shard, and its place in that shard."""
-        groups = []
-        start = 0
-        for shard, rows in enumerate(self.manifest.shard_rows):
-            firsts = range(start, start + rows, self.manifest.group_rows)
-            groups += [(first, shard, place) for place, first in enumerate(firsts)]
-            start += rows
-        return np.array(groups, np.int32)
+    def _group_starts(self) -> np.ndarray:
+        shard_bounds = np.cumsum([0, *self.manifest.shard_rows])
+        starts = [np.arange(start, stop, self.manifest.group_rows) for start, stop in pairwise(shard_bounds)]
+        return np.concatenate(starts).astype(np.int32)
 
     def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray:
         """Row group g holds `ascending_rows[bounds[g]:bounds[g + 1]]`."""
-        return np.append(np.searchsorted(ascending_rows, self._groups[:, 0]), len(ascending_rows))
+        return np.append(np.searchsorted(ascending_rows, self._group_starts), len(ascending_rows))
 
     def _are_rows(self, rows: np.ndarray) -> bool:
         if rows.ndim != 1:
@@ -162,46 +163,60 @@ class FeatureStore:
             return True
         return rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < len(self)
 
+    @cached_property
+    def _readers(self) -> dict[str, SetReader]:
+        return {}
+
+    def _reader(self, name: str) -> SetReader:
+        if name not in self._readers:
+            self._readers[name] = SetReader(self.root, self.manifest, self.feature_table(name))
+        return self._readers[name]
+
+    def read_into(
+        self,
+        outs: Mapping[str, np.ndarray],
+        ascending_rows: np.ndarray,
+        places: np.ndarray | None = None,
+        encode: Conversion = np.asarray,
+        spare_bytes: int = SPARE_BYTES,
+    ) -> None:
+        """For each set, put `ascending_rows[i]` in `outs[name][places[i]]`. With no `places` they keep their order."""
+        rows = ascending_rows.astype(np.int32, copy=False)
+        targets = [Target(self._reader(name), rows, places, encode, out) for name, out in outs.items()]
+        gather(self.root, targets, spare_bytes)
+
+    def _read_sets(self, sets: Names, rows: np.ndarray, encode: Conversion = np.asarray) -> dict[str, np.ndarray]:
+        tables = {name: self._reader(name).table for name in _listed(sets)}
+        outs = {
+            name: np.empty((len(rows), table.width), converted_dtype(table, encode)) for name, table in tables.items()
+        }
+        self.read_into(outs, *in_order(rows), encode)
+        return outs
+
     def read(self, name: str, rows: np.ndarray, encode: Conversion = np.asarray) -> np.ndarray:
-        """Rows of one feature set, in the order given. Only their row groups are read, each passed through `encode`."""
-        table = self.feature_table(name)
+        """Rows of one feature set, in the order given and passed through `encode`. Only their blocks are read."""
         rows = np.asarray(rows)
         if not self._are_rows(rows):
             raise InputError(f"The rows of {self.root} are a list of whole numbers from 0 to {len(self) - 1:,}.")
-        result = np.empty((len(rows), table.width), converted_dtype(table, encode))
-        places = np.argsort(rows)
-        ascending = rows[places]
-        bounds = self.group_bounds(ascending)
+        return self._read_sets(name, rows, encode)[name]
 
-        def fill(group: int) -> None:
-            first, shard, place = self._groups[group]
-            values = shards.read_group(self.root, table.shards[shard], place, table.width)
-            span = slice(bounds[group], bounds[group + 1])
-            wanted = ascending[span] - first
-            whole = np.array_equal(wanted, np.arange(len(values)))
-            result[places[span]] = encode(values if whole else values[wanted])
-
-        with ThreadPoolExecutor(min(pa.cpu_count(), READ_THREADS)) as pool:
-            list(pool.map(fill, np.flatnonzero(np.diff(bounds))))
-        return result
-
-    def _arrays(self, sets: Names, rows: np.ndarray) -> dict[str, np.ndarray]:
-        features = {name: self.read(name, rows) for name in _listed(sets)}
-        ids = self.ids.take(rows).to_numpy(zero_copy_only=False)
-        return {"node_id": ids, "row": rows.astype(np.int64), "label": self.labels.dense(rows), **features}
+    def _arrays(self, sets: Names, rows: np.ndarray, ids: pa.Array) -> dict[str, np.ndarray]:
+        nodes = {"node_id": ids.to_numpy(zero_copy_only=False), "row": rows.astype(np.int64)}
+        return {**nodes, "label": self.labels.dense(rows), **self._read_sets(sets, rows)}
 
     def _node_columns(self, rows: np.ndarray) -> pa.Table:
         split = pa.array(SPLIT_NAMES).take(self.split_codes[rows])
         return pa.table({"node_id": self.ids.take(rows), "split": split, "label": self.labels.values.take(rows)})
 
     def _with_features(self, nodes: pa.Table, sets: Names, rows: np.ndarray) -> pa.Table:
-        for name in _listed(sets):
-            nodes = nodes.append_column(name, shards.vectors(self.read(name, rows)))
+        for name, values in self._read_sets(sets, rows).items():
+            nodes = nodes.append_column(name, shards.vectors(values))
         return nodes
 
     def to_numpy(self, sets: Names = "x", split: str | None = None) -> dict[str, np.ndarray]:
         """`node_id`, `row`, `label` (-1 where unknown) and one matrix for each set."""
-        return self._arrays(sets, self.rows(split))
+        rows = self.rows(split)
+        return self._arrays(sets, rows, self.ids.take(rows))
 
     def to_arrow(self, sets: Names = "x", split: str | None = None) -> pa.Table:
         """`node_id`, `split`, `label` and one fixed-size list column for each set."""
@@ -224,23 +239,27 @@ class FeatureStore:
 
         return ray.data.from_arrow(blocks).map_batches(with_features, batch_size=None, batch_format="pyarrow")
 
-    def lookup(self, node_ids: Iterable[object] | int, sets: Names = "x") -> dict[str, np.ndarray]:
-        """Like `to_numpy`, for the given ids in the given order."""
-        import pyarrow.compute as pc
+    @cached_property
+    def _row_finder(self) -> RowFinder:
+        from .row_finder import RowFinder
 
+        return RowFinder(self.ids)
+
+    def lookup(self, node_ids: Iterable[object] | int, sets: Names = "x") -> dict[str, np.ndarray]:
+        """Like `to_numpy`, for the given ids in the given order. The first call indexes the ids."""
         if isinstance(node_ids, str) or not isinstance(node_ids, Iterable):
             node_ids = [node_ids]
-        wanted = pa.array(node_ids if isinstance(node_ids, np.ndarray) else list(node_ids))
         try:
-            wanted = wanted.cast(self.ids.type)
-        except pa.ArrowException:
+            wanted = pa.array(node_ids if isinstance(node_ids, np.ndarray) else list(node_ids))
+            if wanted.type != self.ids.type:
+                wanted = wanted.cast(self.ids.type)
+        except (pa.ArrowException, OverflowError):
             raise InputError(f"{self.root} has ids of type {self.ids.type}; give ids of that type.") from None
-        # Hash the few ids that are wanted, not the many in the store.
-        candidates = np.flatnonzero(pc.is_in(self.ids, wanted).to_numpy(zero_copy_only=False))
-        found = pc.index_in(wanted, self.ids.take(candidates))
-        if found.null_count:
-            raise InputError(f"{self.root} has no node with the id {wanted.filter(found.is_null())[0].as_py()!r}.")
-        return self._arrays(sets, candidates[found.to_numpy()])
+        try:
+            rows = self._row_finder.rows(wanted)
+        except KeyError as error:
+            raise InputError(f"{self.root} has no node with the id {error.args[0]!r}.") from None
+        return self._arrays(sets, rows, wanted)
 
     def dataset(
         self,
