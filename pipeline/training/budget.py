@@ -7,6 +7,7 @@ from ..models.metrics import RANKING, threshold_rows
 from ..options import show_size
 from ..runtime import machine
 from .device import Device
+from .holding import OnDevice
 from .settings import Settings
 from .task import Task
 
@@ -48,6 +49,14 @@ def _scoring_bytes(settings: Settings, task: Task, rows: int) -> int:
     return classes * (SCORE_BYTES * rows + SORTED_SCORE_BYTES * sorted_rows)
 
 
+def _free_on_gpu(task: Task, device: Device) -> int:
+    """What nothing else is using. torch's idle cache counts, and so do the rows kept from this task's last run."""
+    free, _ = torch.cuda.mem_get_info(device.place)
+    idle = torch.cuda.memory_reserved(device.place) - torch.cuda.memory_allocated(device.place)
+    kept = [rows for cache in task.held.values() for rows in cache.values() if isinstance(rows, OnDevice)]
+    return free + idle + sum(rows.values.nbytes for rows in kept)
+
+
 def stream_budget(settings: Settings, task: Task, device: Device, memory: str | None) -> int:
     """What is left for rows, once the program, the per-node arrays, the weights, a step and the scores have theirs."""
     store = task.store
@@ -64,5 +73,5 @@ def stream_budget(settings: Settings, task: Task, device: Device, memory: str | 
             "Raise --memory, or lower --batch-size or --hidden."
         )
     if device.is_gpu:
-        return min(budget - fixed, torch.cuda.mem_get_info()[1] // 2)
+        return min(budget - fixed, _free_on_gpu(task, device) // 2)
     return budget - fixed

@@ -14,7 +14,8 @@ from ...storage.labels import NO_SPLIT, TRAIN
 from ..models.in_numpy import Diffusion
 from ..models.metrics import ClassMap
 from ..runtime import machine
-from .device import Device, Held
+from .device import Device
+from .holding import Holder
 from .network import Rows
 from .settings import Settings
 from .task import Task
@@ -120,11 +121,7 @@ class StreamFeed(Feed):
     def _stream(
         self, device: Device, sets: Sequence[str], rows: np.ndarray, size: int, memory: int, seed: list[int] | None
     ) -> BatchStream:
-        takes_sparse = not self.settings.architecture.is_linear
-
-        def hold(name: str, values: np.ndarray) -> Held:
-            return device.hold(values, may_be_sparse=takes_sparse and name == "x")
-
+        holder = Holder(device, takes_sparse=not self.settings.architecture.is_linear)
         return BatchStream(
             self.store,
             sets,
@@ -134,9 +131,10 @@ class StreamFeed(Feed):
             seed=seed,
             rank=self.rank,
             world=self.world,
-            encode=device.encode,
-            hold=hold,
-            cache=self.task.held.setdefault((device, takes_sparse), {}),
+            encode=holder.encode,
+            hold=holder.hold,
+            cache=self.task.held.setdefault(holder, {}),
+            allocate=holder.pinned if device.is_gpu else None,
             read_ahead=device.is_gpu or machine.cores() > FEW_CORES or not self.store.root.is_local,
         )
 

@@ -1,0 +1,71 @@
+"""Rows in memory, from which batches are cut: in the training precision, and sparse or on the GPU where that pays."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from .device import Device
+
+SPARSE_DENSITY = 0.03  # below this share of non-zeros, the sparse product is the faster
+SAMPLE_ROWS = 256
+
+
+@cache
+def copy_stream(place: torch.device) -> torch.cuda.Stream:
+    """torch deals streams round from a small pool for each priority, so this one is never a stream that steps use."""
+    return torch.cuda.Stream(place, priority=-1)
+
+
+class OnDevice:
+    """Rows on a GPU, indexed from the host."""
+
+    def __init__(self, values: np.ndarray, device: Device) -> None:
+        """Returns once the rows have arrived. On a stream of its own, the copy overlaps the steps on earlier rows."""
+        self.device = device
+        with torch.cuda.stream(copy_stream(device.place)):
+            self.values = torch.from_numpy(values).to(device.place).view(device.dtype)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> torch.Tensor:
+        self.values.record_stream(torch.cuda.current_stream())
+        return self.values[rows] if isinstance(rows, slice) else self.values.index_select(0, self.device.put(rows))
+
+
+Held: TypeAlias = np.ndarray | sp.csr_matrix | OnDevice
+
+
+@dataclass(frozen=True)
+class Holder:
+    """What a `BatchStream` does with rows for one device. All of it runs on the reading threads."""
+
+    device: Device
+    takes_sparse: bool
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Features in the training precision. NumPy has no bf16, so those travel as int16."""
+        values = values.astype(np.float32, copy=False)
+        if self.device.dtype == torch.float32:
+            return values
+        bits = values.view(np.uint32)
+        bits += np.uint32(0x8000)  # bf16 is a float32's upper half, here to the nearest
+        bits >>= np.uint32(16)
+        return bits.astype(np.int16)
+
+    def pinned(self, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+        """Memory that the GPU copies from by itself. torch keeps it for the next window."""
+        with torch.cuda.device(self.device.place):
+            memory = torch.empty((shape[0], shape[1] * dtype.itemsize), dtype=torch.uint8, pin_memory=True)
+        return memory.numpy().view(dtype)
+
+    def hold(self, name: str, values: np.ndarray) -> Held:
+        if self.device.is_gpu:
+            return OnDevice(values, self.device)
+        sample = values[:SAMPLE_ROWS]
+        if self.takes_sparse and name == "x" and np.count_nonzero(sample) < SPARSE_DENSITY * sample.size:
+            rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])
+            data = torch.from_numpy(values[rows, columns]).view(self.device.dtype).float().numpy()
+            return sp.csr_matrix((data, (rows, columns)), values.shape)
+        return values
