@@ -16,10 +16,10 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import diffusion, gpu, scale, serving, training
+    from speed import diffusion, gpu, reading, scale, serving, training
 
     functions = (
-        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse, training.loader),
+        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse, reading.loader),
         *(serving.predict, serving.startup, scale.tables, scale.others, scale.memory, gpu.gpu),
     )
     parts = {function.__name__: function for function in functions}

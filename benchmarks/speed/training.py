@@ -1,7 +1,4 @@
-"""Training against plain PyTorch, and reading a store against Ray Data and a mapped .npy."""
-
-import logging
-from functools import partial
+"""Training against plain PyTorch."""
 
 import graphs
 import numpy as np
@@ -102,46 +99,3 @@ def sparse(repeats, names):
             rows.append([name, peer, f"{np.median(accuracy):.1%}", figure(own), figure(plain), *ratios])
     header = ["Sparse features", "PyTorch in", "accuracy", "ours, s", "PyTorch, s"]
     print_table([*header, "time to that accuracy", "for one epoch"], rows)
-
-
-def loader(repeats, names):
-    import ray
-
-    path, buffer_rows = graphs.store("reddit"), 32_768
-    store = FeatureStore(path)
-    ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    ray.data.DataContext.get_current().enable_progress_bars = False
-    theirs = ray.data.read_parquet(str(path / "x")).select_columns(["x"])
-    dataset = store.dataset("x", None, batch_size=4096, memory=3 * buffer_rows * 4 * store.manifest.features)
-
-    def drain(batches):
-        assert sum(len(batch["x"]) for batch in batches()) == len(store)
-
-    contenders = {
-        "ours": partial(seconds, drain, lambda: dataset),
-        "Ray Data": partial(
-            seconds, drain, lambda: theirs.iter_torch_batches(batch_size=4096, local_shuffle_buffer_size=buffer_rows)
-        ),
-    }
-    in_turn(contenders, 1)
-    times = in_turn(contenders, repeats)
-    ray.shutdown()
-    print_table(
-        ["Shuffled batches of x, s an epoch", *times, "ratio"],
-        [["reddit", *map(figure, times.values()), ratio(times["Ray Data"], times["ours"])]],
-    )
-
-    rows, array = np.arange(100_000), graphs.WORK / "rows.npy"
-    np.save(array, store.read("x", rows))
-    times = in_turn(
-        {
-            "store": partial(seconds, store.read, "x", rows),
-            "mapped .npy": lambda: seconds(lambda: np.array(np.load(array, "r"))),
-        },
-        5,
-    )
-    print_table(
-        ["100,000 x 602, s", *times, "the store's time over the array's"],
-        [["cached", *map(figure, times.values()), ratio(*times.values())]],
-    )
