@@ -16,8 +16,9 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ...storage.location import Location
 from ..nodes.transforms import Block
-from .npy import StoredArray, cuts, members
+from .npy import StoredArray, members
 from .parsing import parsing as parsing  # for layouts
+from .ranges import cuts
 from .source import CHUNK_VALUES, EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
 from .sparse import StoredSparse, row_starts
 

@@ -12,14 +12,13 @@ from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib import format as npy
 
 from ...storage.errors import InputError
 from ...storage.location import Location
 from .parsing import parsing
+from .ranges import cuts, range_stream, read_size
 
-REMOTE_READ_BYTES = 32 << 20  # a request costs as much as several megabytes do
 HEADER_READ_BYTES = 64 << 10  # holds an array's header, or a zip's list of members
 ZIP_MEMBER_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow it
 
@@ -36,11 +35,6 @@ class Header(NamedTuple):
 def members(file: Location) -> set[str]:
     with parsing(file), file.open() as stream, zipfile.ZipFile(stream) as archive:
         return {name.removesuffix(".npy") for name in archive.namelist()}
-
-
-def cuts(start: int, stop: int, step: int) -> list[int]:
-    """The bounds of runs of `step`, the last of which may be shorter."""
-    return [*range(start, stop, step), stop]
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -106,18 +100,16 @@ class StoredArray:
         """A stream that stands at value `start`. A member that is read whole is compared with its checksum."""
         offset = self.header.offset
         size = self.dtype.itemsize
-        wanted = HEADER_READ_BYTES + (stop - start) * size
-        buffer_size = HEADER_READ_BYTES if self.file.is_local else min(wanted, REMOTE_READ_BYTES)
         with parsing(self), self.file.open() as file:
             if offset is None or (self.member and stop - start == self.size):
+                buffer_size = read_size(self.file, HEADER_READ_BYTES + stop * size, local=HEADER_READ_BYTES)
                 with zipfile.ZipFile(io.BufferedReader(file, buffer_size)) as archive:
                     stream = archive.open(f"{self.member}.npy")
                     _read_header(stream)
                     stream.seek(start * size, io.SEEK_CUR)
                     yield stream
             else:
-                span = file.get_stream(offset + start * size, (stop - start) * size)
-                yield span if self.file.is_local else pa.BufferedInputStream(span, buffer_size)
+                yield range_stream(self.file, file, offset + start * size, (stop - start) * size)
 
     def slices(self, bounds: Sequence[int]) -> Iterator[np.ndarray]:
         """The values between each bound and the next, in storage order."""

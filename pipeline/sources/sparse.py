@@ -9,8 +9,9 @@ import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.location import Location
-from .npy import StoredArray, cuts
+from .npy import StoredArray
 from .parsing import parsing
+from .ranges import cuts
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -19,7 +19,7 @@ def tiny_parts(request, monkeypatch):
         local = Location("/").filesystem
         monkeypatch.setattr(Location, "filesystem", local)
         monkeypatch.setattr(Location, "is_local", False)
-        monkeypatch.setattr("infomlp.pipeline.sources.npy.REMOTE_READ_BYTES", 100)
+        monkeypatch.setattr("infomlp.pipeline.sources.ranges.REMOTE_READ_BYTES", 100)
 
 
 def stored(folder, values, form):
