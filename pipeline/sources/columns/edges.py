@@ -96,14 +96,17 @@ class _Unknown:
                     self.examples.append(str(name))
 
     @property
-    def is_off_by_one(self) -> bool:
+    def may_be_off_by_one(self) -> bool:
         names = {name.removesuffix(".0") for name in self.examples}
-        return self._unnamed_end is not None and names in ({"0"}, {str(len(self.index))})
+        return self._unnamed_end is not None and names in (set(), {"0"}, {str(len(self.index))})
+
+    def stops_run(self, options: Tables) -> bool:
+        return self.count > 0 and (self.may_be_off_by_one or not options.drop_unknown_edges)
 
     def error(self, table: Table, names_rows: bool) -> InputError:
         where = f" (the first is in data row {self.first_row:,})" if names_rows else ""
         remedy = _remedy(self.examples, self.index)
-        if self.is_off_by_one:
+        if self.may_be_off_by_one:
             remedy = "One file seems to count from 0 and the other from 1. Number them alike, or remove those edges."
         return InputError(
             f"{table}: {self.count:,} edges name nodes that are not in --nodes{where}, "
@@ -111,22 +114,41 @@ class _Unknown:
         )
 
 
-def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex | None) -> Iterator[EdgeChunk]:
-    """After an unknown node the rest of the file is still read, so that the error counts all such edges."""
-    assert index is not None, "a source made of tables has an index"
+def _weights(chunk: Chunk, column: str, options: Tables, is_used: np.ndarray) -> np.ndarray:
+    weights = numeric.numbers(chunk, [column], options.decimal)[:, 0]
+    row = cells.first_marked((weights < 0) & is_used)
+    if row is not None:
+        raise chunk.error(row, column, f"the weight is {weights[row]}. Weights are 0 or more.")
+    return weights
+
+
+def _edges(table: Table, columns: Sequence[str], options: Tables, unknown: _Unknown) -> Iterator[EdgeChunk]:
+    """After an unknown node the rest of the table is still read, so that the error counts all such edges."""
     source_column, target_column, *weight_column = columns
-    unknown = _Unknown(index, options.positions)
     for lines in prefetch(table.chunks(columns)):
         chunk = _pairs(lines) if options.adjacency_list else lines
         if not len(chunk):
             continue
-        sources = _ends(chunk, source_column, options, index)
-        targets = _ends(chunk, target_column, options, index)
+        sources = _ends(chunk, source_column, options, unknown.index)
+        targets = _ends(chunk, target_column, options, unknown.index)
         unknown.add(chunk, columns, (sources, targets))
         if options.drop_unknown_edges or not unknown.count:
-            weights = numeric.numbers(chunk, weight_column, options.decimal)[:, 0] if weight_column else None
+            weights = None
+            if weight_column:
+                weights = _weights(chunk, weight_column[0], options, is_used=np.minimum(sources, targets) >= 0)
             yield sources, targets, weights
-    if unknown.count and (unknown.is_off_by_one or not options.drop_unknown_edges):
+
+
+def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex | None) -> Iterator[EdgeChunk]:
+    assert index is not None, "a source made of tables has an index"
+    unknown = _Unknown(index, options.positions)
+    yield from _edges(table, columns, options, unknown)
+    if table is not table.whole and unknown.stops_run(options):  # only the whole file can confirm and count that
+        unknown = _Unknown(index, options.positions)
+        for _ in _edges(table.whole, columns, options, unknown):
+            if options.drop_unknown_edges and not unknown.may_be_off_by_one:
+                return
+    if unknown.stops_run(options):
         raise unknown.error(table, names_rows=not options.adjacency_list)
 
 
@@ -139,7 +161,7 @@ def _log_columns(table: Table, columns: Sequence[str]) -> None:
 
 
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
-    """A part for each file."""
+    """A part for each section of each file."""
     parts = []
     logged_headers = []
     for table in tables:
@@ -150,6 +172,7 @@ def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list
         if not options.adjacency_list and table.columns not in logged_headers:
             logged_headers.append(table.columns)
             _log_columns(table, columns)
-        read = partial(_read, table, columns, options)
-        parts.append(EdgePart(str(table), read, table.estimated_rows(), options.drop_unknown_edges))
+        for section in table.sections():
+            read = partial(_read, section, columns, options)
+            parts.append(EdgePart(str(table), read, section.estimated_rows(), options.drop_unknown_edges))
     return parts

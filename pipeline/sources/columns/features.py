@@ -20,7 +20,7 @@ from ..source import FeaturePart
 from ..sparse import StoredSparse
 from ..tables.listing import Part, suffix
 from ..tables.opening import entries
-from ..tables.table import Table, fold
+from ..tables.table import Table, fold, sections_of
 from .blocks import plan_blocks
 from .encoding import Encoder
 from .fitting import fit_blocks
@@ -51,6 +51,10 @@ def _rows(
     for chunk in table.chunks(encoder.needed):
         for piece, values in encoder.pieces(chunk):
             yield positions[piece.first : piece.first + len(piece)], values
+
+
+def _filled_sections(tables: Sequence[Table], rows: Sequence[int]) -> list[Table]:
+    return [section for section, count in zip(sections_of(tables, rows), rows, strict=True) if count]
 
 
 def _check_same_columns(tables: Sequence[Table], first: Table, no_features: Sequence[str]) -> None:
@@ -101,11 +105,10 @@ class Features:
     def add_tables(
         self, tables: Sequence[Table], rows: Sequence[int], positions: np.ndarray, taken: Sequence[str], own_file: bool
     ) -> None:
-        """`rows` counts each table's rows, and `positions` has the node of each row. `taken` are no features."""
+        """`rows` counts each section's rows, and `positions` has the node of each row. `taken` are no features."""
         options = self.options
-        filled = [table for table, count in zip(tables, rows) if count]
         nodes_of = [nodes for nodes in np.split(positions, np.cumsum(rows)[:-1]) if len(nodes)]
-        first = filled[0]
+        first = _filled_sections(tables, rows)[0].whole
         taken = [first.find(column) or column for column in taken]
         taken += self._namesakes_of_labels(first, taken)
         _check_same_columns(tables, first, [*taken, *options.ignore])
@@ -113,7 +116,8 @@ class Features:
         planned = plan_blocks(first, taken, options, own_file)
         if not planned:
             return
-        refuse_label_copies(first, planned, nodes_of[0], self.labels, self.label_names, options)
+        refuse_label_copies(first, planned, positions, self.labels, self.label_names, options)
+        filled = _filled_sections(tables, rows)  # after the looks at the first rows, which may find a notation
         blocks = fit_blocks(planned, filled, [self.visible[nodes] for nodes in nodes_of], options, self.runner)
         if not blocks:
             return

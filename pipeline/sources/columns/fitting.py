@@ -18,12 +18,14 @@ from ..classes import refuse_near_equal
 from ..source import MAX_FEATURES
 from ..tables import cells
 from ..tables.table import Chunk, Table
+from ..waves import in_waves
 from .encoding import categories, index_lists, tokens
 
 MAX_CATEGORIES = 10_000  # each is a dense feature, so the rarer ones share one
 FEW_CATEGORIES = 32  # up to here none is rare
 ROWS_FOR_A_COUNT = 2000  # a category needs one row in this many, within these bounds, for a feature of its own
 LEAST_COUNT = (2, 10)
+SECTION_COUNTS_BYTES = 64 << 20  # half a million distinct words
 
 
 def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, counts: Counter) -> None:
@@ -109,12 +111,12 @@ def _needs_counting(block: Block, options: Tables) -> bool:
 def _total_counts(
     blocks: list[Block], tables: Sequence[Table], visible: Sequence[np.ndarray], options: Tables, runner: Runner
 ) -> list[Counter]:
-    """For each block, the counts of all the tables, which are read by a task each."""
+    """For each block, the counts of all the tables or sections, which are read by a task each."""
     totals: list[Counter] = [Counter() for _ in blocks]
     places = [place for place, block in enumerate(blocks) if _needs_counting(block, options)]
     counted = [blocks[place] for place in places]
     calls = [partial(_count_all, table, counted, rows) for table, rows in zip(tables, visible)] if counted else []
-    for of_table in runner.map("Fitting vocabularies", calls):
+    for of_table in in_waves(runner, "Fitting vocabularies", calls, SECTION_COUNTS_BYTES):
         for place, counts in zip(places, of_table):
             totals[place].update(counts)
     return totals

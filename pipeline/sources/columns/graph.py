@@ -89,12 +89,11 @@ def _saved_columns(options: Tables, key: str | None, label_names: Sequence[str])
 
 def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
     """Read the ids, labels and split, and fit the features' vocabularies. Tasks stream the rest later."""
-    memory = runner.memory
-    node_tables = open_tables(options.nodes, "nodes", options, memory, [options.label_column])
-    edge_tables = open_tables(options.edges, "edges", options, memory, [options.source_column, options.target_column])
-    label_tables = open_tables(options.labels, "labels", options, memory, [options.label_column])
+    node_tables = open_tables(options.nodes, "nodes", options, runner, [options.label_column])
+    edge_tables = open_tables(options.edges, "edges", options, runner, [options.source_column, options.target_column])
+    label_tables = open_tables(options.labels, "labels", options, runner, [options.label_column])
     matrix = open_matrix(options.features, "features")
-    own_tables = [] if matrix else open_tables(options.features, "features", options, memory)
+    own_tables = [] if matrix else open_tables(options.features, "features", options, runner)
     edge_columns(edge_tables[0], options)  # fail on a wrong name before the long reading
     check_named(options, [*node_tables, *own_tables, *label_tables])
 

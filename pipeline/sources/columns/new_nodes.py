@@ -48,7 +48,7 @@ class NewNodes:
         else:
             feature_columns = [column for block in self.blocks for column in block.columns]
             wanted = [saved.get("id_column"), self.options.label_column, *feature_columns]
-            self.tables = open_tables(self.entries, "nodes", self.options, self.runner.memory, wanted)
+            self.tables = open_tables(self.entries, "nodes", self.options, self.runner, wanted)
             self.key = self._find_key(self.tables[0], saved.get("id_column"))
             self.name = str(self.tables[0])
 
@@ -86,7 +86,7 @@ class NewNodes:
             count = sum(scanned.rows)
             joined = Joined(roles, scanned, np.arange(count))
         if options.labels:
-            tables = open_tables(options.labels, "labels", options, self.runner.memory, [options.label_column])
+            tables = open_tables(options.labels, "labels", options, self.runner, [options.label_column])
             ids = pa.array(np.arange(count)) if self.ids is None else self.ids
             joined = join_labels(tables, self._options_for(tables), self.key, index_of(ids, self.name), self.runner)
         labels = None if joined is None else read_labels(joined, options, count, known)

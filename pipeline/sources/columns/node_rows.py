@@ -130,7 +130,7 @@ class TableRows:
     ) -> tuple[list[Matrix], np.ndarray]:
         """Each block's rows in the table that --features names, and the row of each node."""
         options = self.options
-        tables = open_tables(options.features, "features", options, self.runner.memory)
+        tables = open_tables(options.features, "features", options, self.runner)
         key = None
         if nodes.ids is not None and not options.by_position:
             key = side_key(tables, options, nodes_key, IdIndex(nodes.ids), (), self.runner)

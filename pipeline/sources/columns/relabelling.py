@@ -27,7 +27,7 @@ def _refuse_leak(store: FeatureStore, joined: Joined, options: Relabelling) -> N
 
 
 def _joined_labels(store: FeatureStore, options: Relabelling, index: IdIndex, runner: Runner) -> Joined:
-    tables = open_tables(options.labels, "labels", options, runner.memory, [options.label_column])
+    tables = open_tables(options.labels, "labels", options, runner, [options.label_column])
     joined = join_labels(tables, options, store.label_details["columns"].get("id_column"), index, runner)
     if joined.roles.key is None:
         raise InputError(f"{tables[0]} has no ids, and a store's rows are shuffled. Add a column of the nodes' ids.")

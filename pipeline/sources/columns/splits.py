@@ -116,7 +116,7 @@ def _members(tables: Sequence[Table], options: SplitTable, index: IdIndex, runne
 
 def split_from_files(options: SplitTable, index: IdIndex, runner: Runner) -> np.ndarray:
     members = {
-        code: _members(open_tables(paths, "splits", options, runner.memory), options, index, runner)
+        code: _members(open_tables(paths, "splits", options, runner), options, index, runner)
         for code, paths in split_files(options).items()
     }
     return splits.from_members(len(index), members, "--split-files")

@@ -50,12 +50,12 @@ def files(marker: Location) -> list[Location]:
     return [marker, meta.node_file, meta.edge_file]
 
 
-def _ignored_columns(meta: _Meta, memory: int) -> list[str]:
+def _ignored_columns(meta: _Meta, runner: Runner) -> list[str]:
     """The node columns that are no features: those with no name, and the number of the one graph."""
     from ..tables import cells
     from ..tables.opening import open_tables
 
-    table = open_tables([str(meta.node_file)], "nodes", Tables(), memory, [meta.id_column])[0]
+    table = open_tables([str(meta.node_file)], "nodes", Tables(), runner, [meta.id_column])[0]
     ignored = [column for column in table.columns if "Unnamed" in column or column.startswith("column_")]
     graph_column = table.find(meta.graph_column)
     if graph_column:
@@ -78,7 +78,7 @@ def read(marker: Location, options: Preprocessing, runner: Runner) -> Source:
         id_column=meta.id_column,
         source_column=meta.source_column,
         target_column=meta.target_column,
-        ignore=tuple(_ignored_columns(meta, runner.memory)),
+        ignore=tuple(_ignored_columns(meta, runner)),
     )
     return graph.read(tables, options, runner)
 

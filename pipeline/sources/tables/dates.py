@@ -1,12 +1,14 @@
 """Dates and times, as seconds since 1970. One that names no time zone is taken as it stands."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import cells
 from .arrow_types import is_text
-from .table import Chunk
+from .table import Chunk, Notation
 
 # 2024-01-31 or 31/1/24; 31 Jan 2024; January 31, 2024. A time may follow.
 LOOKS_LIKE = r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]\pL{3,9}[- ]\d{2,4}|\pL{3,9} \d\d?,? \d{4})([ T].*)?$"
@@ -94,10 +96,12 @@ def seconds(chunk: Chunk, column: str, form: str | None) -> np.ndarray:
     text = _text(values)
     if pc.all(pc.match_substring_regex(text, ISO), min_count=0).as_py():
         return _from_iso(text, chunk, column)
-    forms = chunk.table.date_forms
-    if column not in forms:
-        forms[column] = form or _form_of(text, chunk, column)
-    found = _from_form(text, forms[column])
+    if form is None:
+        key = Notation("dates", (column,))
+        chunk.table.recall(key, partial(seconds, column=column, form=None))
+        form = chunk.table.notations.get(key) or _form_of(text, chunk, column)
+        chunk.table.notations[key] = form
+    found = _from_form(text, form)
     row = cells.first_marked(np.isnan(found) & text.is_valid().to_numpy(zero_copy_only=False))
     if row is not None:
         raise chunk.error(row, column, f"{text[row].as_py()[:40]!r} is no date of a known form. {REMEDY}")

@@ -1,5 +1,7 @@
 """Cells that hold a list of numbers, as a typed list or as printed text."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,5 +49,6 @@ def numbers(chunk: Chunk, column: str, decimal: str | None, fill: float | None) 
 
     items = plain(values.flatten())
     if is_text(items):
-        items = numeric.parse(items, chunk, (column,), None, fail)
+        read = partial(numbers, column=column, decimal=decimal, fill=fill)
+        items = numeric.parse(items, chunk, (column,), None, fail, read)
     return lengths, numeric.floats(items, fill, fail)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from .arrow_types import is_text, plain
 from .cells import MISSING, first_failure, first_marked, matches_any
-from .table import Chunk
+from .table import Chunk, Notation
 
 BOOLEANS = pa.array(["false", "true", "no", "yes", "f", "t", "n", "y"])  # the place of each, modulo 2, is its value
 SPACES = " '\u00a0\u202f\u2019"  # what groups thousands beside a point or a comma
@@ -75,21 +75,35 @@ def _not_a_number(cell: str, place: int, fail: Failure) -> Exception:
     return fail(place, f"{cell[:40]!r} is not a number. Write it as a plain one, like -1234.5.", other_kind)
 
 
-def parse(values: pa.Array, chunk: Chunk, columns: tuple[str, ...], decimal: str | None, fail: Failure) -> pa.Array:
-    """Text from `columns` as float64, with null for a gap. `decimal` is the mark that the user named, if any."""
-    marks = chunk.table.decimal_marks
-    if "," not in (decimal, marks.get(columns)):
+def parse(
+    values: pa.Array,
+    chunk: Chunk,
+    columns: tuple[str, ...],
+    decimal: str | None,
+    fail: Failure,
+    read: Callable[[Chunk], object],
+) -> pa.Array:
+    """Text from `columns` as float64, with null for a gap. `decimal` is the mark that the user named, if any.
+
+    `read` does for another chunk what the caller is doing for this one.
+    """
+    table = chunk.table
+    marks = table.notations
+    key = Notation("numbers", columns)
+    table.recall(key, read, is_first_batch_enough=True)  # no later one can decide for a comma
+    if "," not in (decimal, marks.get(key)):
         try:
             return values.cast(pa.float64())
         except pa.ArrowInvalid:
             pass
     text = _tidied(values)
-    if decimal == "," or marks.get(columns) or matches_any(text, LOCAL_MARKS):
-        if columns not in marks:
+    if decimal == "," or marks.get(key) or matches_any(text, LOCAL_MARKS):
+        table.recall(key, read)
+        if key not in marks:
             evident = _evident_mark(text)
-            is_too_late = evident == "," and chunk.first > 0 and not decimal  # earlier rows were read with a point
-            marks[columns] = None if is_too_late else evident
-        text = _in_plain_notation(text, decimal, marks[columns])
+            has_earlier_rows = chunk.first > 0 or table.units.start > 0  # which were read with a point
+            marks[key] = None if evident == "," and has_earlier_rows and not decimal else evident
+        text = _in_plain_notation(text, decimal, marks[key])
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -136,7 +150,8 @@ def numbers(chunk: Chunk, columns: Sequence[str], decimal: str | None = None, fi
             alike = [plain(array) for array in alike]
         joined = plain(pa.concat_arrays(alike))
         if is_text(joined):
-            joined = parse(joined, chunk, tuple(columns), decimal, fail)
+            read = partial(numbers, columns=columns, decimal=decimal, fill=fill)
+            joined = parse(joined, chunk, tuple(columns), decimal, fail, read)
         parts.append(floats(joined, fill, fail).reshape(-1, len(chunk)))
     if len(parts) == 1:
         return parts[0].T

@@ -5,15 +5,20 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ....storage.errors import InputError
+from ....storage.location import Location
 from ...options import NodeTable, TableFormat, Tables, flag
 from ...runtime.progress import log
+from ...runtime.runner import Runner
 from ..parsing import parsing
 from ..source import is_frame
 from .dialect import NUMBER
+from .json_files import JsonFile
 from .listing import Part, expand, suffix
+from .survey import survey
 from .table import Table, fold
 from .text import DelimitedTable, LineTable
-from .typed import FeatherTable, ParquetTable, frame_table, json_table
+from .text_file import TextFile
+from .typed import FeatherTable, ParquetTable, frame_table
 
 # The usual names of columns. Those with a colon are Neo4j's.
 ID_NAMES = ("id", "node_id", ":id")
@@ -45,8 +50,7 @@ def _is_read_by_line(role: str, options: TableFormat) -> bool:
     return role == "edges" and isinstance(options, Tables) and options.adjacency_list
 
 
-def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory: int) -> Table:
-    file = part.file
+def _open(file: Location, role: str, options: TableFormat, wanted: set[str]) -> Table:
     kind = suffix(file)
     if kind in OTHER_FORMATS:
         raise InputError(f"{file} is a {kind} file. Give the {role} as CSV, TSV, Parquet, Feather or JSON Lines.")
@@ -57,17 +61,22 @@ def _open(part: Part, role: str, options: TableFormat, wanted: set[str], memory:
             f"{file} is a Matrix Market file, which counts rows from 1 and holds no ids. Read it with scipy.io.mmread "
             "and give the matrix to preprocess() as a graph's `edges`, or save the edges as two columns of ids."
         )
-    table: Table
     if start.startswith(b"PAR1") or kind == ".parquet":
-        table = ParquetTable(file)
-    elif start.startswith(b"ARROW1"):
-        table = FeatherTable(file)
-    elif kind in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
-        table = json_table(file, options.encoding, memory)
-    elif _is_read_by_line(role, options):
-        table = LineTable(file, options.encoding)
-    else:
-        table = DelimitedTable(file, options, role not in options.no_header, wanted)
+        return ParquetTable(file)
+    if start.startswith(b"ARROW1"):
+        return FeatherTable(file)
+    if kind in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
+        return JsonFile(file, options.encoding)
+    if _is_read_by_line(role, options):
+        return LineTable(file, options.encoding)
+    return DelimitedTable(file, options, role not in options.no_header, wanted)
+
+
+def _ready(table: Table, part: Entry, memory: int) -> Table:
+    if isinstance(part, Table):
+        return table
+    if isinstance(table, TextFile):
+        table = table.ready(memory)
     for column, value in part.partition.items():
         table.imply(column, value)
     return table
@@ -88,7 +97,7 @@ def _check_header(table: Table, role: str) -> None:
 
 
 def open_tables(
-    given: Sequence[object], role: str, options: TableFormat, memory: int, wanted: Sequence[str | None] = ()
+    given: Sequence[object], role: str, options: TableFormat, runner: Runner, wanted: Sequence[str | None] = ()
 ) -> list[Table]:
     """`wanted` are columns that the caller will look for, beside the usual ones. They tell a header from a title."""
     usual = (*SOURCE_NAMES, *TARGET_NAMES) if role == "edges" else (*ID_NAMES, "label", "split", options.id_column)
@@ -97,7 +106,9 @@ def open_tables(
     # Spark writes an empty file for an empty partition. If all are empty, the first is opened for its error.
     filled = [entry for entry in found if isinstance(entry, Table) or entry.file.size()]
     found = filled if filled else found[:1]
-    tables = [entry if isinstance(entry, Table) else _open(entry, role, options, names, memory) for entry in found]
+    opened = [entry if isinstance(entry, Table) else _open(entry.file, role, options, names) for entry in found]
+    survey([table for table in opened if isinstance(table, TextFile)], runner)
+    tables = [_ready(table, entry, runner.memory) for table, entry in zip(opened, found)]
     for table in tables:
         table.holds_features = role in ("nodes", "features")
         if table.skipped_lines:

@@ -10,8 +10,9 @@ from ....storage.errors import InputError, ResourceError
 from ...options import show_size
 from ...runtime.machine import IMPORTS
 from ...runtime.runner import Runner
+from ..waves import in_waves
 from . import cells
-from .table import ArrowTable, Chunk, Table
+from .table import ArrowTable, Chunk, Table, sections_of
 
 # What a job will hold for these columns: some copies of their bytes, and arrays with an entry for each row.
 COPIES = 2
@@ -19,13 +20,13 @@ ROW_BYTES = 64
 SMALLEST_ALLOWANCE = 64 << 20  # under a budget that is too small for anything, the plan names what the job needs
 MAX_TEXT_BYTES = 2**31 - 1  # what one Arrow array of text holds
 FIXED_ROW_BYTES = 12  # of a row's size, what may be no text: an integer and an offset
+SECTION_COLUMNS_BYTES = 16 << 20  # more than the ids and labels of a usual section
 
 
 @dataclass(frozen=True)
 class Scanned:
-    """Some columns of a set of files, whole. `rows` counts each file's."""
+    """Some columns of a set of files, whole. `rows` counts those of each of their sections."""
 
-    tables: Sequence[Table]
     rows: list[int]
     ids: pa.Array | None
     chunk: Chunk
@@ -77,16 +78,29 @@ def _united(parts: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive").combine_chunks()
 
 
+def _read_sections(
+    sections: Sequence[Table], name: str, key: str | None, columns: Sequence[str], runner: Runner
+) -> list[pa.Table]:
+    """In waves, so that too much is noticed before it has all reached this process."""
+    calls = [partial(_read_columns, section, key, columns, runner.memory) for section in sections]
+    parts = []
+    rows = size = 0
+    for part in in_waves(runner, "Reading ids and labels", calls, SECTION_COLUMNS_BYTES):
+        parts.append(part)
+        rows += len(part)
+        size += part.nbytes
+        _check_size(name, rows, size, runner.memory)
+    return parts
+
+
 def scan(tables: Sequence[Table], key: str | None, columns: Sequence[str], runner: Runner) -> Scanned:
-    """Read the ids in `key`, and `columns`, from all of `tables`, a task for each."""
+    """Read the ids in `key`, and `columns`, from all of `tables`, a task for each section."""
     columns = list(dict.fromkeys(columns))
-    calls = [partial(_read_columns, table, key, columns, runner.memory) for table in tables]
-    parts = runner.map("Reading ids and labels", calls)
     name = str(tables[0]) + (f" and {len(tables) - 1} more files" if len(tables) > 1 else "")
+    parts = _read_sections(sections_of(tables), name, key, columns, runner)
     rows = [len(part) for part in parts]
     if not sum(rows):
         raise InputError(f"{name} has no rows below its header.")
-    _check_size(name, sum(rows), sum(part.nbytes for part in parts), runner.memory)
     try:
         data = _united([part for part in parts if len(part)])
     except pa.ArrowException as error:
@@ -99,4 +113,4 @@ def scan(tables: Sequence[Table], key: str | None, columns: Sequence[str], runne
     }
     table = ArrowTable(name, pa.table(whole))
     table.holds_features = False
-    return Scanned(tables, rows, data["id"].chunk(0) if key else None, Chunk(table, 0, pa.record_batch(whole)))
+    return Scanned(rows, data["id"].chunk(0) if key else None, Chunk(table, 0, pa.record_batch(whole)))

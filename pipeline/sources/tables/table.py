@@ -1,9 +1,12 @@
 """A table in one file or in memory, read in batches. A text file's cells are all text: no type is ever guessed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +24,16 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
+class Notation(NamedTuple):
+    """How the numbers or the dates of some columns are written. The first rows that show it decide for the file."""
+
+    kind: str
+    columns: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """Adjacent rows of a table, from its data row `first` (counted from 0)."""
+    """Adjacent rows of a table or a section, from its data row `first` (counted from 0)."""
 
     table: "Table"
     first: int
@@ -42,11 +52,18 @@ class Chunk:
         """`feature_remedy` is a second way out, through a flag that applies only to features."""
         if feature_remedy and self.table.holds_features:
             problem = f"{problem.removesuffix('.')}, or {feature_remedy}."
-        return InputError(f"{self.table}, data row {self.first + int(row) + 1:,}, column {column}: {problem}")
+        number = self.table.rows_above + self.first + int(row) + 1
+        return InputError(f"{self.table}, data row {number:,}, column {column}: {problem}")
 
 
 class Table:
-    """What every format offers. A subclass gives `_batches`."""
+    """What every format offers. A subclass gives `_batches`.
+
+    A large file is made of units, such as row groups. A section is a copy of its table that reads only some of them.
+    """
+
+    units = range(0)
+    _whole: Self | None = None
 
     positional = False  # it has no header, and its columns are named by number
     is_text = False
@@ -59,9 +76,8 @@ class Table:
         self.columns = list(columns)
         # Columns that the file does not hold itself: a partition's value, or a pandas index that is a range.
         self._implied: dict[str, str | range | None] = {}
-        # How numbers and dates are written in some columns. The first rows decide that for the whole table.
-        self.decimal_marks: dict[tuple[str, ...], str | None] = {}
-        self.date_forms: dict[str, str] = {}
+        self.notations: dict[Notation, str | None] = {}
+        self._first_notations: dict[Notation, dict[Notation, str | None]] = {}  # shared by the sections
 
     def __str__(self) -> str:
         return self.name
@@ -74,10 +90,56 @@ class Table:
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
 
+    def _section_bounds(self) -> list[int]:
+        """The unit at which each section starts, and the number of units."""
+        return []
+
+    def _section(self, start: int, stop: int) -> Self:
+        section = copy(self.whole)
+        section._whole = self.whole
+        section.units = range(start, stop)
+        section.notations = dict(section.notations)
+        vars(section).pop("rows_above", None)
+        return section
+
+    def sections(self) -> list["Table"]:
+        """Runs of its rows, one for each task. They depend on the file alone."""
+        bounds = self._section_bounds()
+        return [self._section(start, stop) for start, stop in pairwise(bounds)] if len(bounds) > 2 else [self]
+
+    @property
+    def whole(self) -> Self:
+        return self._whole or self
+
+    @cached_property
+    def rows_above(self) -> int:
+        """In a text file they have to be read, so only an error asks, unless they were counted before."""
+        return self._section(0, self.units.start)._count_rows() if self.units.start else 0
+
+    def recall(self, notation: Notation, read: Callable[[Chunk], object], is_first_batch_enough: bool = False) -> None:
+        """Let a section learn what the rows above it decided, by giving them to `read` until they do decide."""
+        if notation in self.notations or not self.units.start:
+            return
+        if notation not in self._first_notations:
+            above = self._section(0, self.units.start)
+            head = above.head(notation.columns)
+            if head is not None:
+                read(head)
+                self._first_notations[notation] = above.notations
+        self.notations |= self._first_notations.get(notation, {})
+        if notation in self.notations or is_first_batch_enough:
+            return
+        above = self._section(0, self.units.start)
+        for chunk in above.chunks(notation.columns):
+            read(chunk)
+            if notation in above.notations:
+                self.notations |= above.notations
+                return
+
     def _implied_cells(self, column: str, first: int, rows: int) -> pa.Array:
         values = self._implied[column]
         if isinstance(values, range):
-            return pa.array(values.start + values.step * np.arange(first, first + rows))
+            return pa.array(values.start + values.step * (self.rows_above + np.arange(first, first + rows)))
         return pa.repeat(pa.scalar(values, pa.string()), rows)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -102,8 +164,11 @@ class Table:
             sums.append([column, str(values.type), checksum(pa.record_batch([values], ["values"]).serialize())])
         return fingerprint(sums)
 
-    def estimated_rows(self) -> int:
+    def _count_rows(self) -> int:
         return sum(len(chunk) for chunk in self.chunks(self.columns[:1]))
+
+    def estimated_rows(self) -> int:
+        return self._count_rows()
 
     @cached_property
     def _folded(self) -> dict[str, list[str]]:
@@ -132,6 +197,16 @@ class Table:
             listed = ", ".join(self.columns[:12]) + (", ..." if len(self.columns) > 12 else "")
             raise InputError(f"{self} has no column {' or '.join(names[:2])}; its columns are {listed[:300]}. {remedy}")
         return column
+
+
+def sections_of(tables: Sequence[Table], rows: Sequence[int] = ()) -> list[Table]:
+    """Those of all the tables, in order. `rows` counts each section's, if that is known."""
+    sections = [section for table in tables for section in table.sections()]
+    above = 0
+    for section, count in zip(sections, rows):
+        section.rows_above = above = above if section.units.start else 0
+        above += count
+    return sections
 
 
 class ArrowTable(Table):

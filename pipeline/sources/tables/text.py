@@ -1,7 +1,7 @@
 """Tables in text files: delimited ones, and those with an id and then anything on each line."""
 
 import codecs
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ....storage.errors import InputError
-from ....storage.location import CODECS, Location
+from ....storage.location import Location
 from ...options import TableFormat
-from ..parsing import parsing
 from .dialect import read_dialect, squeezed
-from .records import Cutter, QuoteError, count_lines
+from .records import Cutter, QuoteError, count_lines, lines_before
 from .table import Table
+from .text_file import TextFile, is_compressed, utf8
 
 # The sample at the top of a file, from which its dialect is judged: enough lines to outnumber any titles.
 SAMPLE_BYTES = 1 << 16
@@ -26,27 +26,6 @@ BLOCK_BYTES = 4 << 20  # parsed at a time
 WIDE_COLUMNS = 1000  # each block has a cost for each column, so a wider table takes larger blocks
 COMPRESSION_RATIO = 4  # usual for text tables. It serves only estimates.
 PADDED_QUOTES = r'^ +"([^"]*)" *$'  # a quoted cell with spaces before it
-
-
-@contextmanager
-def utf8(file: Location, encoding: str) -> Iterator[pa.NativeFile]:
-    """A file's text as a stream of UTF-8. UTF-16 is known by its byte-order mark, so it can stand beside others."""
-    with parsing(file):
-        with file.decompressed() as stream:
-            start = stream.read(3)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            encoding = "utf-16"
-        elif start == codecs.BOM_UTF8 or encoding in ("utf-16", "utf-8-sig"):
-            encoding = "utf-8"
-        try:
-            with file.decompressed() as stream:
-                yield pa.transcoding_input_stream(stream, encoding, "utf-8")
-        except (UnicodeError, pa.ArrowInvalid) as error:
-            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-                raise InputError(
-                    f"{file} is not {encoding} text. Name its encoding, like --encoding cp1252."
-                ) from error
-            raise
 
 
 def _is_empty(cells: pa.Array) -> pa.Array:
@@ -84,13 +63,12 @@ def _first_lines(file: Location, encoding: str) -> list[str]:
         return [line.decode() for line in lines]
 
 
-class DelimitedTable(Table):
+class DelimitedTable(TextFile):
     """A CSV file or one of its kin. Arrow parses it, a block of whole rows at a time."""
 
     is_text = True
 
     def __init__(self, file: Location, options: TableFormat, has_header: bool, wanted: Collection[str]) -> None:
-        self.file = file
         self.options = options
         lines = _first_lines(file, options.encoding)
         text = [line.removeprefix("\ufeff") for line in lines]
@@ -101,19 +79,22 @@ class DelimitedTable(Table):
         self.skipped_lines = dialect.title_lines
         self._top = "".join(lines[: dialect.top_lines]).encode()
         self._line_bytes = fmean(len(line.encode()) for line in lines[-20:])  # of data, not of titles
-        self._size = 4 * BLOCK_BYTES if dialect.width > WIDE_COLUMNS else BLOCK_BYTES
         self._has_padded_quotes = any(f'{dialect.separator} "' in line for line in text)
         self._quoting = "none"  # until a quote is met
         names = dialect.names or [str(place) for place in range(dialect.width)]
         self._all = [name.strip('"') or f"column_{place}" for place, name in enumerate(names)]
-        super().__init__(file, self._all)
-        # A separator at the end of every line makes a last column with no name and no values.
+        block_bytes = 4 * BLOCK_BYTES if dialect.width > WIDE_COLUMNS else BLOCK_BYTES
+        super().__init__(file, self._all, options.encoding, block_bytes, len(self._top))
         self._padding: list[str] = []
-        while len(self.columns) > 1 and self._ends_in_padding(names):
-            self._padding.append(self.columns.pop())
 
-    def _ends_in_padding(self, written_names: list[str]) -> bool:
-        if not self.positional and written_names[len(self.columns) - 1]:
+    def ready(self, memory: int) -> Table:
+        # A separator at the end of every line makes a last column with no name and no values.
+        while len(self.columns) > 1 and self._ends_in_padding():
+            self._padding.append(self.columns.pop())
+        return self
+
+    def _ends_in_padding(self) -> bool:
+        if self.dialect.names and self.dialect.names[len(self.columns) - 1]:
             return False
         head = self.head(self.columns[-1:])
         return head is None or pc.all(_is_empty(head[self.columns[-1]])).as_py()
@@ -124,39 +105,48 @@ class DelimitedTable(Table):
             stream.read(len(self._top))
             yield stream
 
-    def _cut(self, quoting: str) -> Iterator[bytes]:
-        width = 0 if self.options.quoting else self.dialect.width  # the user's word ends the search for stray quotes
-        with self._rows() as stream:
-            cutter = Cutter(self.file, self.dialect.separator, width, quoting)
-            yield from cutter.blocks(stream, self._size, self.dialect.top_lines)
-
-    @cached_property
-    def _survey(self) -> tuple[str, list[int]]:
-        """The first way of quoting that fits the whole file, and the sizes of its blocks under it."""
+    def cutters(self) -> list[Cutter]:
+        named = self.options.quoting
         tried = ["double", "backslash"]
-        if self.options.quoting:
-            tried = [self.options.quoting]
+        if named:
+            tried = [named]
         elif self.dialect.separator == "\t" and b'"' not in self._top:  # TSV is often written with no quoting
             tried.append("none")
+        return [Cutter(self.file, self.dialect.separator, self.dialect.width, way, bool(named)) for way in tried]
+
+    def adopt(self, cutter: Cutter, sizes: Sequence[int], notes: Sequence) -> None:
+        super().adopt(cutter, sizes, notes)
+        self._quoting = cutter.quoting
+
+    def _cut(self, cutter: Cutter) -> Iterator[bytes]:
+        with self._rows() as stream:
+            yield from cutter.blocks(stream, self.block_bytes, self.dialect.top_lines)
+
+    @cached_property
+    def _quoting_and_sizes(self) -> tuple[str, list[int]]:
+        """For a file that is not cut: the first way of quoting that fits all of it, and its blocks' sizes under it."""
         failures = []
-        for quoting in tried:
+        for cutter in self.cutters():
             try:
-                return quoting, [len(block) for block in self._cut(quoting)]
+                return cutter.quoting, [len(block) for block in self._cut(cutter)]
             except QuoteError as error:
                 failures.append(error)
         raise failures[0]
 
     def _blocks(self) -> Iterator[bytes]:
         """Up to the first quote every way of quoting reads alike, so a file with none is read only once."""
+        if self.units:
+            yield from self._surveyed_blocks()
+            return
         done = 0
-        for block in self._cut("none"):
+        for block in self._cut(Cutter(self.file)):
             if b'"' in block:
                 break
             yield block
             done += 1
         else:
             return
-        self._quoting, sizes = self._survey
+        self._quoting, sizes = self._quoting_and_sizes
         with self._rows() as stream:
             for place, size in enumerate(sizes):
                 block = stream.read(size)
@@ -190,9 +180,10 @@ class DelimitedTable(Table):
             if not wrong or "columns, got" not in str(error):
                 raise
             row = wrong[-1]
-            above = sum(count_lines(earlier) for earlier in islice(self._blocks(), place))
+            earlier = islice(self.whole._blocks(), self.units.start + place)
+            above = self.dialect.top_lines + sum(map(count_lines, earlier)) + lines_before(row.text, block)
             raise InputError(
-                f"{self}, row {self.dialect.top_lines + above + row.number:,}: {row.actual_columns} cells where the "
+                f"{self}, row {above + 1:,}: {row.actual_columns} cells where the "
                 f"table has {row.expected_columns} ({row.text[:60]!r}). Mend the row, quote values that hold the "
                 f"separator, or give --separator if it is not {self.dialect.separator!r}."
             ) from error
@@ -219,11 +210,15 @@ class DelimitedTable(Table):
                 yield from rows.select(columns).combine_chunks().to_batches()
 
     def estimated_rows(self) -> int:
-        expansion = COMPRESSION_RATIO if self.file.name.lower().endswith(tuple(CODECS)) else 1
-        return int(expansion * self.file.size() / self._line_bytes)
+        expansion = COMPRESSION_RATIO if is_compressed(self.file) else 1
+        return int(expansion * self._own_bytes / self._line_bytes)
 
 
-class LineTable(Table):
+def _lines_of(block: bytes) -> pa.Array:
+    return pa.array(block.removeprefix(codecs.BOM_UTF8).splitlines(), pa.binary())
+
+
+class LineTable(TextFile):
     """Each line is an id, then white space, then the rest: free text, or a node's neighbours."""
 
     positional = is_text = True
@@ -233,16 +228,27 @@ class LineTable(Table):
     COMMENT = r"^\s*#(\s|#|$)|^#(-[cm]\b|\S*(/|\.py\b))"
 
     def __init__(self, file: Location, encoding: str) -> None:
-        super().__init__(file, ["id", "text"])
-        self.file = file
-        self.encoding = encoding
-        self.skipped_lines = sum(comments for _, comments in self._lines())
+        super().__init__(file, ["id", "text"], encoding, BLOCK_BYTES)
+
+    def note(self, block: bytes) -> int:
+        """Its number of comments."""
+        return pc.match_substring_regex(_lines_of(block), self.COMMENT).true_count
+
+    def adopt(self, cutter: Cutter, sizes: Sequence[int], notes: Sequence) -> None:
+        super().adopt(cutter, sizes, notes)
+        self.skipped_lines = sum(notes)
+
+    def ready(self, memory: int) -> Table:
+        if not self.units:
+            self.skipped_lines = sum(comments for _, comments in self._lines())
+        return self
 
     def _lines(self) -> Iterator[tuple[pa.Array, int]]:
         """A block's lines that hold a node, and its number of comments."""
         with utf8(self.file, self.encoding) as stream:
-            for block in Cutter(self.file).blocks(stream, BLOCK_BYTES):
-                lines = pa.array(block.removeprefix(codecs.BOM_UTF8).splitlines(), pa.binary()).cast(pa.string())
+            blocks = self._surveyed_blocks() if self.units else Cutter(self.file).blocks(stream, self.block_bytes)
+            for block in blocks:
+                lines = _lines_of(block).cast(pa.string())
                 is_comment = pc.match_substring_regex(lines, self.COMMENT)
                 yield lines.filter(pc.invert(pc.or_(is_comment, _is_empty(lines)))), is_comment.true_count
 
@@ -255,4 +261,4 @@ class LineTable(Table):
             yield pa.RecordBatch.from_struct_array(parts).select(columns)
 
     def estimated_rows(self) -> int:
-        return self.file.size() // 6  # an adjacency list's edges, at five digits and a space for each
+        return self._own_bytes // 6  # an adjacency list's edges, at five digits and a space for each

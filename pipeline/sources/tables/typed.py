@@ -1,23 +1,21 @@
-"""Tables whose columns have types: Parquet, Feather, JSON, data frames and Python records."""
+"""Tables whose columns have types: Parquet, Feather, data frames and Python records."""
 
-import json
-import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ....storage.errors import InputError, ResourceError
+from ....storage.errors import InputError
 from ....storage.location import Location
 from ..parsing import parsing
-from ..source import is_frame, is_pandas
+from ..ranges import read_size
+from ..source import is_pandas
 from .table import BATCH_VALUES, ArrowTable, Table
-from .text import utf8
 
-JSON_GROWTH = 12  # bytes of Python objects for a byte of JSON
-LINE_BETWEEN_RECORDS = re.compile(r"}\s*[\r\n]\s*{")  # in JSON Lines
-RECORD_AT_LINE_START = re.compile(r"}\s*[\r\n]{")  # which no indented JSON has
-RECORD_KEYS = {"id", "node_id", "src", "source"}  # an object with one of these is a table, and no map from ids
+SECTION_BYTES = 64 << 20  # of decoded values for one task
+VALUE_BYTES = 4  # the least that a value counts for, however well it was encoded
+LOCAL_BUFFER_BYTES = 64 << 10  # for each column
 
 
 def _imply_range_index(table: Table, schema: pa.Schema) -> None:
@@ -28,15 +26,33 @@ def _imply_range_index(table: Table, schema: pa.Schema) -> None:
 
 
 class ParquetTable(Table):
+    """Its units are its row groups."""
+
     def __init__(self, file: Location) -> None:
         with parsing(file), file.open() as stream:
             opened = pq.ParquetFile(stream)
             schema = opened.schema_arrow
-            self.rows = opened.metadata.num_rows
+            groups = [opened.metadata.row_group(place) for place in range(opened.num_row_groups)]
         super().__init__(file, schema.names)
         self.file = file
         self.simple = {field.name for field in schema if pa.types.is_primitive(field.type)}
+        self.units = range(len(groups))
+        self._first_rows = list(accumulate((group.num_rows for group in groups), initial=0))
+        self._sizes = [max(group.total_byte_size, VALUE_BYTES * group.num_rows * group.num_columns) for group in groups]
         _imply_range_index(self, schema)
+
+    def _section_bounds(self) -> list[int]:
+        bounds = [self.units.start]
+        size = 0
+        for group in self.units:
+            size += self._sizes[group]
+            if size >= SECTION_BYTES or group == self.units[-1]:
+                bounds.append(group + 1)
+                size = 0
+        return bounds
+
+    def _count_rows(self) -> int:
+        return self._first_rows[self.units.stop] - self._first_rows[self.units.start]
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         usual = BATCH_VALUES // len(columns)
@@ -45,11 +61,17 @@ class ParquetTable(Table):
         if self.holds_features and not self.simple.issuperset(columns):
             step = min(step, 2048)  # a list or a text may be of any size. An id is short.
         with parsing(self.file), self.file.open() as stream:
-            opened = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 16)
-            yield from opened.iter_batches(step, columns=columns)
-
-    def estimated_rows(self) -> int:
-        return self.rows
+            metadata = pq.read_metadata(stream)
+            for start, stop in pairwise(self._section_bounds()):
+                # S3 is asked for the columns of several row groups at once, unless those are too large to hold.
+                opened = pq.ParquetFile(
+                    stream,
+                    metadata=metadata,
+                    page_checksum_verification=True,
+                    pre_buffer=not self.file.is_local and sum(self._sizes[start:stop]) <= 2 * SECTION_BYTES,
+                    buffer_size=read_size(self.file, SECTION_BYTES // len(columns), local=LOCAL_BUFFER_BYTES),
+                )
+                yield from opened.iter_batches(step, range(start, stop), columns)
 
 
 class FeatherTable(Table):
@@ -98,41 +120,3 @@ def frame_table(frame: object, name: object) -> ArrowTable:
     if len({len(values) for _, values in named}) > 1:
         raise InputError(f"{name}: the columns differ in length. Give each one value for each row.")
     return ArrowTable(name, pa.table([_column(values) for _, values in named], [str(key) for key, _ in named]))
-
-
-def _load_json(file: Location, encoding: str, memory: int) -> object:
-    """JSON Lines are loaded as one list."""
-
-    def distinct(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        found = dict(pairs)
-        if len(found) < len(pairs):
-            raise InputError(f"{file} has an object with the same key twice. Keep one.")
-        return found
-
-    most_bytes = memory // JSON_GROWTH
-    with utf8(file, encoding) as stream:
-        data = stream.read(most_bytes + 1)
-        if len(data) > most_bytes:
-            raise ResourceError(f"{file} is too large to hold in memory, as JSON is. Save it as Parquet or CSV.")
-        text = data.decode("utf-8-sig").strip()
-        if text.startswith("{") and ("jsonl" in file.name.lower() or RECORD_AT_LINE_START.search(text)):
-            text = "[" + LINE_BETWEEN_RECORDS.sub("},{", text) + "]"
-        try:
-            return json.loads(text, object_pairs_hook=distinct)
-        except json.JSONDecodeError as error:
-            near = text[max(error.pos - 30, 0) : error.pos + 30]
-            raise InputError(f"{file} is not JSON near {near!r}: {error.msg}. Mend or export it again.") from None
-
-
-def json_table(file: Location, encoding: str, memory: int) -> Table:
-    """JSON Lines, a list of records, or one object from each id to a value. It is held in memory."""
-    content = _load_json(file, encoding, memory)
-    if isinstance(content, dict) and RECORD_KEYS.isdisjoint(map(str.lower, content)):
-        values = list(content.values())
-        if all(isinstance(value, dict) for value in values):
-            return frame_table([{"id": key, **record} for key, record in content.items()], file)
-        column = "indices" if isinstance(values[0], list) else "value"
-        return frame_table({"id": list(content), column: values}, file)
-    if not is_frame(content) or (isinstance(content, list) and not all(isinstance(row, dict) for row in content)):
-        raise InputError(f'{file} must hold records, or one object from ids to lists like {{"n1": [4, 17]}}.')
-    return frame_table(content, file)
