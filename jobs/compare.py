@@ -19,7 +19,7 @@ def compare(
     config: Annotated[list[str] | None, Option(help="A file from `tune`, for its own method. May be repeated.")] = None,
     **options: Unpack[CompareOptions],
 ) -> ComparisonResult:
-    """Train several methods over several seeds, and compare their test scores."""
+    """Train several methods over several seeds, and rank them on validation."""
     return pipeline.compare(store, methods=methods, seeds=seeds, configs=config or (), **options)
 
 

@@ -132,6 +132,7 @@ class TrainOptions(TypedDict, total=False):
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
     class_weights: Literal["none", "balanced"] | None
+    calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
     seed: int | None
     ray: str | None
@@ -172,6 +173,7 @@ class TuneOptions(TypedDict, total=False):
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
     class_weights: Literal["none", "balanced"] | None
+    calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
     seed: int | None
     ray: str | None
@@ -209,6 +211,7 @@ class CompareOptions(TypedDict, total=False):
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
     class_weights: Literal["none", "balanced"] | None
+    calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
     seed: int | None
     memory: str | int | None

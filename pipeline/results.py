@@ -7,6 +7,8 @@ from ..storage.records import StoreSummary
 ClassName = str | int | bool
 Setting = bool | int | float | str | tuple[str, ...] | None
 
+VOTE = "neighbour vote"  # the name of that baseline, among those of methods
+
 ClassScore = TypedDict("ClassScore", {"class": ClassName, "nodes": int, "recall": float, "precision": float | None})
 
 
@@ -22,7 +24,17 @@ class Threshold(TypedDict, total=False):
     threshold: float
 
 
+class CalibrationScore(TypedDict):
+    """How far probabilities are from the shares that came true."""
+
+    error: float  # the expected calibration error: the mean gap over bins of probability
+    by_chance: float  # the error that exact probabilities would show on so few nodes
+    claimed: float  # the mean probability
+    came_true: float
+
+
 class Breakdown(TypedDict, total=False):
+    calibration: CalibrationScore
     by_class: list[ClassScore]
     isolated: GroupScore
     connected: GroupScore
@@ -46,6 +58,7 @@ class TrainingResult(Breakdown, Threshold):
     test: float | None
     baseline: float | None
     test_nodes: NotRequired[int]
+    calibrated_on: NotRequired[int]  # validation nodes; absent where the probabilities are as training left them
     epochs: int
     best_epoch: int
     seconds: float
@@ -90,11 +103,21 @@ class TuningResult(TypedDict):
 
 
 class MethodScores(TypedDict):
+    """`mean`, `spread` and `scores` are of the test nodes. `valid` is None where there is no validation score."""
+
     mean: float
     spread: float
     scores: list[float]
+    valid: float | None
+    valid_scores: list[float]
     training_seconds: float
     latency_seconds: float
+    needs_graph: bool
+
+
+class VoteScores(TypedDict):
+    valid: float | None
+    test: float | None
     needs_graph: bool
 
 
@@ -104,6 +127,8 @@ class ComparisonResult(TypedDict):
     seeds: int
     baseline: float | None
     methods: dict[str, MethodScores]
+    vote: VoteScores | None  # None where the scored nodes have no edges to use
+    ranking: list[str]  # the methods and `VOTE`, best on validation first; empty with no such score
     verdict: str
 
 

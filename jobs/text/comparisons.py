@@ -1,6 +1,7 @@
 """What the commands that train several models print."""
 
 from infomlp.pipeline.results import (
+    VOTE,
     ComparisonResult,
     DemoResult,
     TuningResult,
@@ -23,19 +24,25 @@ def tuning(result: TuningResult) -> str:
 def comparison(result: ComparisonResult) -> str:
     """For `compare`."""
     has_spread = result["seeds"] > 1
-    rows = [("method", f"test {result['metric']}", "training", "predicting one node", "needs the graph")]
+    rows = {}
     for name, method in result["methods"].items():
         test = score(method["mean"], method["spread"] if has_spread else None)
         training_time = f"{method['training_seconds']:.1f} s"
         latency = f"{1e6 * method['latency_seconds']:.0f} us"
-        rows.append((name, test, training_time, latency, "yes" if method["needs_graph"] else "no"))
-    rows.append(("always one answer", score(result["baseline"]), "", "", "no"))
+        needs_edges = "yes" if method["needs_graph"] else "no"
+        rows[name] = (name, score(method["valid"]), test, training_time, latency, needs_edges)
+    notes = []
+    if vote := result["vote"]:
+        rows[VOTE] = (VOTE, score(vote["valid"]), score(vote["test"]), "", "", "yes")
+        notes.append("The vote gives a node the classes of its neighbours among the training nodes.")
     if has_spread:
-        seeds = f"Scores are the mean +- the standard deviation over {result['seeds']} seeds."
+        notes.append(f"Scores are the mean +- the standard deviation over {result['seeds']} seeds.")
     else:
-        seeds = "Scores are from one seed."
-    verdict = [result["verdict"]] if result["verdict"] else []
-    return paragraphs(verdict, table(rows), [seeds, setting(result["setting"])])
+        notes.append("Scores are from one seed.")
+    header = ("method", "validation", f"test {result['metric']}", "training", "predicting one node", "needs edges")
+    ranked = [rows[name] for name in result["ranking"] or rows]
+    constant = ("always one answer", "", score(result["baseline"]), "", "", "no")
+    return paragraphs([result["verdict"]], table([header, *ranked, constant]), [*notes, setting(result["setting"])])
 
 
 def demonstration(result: DemoResult) -> str:

@@ -33,6 +33,16 @@ def _threshold(result: Threshold) -> list[str]:
     return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
 
 
+def _calibration(result: Breakdown) -> list[str]:
+    if "calibration" not in result:
+        return []
+    found = result["calibration"]
+    return [
+        f"Probabilities are off by {found['error']:.3f} on average (the calibration error); "
+        f"on this many nodes, chance alone gives {found['by_chance']:.3f}."
+    ]
+
+
 def _group(name: str, group: GroupScore) -> str:
     found = "no score, since they are of one class" if group["score"] is None else score(group["score"])
     return f"Nodes {name} ({group['nodes']:,}) get {found}."
@@ -72,6 +82,11 @@ def training(result: TrainingResult) -> str:
     scores = [answer, *_baseline(result["baseline"]), *_by_edges(result)]
     if result["valid"] is not None:
         scores.append(f"Validation {result['metric']} {score(result['valid'])}.")
+    scores += _calibration(result)
+    if "calibrated_on" in result:
+        scores.append(f"The probabilities were calibrated on {result['calibrated_on']:,} validation nodes.")
+    else:
+        scores.append("The probabilities are not calibrated.")
     run = [
         f"Method: {result['method']}, on {result['source']}.",
         setting(result["setting"]),
@@ -97,6 +112,7 @@ def evaluation(result: EvaluationResult) -> str:
         lines.append(f"Left out: {result['left_out']:,} nodes that the model was trained or validated on.")
     lines += _baseline(result["baseline"])
     lines += _by_edges(result)
+    lines += _calibration(result)
     if "setting" in result:
         lines.append(f"Split: {result['split']}.")
         lines.append(setting(result["setting"]))

@@ -15,12 +15,13 @@ from ..keywords import CompareOptions
 from ..models.model import Model
 from ..models.scoring import hidden_rows
 from ..options import Resources, Training, TrainingResources, refuse_unknown
-from ..results import ComparisonResult, MethodScores
+from ..results import VOTE, ComparisonResult, MethodScores, VoteScores
 from ..runtime.progress import log
 from ..training.config_files import training_options
 from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
 from ..training.session import fit
 from ..training.task import Task
+from ..training.vote import can_vote, vote_scores
 
 DEFAULT_METHODS = ("mlp", "infomlp", "distill", "sgc", "sign")
 LATENCY_RUNS = 200
@@ -52,13 +53,35 @@ def gain(scores: Sequence[float], others: Sequence[float]) -> tuple[float, float
 
 def _against_mlp(name: str, methods: Mapping[str, MethodScores], seeds: int) -> str:
     """A win needs two standard errors, and more where few seeds make the error itself unsure."""
-    mean, error = gain(methods[name]["scores"], methods["mlp"]["scores"])
+    mean, error = gain(methods[name]["valid_scores"], methods["mlp"]["valid_scores"])
     if seeds == 1:
-        return f"{name} is {100 * mean:+.1f} points from mlp, and one seed cannot tell that from chance."
-    figure = f"{100 * mean:+.1f} points, standard error {100 * error:.1f}"
+        return f"{name} is {100 * mean:+.1f} points from mlp on validation, and one seed cannot tell that from chance."
+    figure = f"{100 * mean:+.1f} points on validation, standard error {100 * error:.1f}"
     if mean > max(2, stdtrit(seeds - 1, CONFIDENCE)) * error:
         return f"{name} beats mlp ({figure})."
     return f"{name} does not beat mlp here ({figure})."
+
+
+def _ranking(methods: Mapping[str, MethodScores], vote: VoteScores | None) -> list[str]:
+    """Choosing on the test nodes would flatter the winner's test score. Of equals, one that needs no graph is first."""
+    entries: dict[str, MethodScores | VoteScores] = {**methods}
+    if vote:
+        entries[VOTE] = vote
+    merits = {name: (-row["valid"], row["needs_graph"]) for name, row in entries.items() if row["valid"] is not None}
+    return sorted(merits, key=merits.__getitem__)
+
+
+def _verdict(ranking: Sequence[str], methods: Mapping[str, MethodScores], seeds: int) -> list[str]:
+    if not ranking:
+        return ["There is no validation score, so the methods are not ranked."]
+    graph_free = [name for name in ranking if name != VOTE and not methods[name]["needs_graph"]]
+    best = "A vote of labelled neighbours" if ranking[0] == VOTE else ranking[0]
+    sentences = [f"{best} is best on validation."]
+    if graph_free and graph_free[0] != ranking[0]:
+        sentences.append(f"It needs a node's edges; without them, {graph_free[0]} is best.")
+    if "mlp" in methods:
+        sentences += [_against_mlp(name, methods, seeds) for name in graph_free if name != "mlp"]
+    return sentences
 
 
 def _options_of_each(
@@ -83,10 +106,13 @@ def _summary(models: Sequence[Model], store: FeatureStore) -> MethodScores:
         raise InputError(
             f"{results[0]['metric']} is undefined on the test nodes, which have one class. Give another --metric."
         )
+    valid_scores = [result["valid"] for result in results if result["valid"] is not None]
     return {
         "mean": float(np.mean(scores)),
         "spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0,
         "scores": scores,
+        "valid": float(np.mean(valid_scores)) if valid_scores else None,
+        "valid_scores": valid_scores,
         "training_seconds": float(np.mean([result["seconds"] for result in results])),
         "latency_seconds": _latency(models[0], store),
         "needs_graph": models[0].needs_graph,
@@ -101,7 +127,7 @@ def compare(
     configs: Sequence[PathLike] = (),
     **options: Unpack[CompareOptions],
 ) -> ComparisonResult:
-    """Train each method with each seed and report its test scores. A file in `configs` applies to its own method."""
+    """Train each method with each seed and rank them on validation. A file in `configs` applies to its own method."""
     refuse_unknown(options, Training, Resources)
     if seeds < 1 or "method" in options:
         raise InputError("compare takes --methods, and --seeds of at least 1.")
@@ -124,17 +150,21 @@ def compare(
     for name, settings in planned.items():
         models = [fit(replace(settings, seed=settings.seed + seed), task, resources) for seed in range(seeds)]
         table[name] = _summary(models, task.store)
-        log.info(f"{name}: {table[name]['mean']:.4f}")
+        log.info(f"{name}: test {table[name]['mean']:.4f}")
 
-    rivals = [name for name in table if "mlp" in table and name != "mlp" and not table[name]["needs_graph"]]
-    sentences = [_against_mlp(name, table, seeds) for name in rivals]
+    metric = metrics.pop()
+    vote = vote_scores(task, metric) if can_vote(task) else None
+    ranking = _ranking(table, vote)
+    sentences = _verdict(ranking, table, seeds)
     if any(ignores_graph(given, task) for given in asked.values()):
         sentences.append(GRAPH_TERMS_OFF)
     return {
         "setting": task.store.setting,
-        "metric": metrics.pop(),
+        "metric": metric,
         "seeds": seeds,
         "baseline": models[0].description["result"]["baseline"],
         "methods": table,
+        "vote": vote,
+        "ranking": ranking,
         "verdict": " ".join(sentences),
     }

@@ -74,10 +74,11 @@ def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Ev
             chosen = np.flatnonzero(scored[done : done + len(hidden)])
             truth = classes.truth(labels, done + chosen)
             chances = model.probabilities(hidden[chosen])
-            yield Outcome.of(truth, chances, len(classes.names), model.decider, metric)
+            yield Outcome(truth, chances, len(classes.names))
             done += len(hidden)
 
-    result = _result(model, metric, describe(model, outcomes(), classes, metric), split, int(seen.sum()))
+    scores = describe(outcomes(), model.decider, model.priors, classes, metric)
+    result = _result(model, metric, scores, split, int(seen.sum()))
     result["notes"] = nodes.drift.report(nodes.name)
     return result
 

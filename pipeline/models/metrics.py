@@ -34,6 +34,10 @@ class Decider:
     positive: int | None = None
     thresholds: tuple[float, ...] = (0.5,)
 
+    @property
+    def has_thresholds(self) -> bool:
+        return self.multilabel or self.positive is not None
+
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.multilabel:
             return probabilities > np.array(self.thresholds)
@@ -51,19 +55,24 @@ class ClassMap:
         places = {str(name): place for place, name in enumerate(self.names)}
         self._places = np.array([places[str(name)] for name in found], np.int64)
 
+    def pairs(self, labels: Labels, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every label of `rows`, as (place in `rows`, class)."""
+        at, classes = labels.pairs(rows)
+        return at, self._places[classes]
+
     def truth(self, labels: Labels, rows: np.ndarray) -> np.ndarray:
         """Classes, or -1 for no label; for multi-label data, a boolean matrix."""
-        at, classes = labels.pairs(rows)
+        at, classes = self.pairs(labels, rows)
         if labels.multilabel:
             matrix = np.zeros((len(rows), len(self.names)), bool)
-            matrix[at, self._places[classes]] = True
+            matrix[at, classes] = True
             return matrix
         result = np.full(len(rows), -1, np.int64)
-        result[at] = self._places[classes]
+        result[at] = classes
         return result
 
 
-def _by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each distinct score, descending: it, and the true and false positives at or above it."""
     order = np.argsort(-scores)
     last = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
@@ -72,7 +81,7 @@ def _by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _ranking(metric: str, truth: np.ndarray, scores: np.ndarray) -> float:
-    _, hits, misses = _by_threshold(truth, scores)
+    _, hits, misses = by_threshold(truth, scores)
     if metric == "roc-auc":
         return float(np.trapezoid(np.append(0, hits), np.append(0, misses)) / hits[-1] / misses[-1])
     return float((np.diff(hits, prepend=0) * hits / (hits + misses)).sum() / hits[-1])
@@ -82,7 +91,7 @@ def _best_threshold(truth: np.ndarray, scores: np.ndarray, goal: str) -> float:
     """`goal` is accuracy, f1, or both-f1: the F1 of each class in turn. Among equals, the nearest to 0.5 wins."""
     if truth.all() or not truth.any():
         return 0.5
-    values, hits, misses = _by_threshold(truth, scores)
+    values, hits, misses = by_threshold(truth, scores)
     # One entry for each cut between two scores, from the cut that calls nothing positive.
     true_positives = np.append(0, hits)
     false_positives = np.append(0, misses)
@@ -110,7 +119,7 @@ class Outcome:
 
     @classmethod
     def of(cls, truth: np.ndarray, probabilities: np.ndarray, classes: int, decider: Decider, metric: str) -> "Outcome":
-        needs_all = decider.multilabel or decider.positive is not None or metric in RANKING
+        needs_all = decider.has_thresholds or metric in RANKING
         return cls(truth, probabilities if needs_all else probabilities.argmax(axis=1), classes)
 
     @classmethod

@@ -64,6 +64,21 @@ class Model:
             return {}
         return {"positive": self.classes[self.decider.positive], "threshold": self.decider.thresholds[0]}
 
+    def set_decider(self, decider: Decider) -> None:
+        self.decider = decider
+        self.description["thresholds"] = list(decider.thresholds)
+
+    def rescale_logits(self, scale: float, shifts: np.ndarray) -> None:
+        """Make them `scale * logits + shifts`, in the last layer itself, so that every use of the model follows."""
+        weight, bias = self.layer("head")
+        self.weights["head.weight"] = (scale * weight).astype(np.float32)
+        self.weights["head.bias"] = (scale * bias + shifts).astype(np.float32)
+        vars(self).pop("tail", None)  # cached from the old weights
+
+    @property
+    def priors(self) -> np.ndarray:
+        return np.array(self.description["priors"])
+
     def layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
@@ -88,14 +103,14 @@ class Model:
         """From scaled features, one matrix for each of `sets`."""
         return self.architecture.hidden(self._operations, inputs)
 
-    def _logits(self, hidden: np.ndarray) -> np.ndarray:
+    def logits(self, hidden: np.ndarray) -> np.ndarray:
         logits = hidden @ self.tail[0] + self.tail[1]
         if not math.isfinite(logits.sum()):
             raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
         return logits
 
     def probabilities(self, hidden: np.ndarray) -> np.ndarray:
-        logits = self._logits(hidden)
+        logits = self.logits(hidden)
         if self.decider.multilabel:
             return 1 / (1 + np.exp(-np.maximum(logits, LOWEST_LOGIT)))
         logits -= logits.max(axis=1, keepdims=True)
@@ -187,7 +202,7 @@ class Model:
         """An array of class names, or for multi-label data a list of names for each node."""
         if self.decider.multilabel:
             return [self._names[row].tolist() for row in self.decider.decide(self.predict_proba(data))]
-        ranked = self._logits if self.decider.positive is None else self.probabilities
+        ranked = self.logits if self.decider.positive is None else self.probabilities
         return self._names[self.decider.decide(self._apply(ranked, data))]
 
     def _confidence(self, chances: np.ndarray, decided: np.ndarray) -> np.ndarray:

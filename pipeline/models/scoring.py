@@ -15,8 +15,18 @@ from .architecture import Architecture
 from .in_numpy import InNumpy
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
 from .model import Model
+from .reliability import Reliability
 
 STREAM_BYTES = 96 << 20  # the least that training's budget leaves for rows
+SAMPLE_RUNS = 16
+
+
+def sample_of(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of `rows`. A store's rows are shuffled, so a few runs are a fair sample, and are quick to read."""
+    if len(rows) <= most:
+        return rows
+    runs = min(SAMPLE_RUNS, most)
+    return np.concatenate([part[: most // runs] for part in np.array_split(rows, runs)])
 
 
 def diffusion_record(store: FeatureStore, sets: list[str], architecture: Architecture) -> Json:
@@ -82,23 +92,34 @@ def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator
     drift.report(store.root)
 
 
-def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Iterator[Outcome]:
+def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator[Outcome]:
     """`rows` are labelled, ascending, and there is at least one."""
     classes = ClassMap(model.classes, store.classes)
     for chunk, hidden in hidden_rows(model, store, rows):
         truth = classes.truth(store.labels, chunk)
-        yield Outcome.of(truth, model.probabilities(hidden), len(classes.names), model.decider, metric)
+        yield Outcome(truth, model.probabilities(hidden), len(classes.names))
+
+
+def _measured(outcomes: Iterable[Outcome], decider: Decider, reliability: Reliability) -> Iterator[Outcome]:
+    for outcome in outcomes:
+        reliability.add(outcome, decider)
+        yield outcome
 
 
 def describe(
-    model: Model, outcomes: Iterable[Outcome], classes: ClassMap, metric: str, degrees: np.ndarray | None = None
+    outcomes: Iterable[Outcome],
+    decider: Decider,
+    priors: np.ndarray,
+    classes: ClassMap,
+    metric: str,
+    degrees: np.ndarray | None = None,
 ) -> Scores:
-    """The score beside the baseline, by class, and for isolated and connected nodes apart.
+    """The score beside the baseline, by class, and for isolated and connected nodes apart; and the calibration.
 
     Only a ranking holds every probability at once. The other metrics are counted chunk by chunk.
     """
-    decider = model.decider
-    priors = np.array(model.description["priors"])
+    reliability = Reliability()
+    outcomes = _measured(outcomes, decider, reliability)
     plain = Decider(decider.multilabel, decider.positive)
     counts: dict[str, Counts] = {}
     scores: dict[str, float | None] = {}
@@ -115,6 +136,7 @@ def describe(
         done += len(outcome.truth)
     by_class = counts["score"].by_class(classes.names)
     report: Scores = {"score": scores["score"], "baseline": scores["baseline"], "nodes": done, "by_class": by_class}
+    report["calibration"] = reliability.score()
     if degrees is not None:
         report["isolated"] = {"nodes": counts["isolated"].rows, "score": scores["isolated"]}
         report["connected"] = {"nodes": counts["connected"].rows, "score": scores["connected"]}
@@ -122,6 +144,7 @@ def describe(
 
 
 def store_report(model: Model, store: FeatureStore, rows: np.ndarray, metric: str) -> Scores:
-    outcomes = store_outcomes(model, store, rows, metric)
+    outcomes = store_outcomes(model, store, rows)
     classes = ClassMap(model.classes, store.classes)
-    return describe(model, outcomes, classes, metric, store.column("degree").to_numpy()[rows])
+    degrees = store.column("degree").to_numpy()[rows]
+    return describe(outcomes, model.decider, model.priors, classes, metric, degrees)

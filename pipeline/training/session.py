@@ -20,6 +20,7 @@ from ..results import TrainingResult
 from ..runtime import machine
 from ..runtime.progress import log
 from .budget import stream_budget
+from .calibrating import calibrate
 from .device import Device
 from .loop import Trainer
 from .methods import find_method
@@ -89,7 +90,7 @@ def _description(trainer: Trainer) -> ModelDescription:
         "options": {option.name: getattr(settings, option.name) for option in fields(Training)},
         "architecture": cast(ArchitectureRecord, asdict(settings.architecture)),
         "classes": task.classes,
-        "priors": (task.counts / len(task.train)).tolist(),
+        "priors": task.priors.tolist(),
         "multilabel": task.multilabel,
         "positive": task.decider.positive,
         "thresholds": list(task.decider.thresholds),
@@ -114,11 +115,12 @@ def _scored_model(trainer: Trainer, score_test: bool) -> Model:
     result = model.description["result"]
 
     if len(task.valid):
-        outcome = Outcome.join(list(store_outcomes(model, store, task.valid, metric)))
-        if task.fits_thresholds(metric):
-            model.decider = outcome.fit_thresholds(task.decider, metric)
-            model.description["thresholds"] = list(model.decider.thresholds)
-        result["valid"] = outcome.score(metric, model.decider)
+        if task.decider.has_thresholds and task.fits_thresholds(metric):
+            outcomes = store_outcomes(model, store, task.valid)
+            model.set_decider(Outcome.join(list(outcomes)).fit_thresholds(task.decider, metric))
+        if trainer.settings.calibrate:
+            calibrate(model, task)
+        result["valid"] = store_report(model, store, task.valid, metric)["score"]
 
     test_rows = store.labelled_rows("test")
     if score_test and len(test_rows):
@@ -126,6 +128,7 @@ def _scored_model(trainer: Trainer, score_test: bool) -> Model:
         result["test"] = scores["score"]
         result["baseline"] = scores["baseline"]
         result["test_nodes"] = scores["nodes"]
+        result["calibration"] = scores["calibration"]
         result["by_class"] = scores["by_class"]
         result["isolated"] = scores["isolated"]
         result["connected"] = scores["connected"]

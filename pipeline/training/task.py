@@ -33,6 +33,7 @@ class Task:
 
         counts = store.labels.counts(self.train)
         self.counts = counts[counts > 0]
+        self.priors = self.counts / len(self.train)
         self.classes = [name for name, count in zip(store.classes, counts) if count]
         if len(self.classes) < (1 if self.multilabel else 2):
             raise InputError(

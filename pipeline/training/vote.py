@@ -1,0 +1,102 @@
+"""A baseline that learns nothing: each node takes the classes of its neighbours among the training nodes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from ..graph.edges import store_edges
+from ..models.metrics import ClassMap, Outcome
+from ..models.scoring import STREAM_BYTES, describe
+from ..results import VoteScores
+from ..sources.source import EdgeChunk, chunk_rows
+from .task import Task
+
+TOTAL_BYTES = 8  # float64, since a float32 stops counting at 17 million
+
+
+def can_vote(task: Task) -> bool:
+    """In a cold-start store, validation and test nodes have no edges."""
+    return task.store.setting != "cold-start" and task.store.manifest.edges > 0
+
+
+class Vote:
+    """Only training labels are read. Every setting but cold-start lets a scored node use its edges to those nodes.
+
+    An edge counts by its weight, and in a directed store from source to target, as in diffusion. The training nodes'
+    class shares count as one more neighbour, which breaks ties and answers for a node that has no other.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        store = task.store
+        self.edges = store_edges(store)
+        self.classes = ClassMap(task.classes, store.classes)
+        self.decider = task.decider
+        places, classes = self.classes.pairs(store.labels, task.train)
+        entries = (np.ones(len(places), np.float32), (task.train[places], classes))
+        self._ballots = csr_matrix(entries, shape=(len(store), len(task.classes)))
+        self._votes = np.zeros(len(store), bool)
+        self._votes[task.train] = True
+
+    def _arriving(self) -> Iterator[EdgeChunk]:
+        """The edges from a training node."""
+        for sources, targets, weights in self.edges.chunks():
+            ways = [(sources, targets)] if self.edges.directed else [(sources, targets), (targets, sources)]
+            for senders, receivers in ways:
+                kept = self._votes[senders]
+                yield senders[kept], receivers[kept], None if weights is None else weights[kept]
+
+    def _probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """One pass over the edges."""
+        place_of = np.full(self.edges.nodes, -1, np.int32)
+        place_of[rows] = np.arange(len(rows))
+        totals = np.zeros((len(rows), len(self.task.classes)))
+        voters = np.zeros(len(rows))
+        strength = np.zeros(len(rows))
+        for senders, receivers, weights in self._arriving():
+            places = place_of[receivers]
+            kept = np.flatnonzero(places >= 0)
+            places = places[kept]
+            sizes = np.ones(len(kept)) if weights is None else weights[kept].astype(np.float64)
+            links = csr_matrix((sizes, (places, senders[kept])), shape=(len(rows), self.edges.nodes))
+            cast = (links @ self._ballots).tocoo()
+            totals[cast.row, cast.col] += cast.data
+            voters += np.bincount(places, sizes > 0, len(rows))
+            strength += np.bincount(places, sizes, len(rows))
+        # A node's weights are given a mean of 1, so that their unit does not matter.
+        totals *= np.divide(voters, strength, out=np.zeros(len(rows)), where=strength > 0)[:, None]
+        totals += self.task.priors
+        totals /= voters[:, None] + 1
+        return totals.astype(np.float32)
+
+    def outcomes(self, rows: np.ndarray) -> Iterator[Outcome]:
+        """For labelled rows, in chunks. Where their totals would not fit in memory, the edges are read again."""
+        classes = len(self.task.classes)
+        rows_a_pass = max(STREAM_BYTES // (TOTAL_BYTES * classes), 1)
+        step = chunk_rows(classes)
+        for block in np.split(rows, range(rows_a_pass, len(rows), rows_a_pass)):
+            chances = self._probabilities(block)
+            for start in range(0, len(block), step):
+                truth = self.classes.truth(self.task.store.labels, block[start : start + step])
+                yield Outcome(truth, chances[start : start + step], len(self.classes.names))
+
+    def fit(self, valid_rows: np.ndarray, metric: str) -> float | None:
+        """Fit any thresholds as a model's are fitted. Returns the validation score."""
+        if not len(valid_rows):
+            return None
+        if self.decider.has_thresholds and self.task.fits_thresholds(metric):
+            outcome = Outcome.join(list(self.outcomes(valid_rows)))
+            self.decider = outcome.fit_thresholds(self.decider, metric)
+            return outcome.score(metric, self.decider)
+        return self.score(valid_rows, metric)
+
+    def score(self, rows: np.ndarray, metric: str) -> float | None:
+        return describe(self.outcomes(rows), self.decider, self.task.priors, self.classes, metric)["score"]
+
+
+def vote_scores(task: Task, metric: str) -> VoteScores:
+    """The task has at least one labelled test node."""
+    vote = Vote(task)
+    valid = vote.fit(task.valid, metric)
+    return {"valid": valid, "test": vote.score(task.store.labelled_rows("test"), metric), "needs_graph": True}
