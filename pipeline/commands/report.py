@@ -6,7 +6,6 @@ from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
 from ..models.model import Model, load_model
-from ..reporting.verdict import verdict
 from ..results import ReportResult
 from .outputs import new_file
 
@@ -41,6 +40,17 @@ def _check_comparable(models: dict[str, Model], store: FeatureStore) -> None:
         )
 
 
+def _with_labels_of(models: dict[str, Model], store: FeatureStore) -> FeatureStore:
+    """The store with the models' label set, which must be as they knew it: they are scored on it again."""
+    if not models:
+        return store
+    name, model = next(iter(models.items()))
+    labelled = store.view(model.description["options"]["label_set"])
+    if _labels_of(model, store) != labelled.identity():
+        raise InputError(f"The labels of {store.root} were replaced after {name} was trained. Train it again.")
+    return labelled
+
+
 def report(
     store: PathLike,
     out: PathLike,
@@ -50,7 +60,7 @@ def report(
     overwrite: bool = False,
 ) -> ReportResult:
     """Write the page at `out`. With `figures` ("png" or "svg"), each figure is also saved beside it."""
-    from ..reporting import charts, page  # matplotlib is slow to import
+    from ..reporting import candidates, page, verdict  # matplotlib is slow to import
 
     if figures not in (None, "png", "svg"):
         raise InputError(f"--figures is png or svg, not {figures!r}.")
@@ -58,8 +68,10 @@ def report(
     file = new_file(out, overwrite, ".html", inputs=models)
     loaded = _load_models(models)
     _check_comparable(loaded, opened)
+    opened = _with_labels_of(loaded, opened)
 
-    drawn = charts.draw(opened, loaded)
+    ranked, sample = candidates.measure(opened, loaded)
+    drawn = page.draw(opened, ranked, sample)
     exports = {}
     if figures:
         stem = file.uri[: -len(".html")]
@@ -67,6 +79,6 @@ def report(
         exports = {name: new_file(f"{stem}-{name}.{figures}", overwrite, inputs=models) for name in drawn}
         for name, export in exports.items():
             export.write(drawn[name].render(figures))
-    judgement = verdict(opened.manifest.sweep["entropy"][0], list(loaded.values()), opened.setting)
-    file.write(page.render_page(opened, loaded, drawn.values(), judgement).encode(), durable=True)
-    return {"out": str(file), "figures": [str(export) for export in exports.values()], "verdict": judgement}
+    judgement = verdict.verdict(ranked, sample, opened.setting, opened.manifest.sweep["entropy"][0])
+    file.write(page.render_page(opened, ranked, sample, drawn, judgement).encode(), durable=True)
+    return {"out": str(file), "figures": [str(export) for export in exports.values()], "verdict": str(judgement)}

@@ -1,104 +1,148 @@
-"""The report's answer in words: whether a model that needs no graph will do."""
+"""The report's answer in words: what to do, and why. Models are chosen on validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..models.model import Model
+from .candidates import Candidate, Leaders, Sample, lead
+from .names import short_name
 
 # Bounds on the entropy at K = 0. ln 2, about 0.693, means that features say nothing about edges.
 WELL_EXPLAINED = 0.35
 PARTLY_EXPLAINED = 0.60
 # A graph-free model that scores within this of one that uses the graph is worth its simplicity.
 CLOSE = 0.02
+GOOD_CALIBRATION = 0.03
+BEYOND_CHANCE = 1.5  # exact probabilities seldom show more than this multiple of the error by chance
+FEW_NODES = 200  # an accuracy on fewer may be off by over 7 points
+FEW_OF_A_CLASS = 10  # a recall of 0 on fewer may be chance
 
 
 @dataclass(frozen=True)
-class ModelScores:
-    """What a saved model scored. A score is None where its split has no labelled node."""
+class Verdict:
+    action: str
+    reasons: list[str]
 
-    method: str
-    metric: str
-    needs_graph: bool
-    valid: float | None
-    test: float | None
-    baseline: float | None
-
-    @classmethod
-    def of(cls, model: Model) -> "ModelScores":
-        result = model.description["result"]
-        return cls(
-            method=model.method,
-            metric=result["metric"],
-            needs_graph=model.needs_graph,
-            valid=result["valid"],
-            test=result["test"],
-            baseline=result["baseline"],
-        )
+    def __str__(self) -> str:
+        return "\n".join([self.action, *self.reasons])
 
 
-@dataclass(frozen=True)
-class _Winner:
-    method: str
-    test: float
-    baseline: float
+def recommended(leaders: Leaders) -> Candidate:
+    """The best model, or a graph-free one that is nearly as good."""
+    gap = lead(leaders.best, leaders.graph_free)
+    return leaders.graph_free if leaders.graph_free and gap is not None and gap <= CLOSE else leaders.best
 
 
-def _best(scores: Sequence[ModelScores]) -> _Winner | None:
-    """Chosen on validation, among those with a test score."""
-    for model in sorted(scores, key=lambda model: model.valid or 0, reverse=True):
-        if model.test is not None:
-            return _Winner(model.method, model.test, model.baseline or 0)
-    return None
-
-
-def _on_entropy(entropy: float | None) -> str:
+def _before_training(entropy: float | None) -> Verdict:
+    """Only the entropy at K = 0 says whether features explain the graph: beyond it, they hold the edges."""
+    action = "Train mlp, infomlp and sign on this store, and report again with those models."
     if entropy is None:
-        return "The graph has too few edges to tell whether the features explain it."
+        return Verdict(action, ["The graph has too few edges to tell whether the features explain it."])
     if entropy < WELL_EXPLAINED:
         extent = "well"
     elif entropy < PARTLY_EXPLAINED:
         extent = "in part"
     else:
         extent = "hardly at all"
-    return f"The features explain the edges {extent}: the entropy at K = 0 is {entropy:.2f} nats, of at most 0.69."
+    outlook = "is likely to do" if entropy < PARTLY_EXPLAINED else "may fall short"
+    finding = f"The features explain the edges {extent}: the edge entropy at K = 0 is {entropy:.2f}, of at most 0.69."
+    return Verdict(action, [finding, f"A graph-free model {outlook}."])
 
 
-def _comparison(free: _Winner, diffused: _Winner) -> str:
-    scores = (
-        f"{free.method} scores {free.test:.1%} with no graph, "
-        f"and {diffused.method} {diffused.test:.1%} on diffused features"
+def _is_useless(candidate: Candidate) -> bool:
+    return candidate.test is not None and candidate.baseline is not None and candidate.test <= candidate.baseline
+
+
+def _vote_lead(leaders: Leaders) -> float:
+    return lead(leaders.vote, leaders.best) or 0
+
+
+def _action(leaders: Leaders, chosen: Candidate) -> str:
+    name = short_name(chosen.name)
+    if chosen.valid is None:
+        return "Label more validation nodes and train again: with no validation score, no model can be chosen."
+    if _is_useless(chosen):
+        return f"Do not ship {name} yet: it is the choice on validation, and does not beat one constant answer."
+    if _vote_lead(leaders) > CLOSE:
+        fallback = leaders.graph_free or chosen
+        return f"Use a vote of neighbours for nodes with labelled ones, and {short_name(fallback.name)} for the others."
+    if not chosen.needs_graph:
+        return f"Use {name}. It needs no edges to predict."
+    if leaders.graph_free and not _is_useless(leaders.graph_free):
+        return f"Use {name} for nodes in the store, and {short_name(leaders.graph_free.name)} for new ones."
+    return f"Use {name} for nodes in the store. It cannot classify others."
+
+
+def _on_score(chosen: Candidate, sample: Sample) -> list[str]:
+    if chosen.test is None or chosen.baseline is None:
+        return ["There is no test score, and a validation score flatters the model that it chose."]
+    sentence = (
+        f"{short_name(chosen.name)} has a test {chosen.metric} of {chosen.test:.1%}, "
+        f"against {chosen.baseline:.1%} for one constant answer."
     )
-    if diffused.test - free.test <= CLOSE:
-        return f"A graph-free model will do: {scores}."
-    return f"A graph-free model falls short: {scores}. Use it only for nodes that have no edges."
+    if sample.total < FEW_NODES:
+        sentence += f" With only {sample.total} test nodes, that is rough."
+    return [sentence]
 
 
-def _forecast(entropy: float | None) -> str:
-    """What to expect, where there are no models of both kinds to compare."""
-    is_explained = entropy is not None and entropy < PARTLY_EXPLAINED
-    outlook = "is likely to do" if is_explained else "may fall short"
-    return f"A graph-free model {outlook}; to measure that, add infomlp, sgc and sign models."
-
-
-def verdict(entropy: float | None, models: Sequence[Model], setting: str) -> str:
-    """`entropy` is that at K = 0. Only it says whether features explain the graph: beyond it, they hold the edges."""
-    scores = [ModelScores.of(model) for model in models]
-    comparable = [model for model in scores if model.metric == scores[0].metric]
-    free = _best([model for model in comparable if not model.needs_graph])
-    diffused = _best([model for model in comparable if model.needs_graph])
-
-    sentences = [_on_entropy(entropy)]
-    if free is None:
-        sentences.append(_forecast(entropy))
-    elif free.test <= free.baseline:
-        sentences.append(f"No graph-free model beats the baseline of {free.baseline:.1%}, so none of these will do.")
-    elif diffused is None:
-        sentences.append(f"{free.method} scores {free.test:.1%} against a baseline of {free.baseline:.1%}.")
-        sentences.append(_forecast(entropy))
-    else:
-        sentences.append(_comparison(free, diffused))
-    if setting == "transductive" and free is not None:
+def _on_edges(leaders: Leaders) -> list[str]:
+    sentences = []
+    gap = lead(leaders.with_edges, leaders.graph_free)
+    if leaders.graph_free and leaders.with_edges and gap is not None:
+        outcome = "will do" if gap <= CLOSE else "falls short"
         sentences.append(
-            "These scores are transductive. New nodes will score lower: --setting inductive measures that."
+            f"A graph-free model {outcome}: on validation {short_name(leaders.graph_free.name)} scores "
+            f"{leaders.graph_free.valid:.1%}, and {short_name(leaders.with_edges.name)}, which reads the edges, "
+            f"{leaders.with_edges.valid:.1%}."
         )
-    return " ".join(sentences)
+    elif leaders.graph_free is None:
+        sentences.append("For new nodes with no edges, train infomlp or distill.")
+    elif leaders.with_edges is None and leaders.vote:
+        sentences.append("To see what reading the edges would add, train sign and report again with it.")
+    if _vote_lead(leaders) > CLOSE:
+        sentences.append(
+            f"A vote of labelled neighbours is {100 * _vote_lead(leaders):.1f} points ahead of every model here "
+            "on validation."
+        )
+    return sentences
+
+
+def _on_probabilities(chosen: Candidate) -> list[str]:
+    if chosen.model is None or chosen.answers is None:
+        return []
+    found = chosen.answers.reliability.score()
+    figure = f"they are off by {100 * found['error']:.1f} points on average"
+    if found["error"] <= GOOD_CALIBRATION:
+        return [f"Its probabilities can be read as chances: {figure}."]
+    if found["error"] <= BEYOND_CHANCE * found["by_chance"]:
+        chance = f"chance alone gives {100 * found['by_chance']:.1f} on so few nodes"
+        return [f"Its probabilities show no clear fault: {figure}, and {chance}."]
+    if "calibrated_on" in chosen.model.description["result"]:
+        remedy = "More validation nodes, of the same kind as the test nodes, would calibrate them better."
+    else:
+        remedy = "They are not calibrated: train again with validation nodes, and without --no-calibrate."
+    return [f"Do not read its probabilities as chances: {figure}. {remedy}"]
+
+
+def _on_classes(chosen: Candidate) -> list[str]:
+    if chosen.model is None or chosen.answers is None:
+        return []
+    missed = [row for row in chosen.answers.by_class if not row["recall"] and row["nodes"] >= FEW_OF_A_CLASS]
+    if not missed:
+        return []
+    largest = short_name(max(missed, key=lambda row: row["nodes"])["class"])
+    which = f"the class {largest}" if len(missed) == 1 else f"{len(missed)} classes, of which {largest} is the largest"
+    is_weighted = chosen.model.description["options"]["class_weights"] == "balanced"
+    remedy = "label more of their nodes" if is_weighted else "train with --class-weights balanced --metric macro-f1"
+    return [f"It never finds {which}. If rare classes matter, {remedy}."]
+
+
+def verdict(ranked: Sequence[Candidate], sample: Sample, setting: str, entropy: float | None) -> Verdict:
+    """`ranked` is as `measure` gives it, and `entropy` is that at K = 0."""
+    if not ranked:
+        return _before_training(entropy)
+    leaders = Leaders.of(ranked)
+    chosen = recommended(leaders)
+    reasons = [*_on_score(chosen, sample), *_on_probabilities(chosen), *_on_classes(chosen), *_on_edges(leaders)]
+    if setting == "transductive":
+        reasons.append("These scores are transductive. New nodes may score lower: --setting inductive measures that.")
+    return Verdict(_action(leaders, chosen), reasons)

@@ -1,6 +1,6 @@
 """A baseline that learns nothing: each node takes the classes of its neighbours among the training nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from ..graph.edges import store_edges
 from ..models.metrics import ClassMap, Outcome
 from ..models.scoring import STREAM_BYTES, describe
-from ..results import VoteScores
+from ..results import Scores, VoteScores
 from ..sources.source import EdgeChunk, chunk_rows
 from .task import Task
 
@@ -81,22 +81,24 @@ class Vote:
                 truth = self.classes.truth(self.task.store.labels, block[start : start + step])
                 yield Outcome(truth, chances[start : start + step], len(self.classes.names))
 
-    def fit(self, valid_rows: np.ndarray, metric: str) -> float | None:
-        """Fit any thresholds as a model's are fitted. Returns the validation score."""
+    def fit(self, valid_rows: np.ndarray, metric: str) -> Scores | None:
+        """Fit any thresholds as a model's are fitted. Returns the validation scores, if there are such rows."""
         if not len(valid_rows):
             return None
+        outcomes: Iterable[Outcome] = self.outcomes(valid_rows)
         if self.decider.has_thresholds and self.task.fits_thresholds(metric):
-            outcome = Outcome.join(list(self.outcomes(valid_rows)))
+            outcome = Outcome.join(list(outcomes))
             self.decider = outcome.fit_thresholds(self.decider, metric)
-            return outcome.score(metric, self.decider)
-        return self.score(valid_rows, metric)
+            outcomes = [outcome]
+        return self.scores(outcomes, metric)
 
-    def score(self, rows: np.ndarray, metric: str) -> float | None:
-        return describe(self.outcomes(rows), self.decider, self.task.priors, self.classes, metric)["score"]
+    def scores(self, outcomes: Iterable[Outcome], metric: str) -> Scores:
+        return describe(outcomes, self.decider, self.task.priors, self.classes, metric)
 
 
 def vote_scores(task: Task, metric: str) -> VoteScores:
     """The task has at least one labelled test node."""
     vote = Vote(task)
     valid = vote.fit(task.valid, metric)
-    return {"valid": valid, "test": vote.score(task.store.labelled_rows("test"), metric), "needs_graph": True}
+    test = vote.scores(vote.outcomes(task.store.labelled_rows("test")), metric)
+    return {"valid": valid["score"] if valid else None, "test": test["score"], "needs_graph": True}

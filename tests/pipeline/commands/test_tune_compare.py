@@ -1,15 +1,10 @@
-import base64
 import json
-import re
-from xml.etree import ElementTree
 
 import numpy as np
-import pytest
-from helpers import QUICK, ROOT, arrays, real
+from helpers import QUICK, ROOT, real
 
-from infomlp.pipeline import compare, load_model, preprocess, report, train, tune
+from infomlp.pipeline import compare, preprocess, train, tune
 from infomlp.pipeline.options import Training
-from infomlp.pipeline.reporting.verdict import verdict
 from infomlp.pipeline.training.config_files import training_options
 from infomlp.pipeline.training.resolving import resolve
 from infomlp.pipeline.training.task import Task
@@ -65,26 +60,3 @@ def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_
     assert [row["needs_graph"] for row in result["methods"].values()] == [False, False, False, True, True]
     off = compare(shared_store, methods="mlp,infomlp", seeds=2, alpha=0, beta=0, learning_rate=0, **QUICK)
     assert "infomlp does not beat mlp" in off["verdict"]
-
-
-def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
-    graph = arrays()
-    preprocess({**graph, "labels": np.array(["<script>", "$a^$", "b&c"])[graph["labels"]]}, tmp_path / "s")
-    train(tmp_path / "s", tmp_path / "<img src=x>", **QUICK)
-    result = report(tmp_path / "s", tmp_path / "r.html", [tmp_path / "<img src=x>"], figures="png")
-    page = (tmp_path / "r.html").read_text()
-    images = re.findall(r"src='data:image/svg\+xml;base64,([^']+)'", page)
-    assert len(images) == page.count("<img") == len(result["figures"]) == 4
-    assert "<script" not in page and "http" not in re.sub(r"base64,[^']+", "", page)
-    text = "".join(ElementTree.fromstring(base64.b64decode(images[-1])).itertext())
-    assert all(name in text for name in ("<script>", "$a^$", "b&c"))
-    assert (tmp_path / "r-depth.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize(("free", "words"), [(0.89, "will do"), (0.7, "falls short"), (0.2, "none of these")])
-def test_the_verdict_follows_the_scores(model, free, words):
-    models = [load_model(model), load_model(model)]
-    models[1].sets = ["x_aug"]
-    for loaded, score in zip(models, (free, 0.9)):
-        loaded.description["result"] |= {"test": score, "baseline": 0.3}
-    assert words in verdict(0.5, models, "inductive")

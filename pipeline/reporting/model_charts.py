@@ -1,0 +1,112 @@
+"""The figures that set the models side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from ...storage.store import FeatureStore
+from .breakdowns import edge_groups
+from .candidates import Answers, Candidate, Sample
+from .charts import GREY, Chart, as_percent, legend_beside, panels
+from .names import IN_A_CHART, short_name
+
+MAX_CLASSES = 20  # what fits along one axis and can still be read
+SMALLEST_BIN = 10  # the share that came true of fewer claims is mostly noise
+
+
+def _answered(candidates: Sequence[Candidate]) -> list[tuple[Candidate, Answers, str]]:
+    """Each has one colour in every figure."""
+    return [(one, one.answers, f"C{place}") for place, one in enumerate(candidates) if one.answers]
+
+
+def by_edges(candidates: Sequence[Candidate], store: FeatureStore, sample: Sample) -> Chart:
+    groups = edge_groups(store.column("degree").to_numpy()[sample.rows])
+    metric = candidates[0].metric
+    figure, (axes,) = panels(1, 3.2)
+    for one, answers, colour in _answered(candidates):
+        scores = [answers.outcome.subset(group.members).score(metric, answers.decider) for group in groups]
+        axes.plot(np.array(scores, float), marker="o", color=colour, linestyle="-" if one.model else "--")
+    names = [f"{group.name}\n({group.members.sum():,})" for group in groups]
+    axes.set_xticks(range(len(groups)), names)
+    axes.set(xlabel="edges of a node (nodes)", ylabel=metric, xlim=(-0.5, len(groups) - 0.5))
+    as_percent(axes.yaxis)
+    legend_beside(figure, axes.lines, [one.name for one in candidates])
+    caption = f"On {sample}. A group of few nodes has a rough score."
+    if store.setting == "cold-start":
+        caption += " In a cold-start store, no model reads these edges."
+    return Chart("Scores by number of edges", caption, figure)
+
+
+def calibration(candidates: Sequence[Candidate], sample: Sample) -> Chart:
+    figure, (curves, shares) = panels(2, 3.4)
+    models = [(one, answers, colour) for one, answers, colour in _answered(candidates) if one.model]
+    for _, answers, colour in models:
+        claimed, came_true, count = answers.reliability.curve()
+        shown = count >= min(SMALLEST_BIN, count.max())
+        curves.plot(claimed[shown], came_true[shown], marker="o", markersize=4, color=colour, clip_on=False)
+        counts = answers.reliability.count
+        shares.stairs(counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), color=colour, linewidth=1.5)
+    legend_beside(figure, curves.lines, [one.name for one, _, _ in models])
+    curves.plot([0, 1], [0, 1], color=GREY, linestyle=":", zorder=0)
+
+    answers = models[0][1]
+    if answers.decider.multilabel:
+        claim = "probability of a label"
+    elif answers.decider.positive is None:
+        claim = "probability of the predicted class"
+    else:
+        claim = f"probability of {short_name(answers.names[answers.decider.positive], IN_A_CHART)}"
+    curves.set(xlabel=claim, ylabel="share that came true", xlim=(0, 1), ylim=(0, 1))
+    shares.set(xlabel=claim, ylabel="share of all answers", xlim=(0, 1))
+    for axes in (curves, shares):
+        as_percent(axes.xaxis, axes.yaxis)
+    caption = (
+        f"On {sample}. Below the dotted line, a probability is too high; above it, too low. "
+        f"A bin of under {SMALLEST_BIN} answers has no dot."
+    )
+    return Chart("Calibration", caption, figure)
+
+
+def recall_by_class(candidates: Sequence[Candidate], sample: Sample) -> Chart | None:
+    answered = _answered(candidates)
+    largest = sorted(answered[0][1].by_class, key=lambda row: -row["nodes"])[:MAX_CLASSES]
+    if not largest:
+        return None
+    figure, (axes,) = panels(1, 3.4)
+    places = np.arange(len(largest))
+    group_width = 0.8  # of one class's bars together, which leaves a gap before the next class
+    width = group_width / len(answered)
+    for offset, (_, answers, colour) in enumerate(answered):
+        recalls = {row["class"]: row["recall"] for row in answers.by_class}
+        heights = [recalls[row["class"]] for row in largest]
+        axes.bar(places + (offset + 0.5) * width - group_width / 2, heights, width, color=colour)
+    names = [f"{short_name(row['class'], IN_A_CHART)} ({row['nodes']:,})" for row in largest]
+    axes.set_xticks(places, names, rotation=30, ha="right")
+    axes.set(ylabel="recall", ylim=(0, 1))
+    as_percent(axes.yaxis)
+    legend_beside(figure, [bars[0] for bars in axes.containers], [one.name for one in candidates])
+    caption = f"On {sample}, with each class's number in brackets."
+    if len(answered[0][1].by_class) > MAX_CLASSES:
+        caption += f" These are the {MAX_CLASSES} largest classes."
+    return Chart("Recall by class", caption, figure)
+
+
+def learning(candidates: Sequence[Candidate]) -> Chart:
+    figure, (losses, scores) = panels(2)
+    for place, one in enumerate(candidates):
+        if one.model is None:
+            continue
+        history = one.model.description["history"]
+        best = one.model.description["result"]["best_epoch"] - 1
+        epochs = range(1, len(history) + 1)
+        valid = np.array([epoch["valid"] for epoch in history], float)
+        losses.plot(epochs, [epoch["loss"] for epoch in history], color=f"C{place}")
+        scores.plot(epochs, valid, marker="o", markevery=[best], color=f"C{place}")
+    losses.set(xlabel="epoch", ylabel="training loss")
+    scores.set(xlabel="epoch", ylabel="validation score")
+    as_percent(scores.yaxis)
+    for axes in (losses, scores):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend_beside(figure, scores.lines, [one.name for one in candidates if one.model])
+    return Chart("Learning curves", "The dot marks the weights that were kept. Each method has its own loss.", figure)
