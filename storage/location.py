@@ -1,29 +1,34 @@
-"""A file or folder on a local disk or in S3-compatible storage."""
+"""A file or folder on a local disk, in S3-compatible storage, or inside a zip in either."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import pyarrow as pa
 from pyarrow import fs
 
+from . import s3
 from .errors import InputError
+from .zipped import ZipHandler
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+IN_ZIP = re.compile(r"(.*?\.zip)!(/|$)", re.IGNORECASE)  # as in graph.zip!/raw/edge.csv.gz
+COPY_BYTES = 4 << 20
 PathLike = str | os.PathLike[str]
 
 
-@cache
-def _s3(process: int, endpoint: str | None, region: str | None) -> fs.FileSystem:
-    """One client for each process: connections do not survive a fork."""
-    # Background writes would queue uploads in memory without bound.
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region, request_timeout=120, background_writes=False)
+@lru_cache(maxsize=4)
+def _opened_zip(root: str, archive: Location, state: object) -> fs.PyFileSystem:
+    """`state` is there so that a zip that has changed is listed again."""
+    return fs.PyFileSystem(ZipHandler(root, archive.open))
 
 
 def _sync(path: str) -> None:
@@ -59,7 +64,8 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return not self.uri.startswith("s3://")
+        """Whether the system's own calls can open `path`."""
+        return not self.uri.startswith("s3://") and not IN_ZIP.match(self.uri)
 
     @property
     def path(self) -> str:
@@ -67,18 +73,28 @@ class Location:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.uri)
+        name = os.path.basename(self.uri)
+        return name[: -len(".zip!")] if IN_ZIP.fullmatch(name) else name
 
     @property
     def parent(self) -> Location:
         return Location(os.path.dirname(self.uri))
 
     @property
+    def contents(self) -> Location:
+        """The inside of this zip, as a folder that can only be read. It is named as the zip, less the suffix."""
+        return Location(f"{self.uri}!")
+
+    @property
     def filesystem(self) -> fs.FileSystem:
-        if self.is_local:
-            return fs.LocalFileSystem()
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        return _s3(os.getpid(), os.environ.get("AWS_ENDPOINT_URL"), region)
+        if inside := IN_ZIP.match(self.uri):
+            archive = Location(inside[1])
+            return _opened_zip(archive.contents.path, archive, archive.state())
+        return fs.LocalFileSystem() if self.is_local else s3.filesystem()
+
+    def zip_entry(self) -> zipfile.ZipInfo:
+        """What a zip says of this member."""
+        return self.filesystem.handler.member(self.path)
 
     def relative_to(self, folder: Location) -> str:
         return self.uri.removeprefix(folder.uri + "/")
@@ -108,7 +124,7 @@ class Location:
     def files(self, recursive: bool = True) -> list[Location]:
         """The files in this folder, sorted; none if the folder is missing."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
-        scheme = "" if self.is_local else "s3://"
+        scheme = self.uri.removesuffix(self.path)
         return sorted(Location(scheme + info.path) for info in found if info.type == fs.FileType.File)
 
     def free_bytes(self) -> float:
@@ -131,18 +147,20 @@ class Location:
     @contextmanager
     def create(self, durable: bool = False) -> Iterator[pa.NativeFile]:
         """Write a file that appears whole or not at all. A durable one also survives a power cut."""
+        if IN_ZIP.match(self.uri):
+            raise InputError(f"{self} is inside a zip, where nothing can be written. Give another path.")
+        if not self.is_local:
+            with s3.upload(self.path) as stream:
+                yield stream
+            return
+        os.makedirs(self.parent.path, exist_ok=True)
         draft = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}.tmp"
-        if self.is_local:
-            os.makedirs(self.parent.path, exist_ok=True)
-        elif not (durable and self.is_file()):
-            draft = self  # an upload appears only when it ends, and a move there is a copy of at most 5 GB
         try:
             with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
             if durable:
                 draft.sync()
-            if draft is not self:
-                draft.move(self)
+            draft.move(self)
         except BaseException:
             draft.delete()
             raise
@@ -150,6 +168,13 @@ class Location:
     def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
         with self.create(durable) as stream:
             stream.write(data)
+
+    def copy(self, target: Location, on_bytes: Callable[[int], None] = lambda count: None) -> None:
+        """Copy this file, between any two kinds of storage. `on_bytes` is told of each piece."""
+        with self.open() as source, target.create() as stream:
+            while block := source.read_buffer(COPY_BYTES):
+                stream.write(block)
+                on_bytes(len(block))
 
     def sync(self) -> None:
         if self.is_local:
