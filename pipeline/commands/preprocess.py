@@ -1,6 +1,5 @@
 """`preprocess`: from a graph to a feature store."""
 
-import tempfile
 from typing import Literal, Unpack, overload
 
 from ...storage.errors import InputError, StoreError
@@ -12,7 +11,7 @@ from ...storage.transaction import Transaction, store_of, writing
 from ..keywords import PreprocessOptions
 from ..options import Preprocessing, Resources, Spreading, Tables, refuse_unknown
 from ..preprocessing.added_sets import repair_added
-from ..preprocessing.inputs import Input, open_input
+from ..preprocessing.inputs import Download, Input, open_input
 from ..preprocessing.job import Repair, Request, open_source, size_of
 from ..preprocessing.planning import plan_on
 from ..preprocessing.stages import build_store
@@ -89,14 +88,14 @@ def _build(
 
 
 def _dry_run(given: Input, options: Preprocessing, runner: Runner, root: Location, gpu: bool) -> PlanSummary:
-    with tempfile.TemporaryDirectory() as scratch:
-        source = open_source(given, options, runner, Location.of(scratch) / "input")
-        plan = plan_on(runner, size_of(source, options), gpu)
-    plan.check(root)
-    return plan.describe()
+    plan = plan_on(runner, size_of(open_source(given, options, runner, None), options), gpu)
+    plan.check(root, already=-given.scratch_bytes)
+    summary = plan.describe()
+    summary["disk_peak"] += given.scratch_bytes
+    return summary
 
 
-def _refuse_input_within(given: Input, root: Location) -> None:
+def _refuse_input_within(given: Input | Download, root: Location) -> None:
     store = root.resolved()
     for file in given.files:
         resolved = file.resolved()
@@ -142,7 +141,7 @@ def preprocess(
     with open_runner(resources) as runner:
         runner.machines = spreading.machines or runner.machines
         if dry_run:
-            return _dry_run(given, settings, runner, root, resources.device == "cuda")
+            return _dry_run(given.fetched(runner, resources, None), settings, runner, root, resources.device == "cuda")
         with writing(root) as transaction:
-            _build(given, settings, resources, runner, transaction)
+            _build(given.fetched(runner, resources, transaction.unpacked), settings, resources, runner, transaction)
     return FeatureStore(root).summary()

@@ -1,7 +1,7 @@
 """What `preprocess` was given: the fingerprint of its content, and how to read it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -10,10 +10,12 @@ from typing import Generic, TypeVar
 from ...storage.checksums import fingerprint, range_checksum
 from ...storage.errors import InputError
 from ...storage.location import Location
-from ..options import Preprocessing, SplitTable, Tables, flag
+from ..options import Preprocessing, Resources, SplitTable, Tables, flag
 from ..runtime.runner import Runner
 from ..sources import registry
+from ..sources.archives import Archive
 from ..sources.source import Source
+from . import delivery
 
 # Raise this with any change, of code or of a default, that gives another store for the same input and options.
 ALGORITHM = 2
@@ -39,17 +41,48 @@ def _checksums(files: list[Location], runner: Runner) -> list[str]:
 
 @dataclass(frozen=True)
 class Input:
-    """`read(runner, scratch folder)` gives the source. `identity` is whatever, beside the files' bytes, decides it."""
+    """`read(runner, scratch folder)` gives the source. With no folder, as in a dry run, it writes nothing.
+
+    `identity` is whatever, beside the files' bytes, decides the source.
+    """
 
     files: list[Location]
     identity: object
-    read: Callable[[Runner, Location], Source]
+    read: Callable[[Runner, Location | None], Source]
     default_setting: str
+    scratch_bytes: int = 0  # of disk, which a real run takes for an unpacked zip or a copy
+
+    def fetched(self, runner: Runner, resources: Resources, scratch: Location | None) -> "Input":
+        return self
 
     def fingerprint(self, runner: Runner, options: Preprocessing) -> str:
         checksums = _checksums(self.files, runner)
         settings = {**options.changed(), "setting": options.setting or self.default_setting}
         return fingerprint(ALGORITHM, checksums, self.identity, settings)
+
+
+@dataclass(frozen=True)
+class Download:
+    """An input that is still a name or an address. It is fetched last, once the cluster and the output have passed."""
+
+    run: Callable[[], Location]
+    options: Preprocessing
+    files: Sequence[Location] = ()
+
+    def fetched(self, runner: Runner, resources: Resources, scratch: Location | None) -> Input:
+        if scratch:
+            runner.check_visible([], scratch.parent)
+        location = self.run()
+        if delivery.is_within_reach(location, runner, resources):
+            return _dataset_input(location, self.options)
+        if scratch:
+            return _dataset_input(delivery.shared_copy(location, scratch), self.options)
+        given = _dataset_input(location, self.options)
+        return replace(
+            given,
+            read=lambda *_: given.read(Runner(resources), None),  # a dry run copies nothing, and so reads here
+            scratch_bytes=given.scratch_bytes + sum(file.size() for file in given.files),
+        )
 
 
 @dataclass(frozen=True)
@@ -87,11 +120,9 @@ def pinned_tables(options: TableOptions) -> PinnedTables[TableOptions]:
     return PinnedTables(replace(options, **given), files, [settings, contents])
 
 
-def _read_layout(location: Location, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
-    if registry.is_zip(location):
-        location = registry.unpack(location, scratch)
-    dataset = registry.recognise(location)
-    return dataset.layout.read(dataset.marker, options, runner)
+def _read_archive(archive: Archive, options: Preprocessing, runner: Runner, scratch: Location | None) -> Source:
+    marker = archive.prepare(runner, scratch) if scratch else archive.dataset.marker
+    return archive.dataset.layout.read(marker, options, runner)
 
 
 def _table_input(tables: Tables, options: Preprocessing) -> Input:
@@ -109,16 +140,19 @@ def _table_input(tables: Tables, options: Preprocessing) -> Input:
     return Input(files, pinned.identity, lambda runner, _: graph.read(pinned.options, options, runner), "inductive")
 
 
-def _dataset_input(name_or_path: str, options: Preprocessing) -> Input:
-    location = registry.locate(name_or_path)
-    read = partial(_read_layout, location, options)
-    if registry.is_zip(location):  # its layout is not known until it is unpacked
-        return Input([location], None, read, "the layout's")
+def _dataset_input(location: Location, options: Preprocessing) -> Input:
+    if registry.is_zip(location):
+        archive = Archive(location)
+        read = partial(_read_archive, archive, options)
+        return Input([location], None, read, archive.dataset.layout.default_setting, archive.unpacked_bytes)
     dataset = registry.recognise(location)
-    return Input(dataset.files, None, read, dataset.layout.default_setting)
+    layout = dataset.layout
+    return Input(
+        dataset.files, None, lambda runner, _: layout.read(dataset.marker, options, runner), layout.default_setting
+    )
 
 
-def open_input(source: object, tables: Tables, options: Preprocessing) -> Input:
+def open_input(source: object, tables: Tables, options: Preprocessing) -> Input | Download:
     """`source` is None for the user's own tables, a name or a path for a dataset, or else a graph in memory."""
     if source is None:
         return _table_input(tables, options)
@@ -128,7 +162,8 @@ def open_input(source: object, tables: Tables, options: Preprocessing) -> Input:
             raise InputError(
                 f"{flag(first)} describes your own tables. Give --nodes and --edges, or a SOURCE, not both."
             )
-        return _dataset_input(os.fspath(source), options)
+        download = registry.downloader(os.fspath(source))
+        return Download(download, options) if download else _dataset_input(Location.of(source), options)
     from ..sources.objects import GraphObject
 
     graph = GraphObject(source, tables)

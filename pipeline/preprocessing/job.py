@@ -64,7 +64,7 @@ class Job:
         return self.ledger.work
 
 
-def open_source(given: Input, options: Preprocessing, runner: Runner, scratch: Location) -> Source:
+def open_source(given: Input, options: Preprocessing, runner: Runner, scratch: Location | None) -> Source:
     source = given.read(runner, scratch)
     if not source.has_several_splits:
         options.refuse(["split_index"], f"to {source.name}, which has no choice of splits (see --seed)")

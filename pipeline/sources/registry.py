@@ -1,22 +1,19 @@
 """Finding out what a SOURCE is: a name, an address, a zip or a folder, and then which layout it has."""
 
 import pkgutil
-import shutil
-import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import PurePosixPath
 
-from ...storage.errors import InputError, ResourceError
+from ...storage.errors import InputError
 from ...storage.location import Location
-from ..options import show_size
 from . import download, layouts
-from .arrays import parsing
 from .layout import Layout
 
 # Folders that PyG and macOS leave beside a dataset's own files.
 CLUTTER_FOLDERS = ("processed", "__MACOSX")
-COPY_BYTES = 4 << 20  # at a time, so that a member of any size can be unpacked
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,15 @@ def known_layouts() -> list[Layout]:
     return sorted(found, key=lambda layout: layout.priority, reverse=True)
 
 
-def locate(source: str) -> Location:
-    """Where a SOURCE's files are. An address or a dataset's name is downloaded first."""
+def downloader(source: str) -> Callable[[], Location] | None:
+    """For an address or a dataset's name, the call that downloads it. For a path, None."""
     if source.startswith(("http://", "https://")):
-        return download.by_address(source)
+        return partial(download.by_address, source)
     location = Location.of(source)
     if location.is_file() or location.is_dir():
-        return location
+        return None
     if source.lower() in download.URLS:
-        return download.by_name(source.lower())
+        return partial(download.by_name, source.lower())
     raise InputError(f"{source} is neither a path that exists nor one of the datasets {', '.join(download.URLS)}.")
 
 
@@ -53,21 +50,6 @@ def is_zip(location: Location) -> bool:
 
 def _is_clutter(path: str) -> bool:
     return any(part.startswith(".") or part in CLUTTER_FOLDERS for part in path.split("/"))
-
-
-def unpack(archive: Location, scratch: Location) -> Location:
-    """Extract a zip, since the arrays inside it are read by byte range."""
-    scratch.delete()
-    folder = scratch / archive.name[: -len(".zip")]
-    with parsing(archive), archive.open() as stream, zipfile.ZipFile(stream) as opened:
-        wanted = [member for member in opened.infolist() if not member.is_dir() and not _is_clutter(member.filename)]
-        size = sum(member.file_size for member in wanted)
-        if size > folder.free_bytes():
-            raise ResourceError(f"Unpacking {archive} needs {show_size(size)} free in {scratch.parent}.")
-        for member in wanted:
-            with opened.open(member) as content, (folder / member.filename.lstrip("/")).create() as target:
-                shutil.copyfileobj(content, target, COPY_BYTES)
-    return folder
 
 
 def _candidates(location: Location) -> list[Location]:

@@ -79,4 +79,4 @@ def test_listing_the_layouts_imports_no_slow_library():
     )
     imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert f"{layouts.__name__}.ogb" in imported
-    assert not imported & {"torch", "scipy.sparse", "pandas", "yaml", "pooch", "infomlp.pipeline.sources.tables"}
+    assert not imported & {"torch", "scipy.sparse", "pandas", "yaml", "requests", "infomlp.pipeline.sources.tables"}
