@@ -1,5 +1,5 @@
 # From the checkout: docker build -f docker/Dockerfile --target cpu -t infomlp:cpu .
-# BASE is any Debian image with Python 3.11 and its venv module.
+# BASE is any Debian image with Python 3.11 and its venv module; for the cuda target, with its headers too.
 ARG BASE=python:3.11-slim-bookworm
 ARG TORCH=2.13.0
 
@@ -41,8 +41,8 @@ FROM runtime AS cuda
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=cuda-environment /opt/infomlp /opt/infomlp
-USER infomlp
+USER 1000
 
 FROM runtime AS cpu
 COPY --from=cpu-environment /opt/infomlp /opt/infomlp
-USER infomlp
+USER 1000
