@@ -4,7 +4,7 @@ An edge is one 64-bit key, source << 32 | target, in store rows. Each part of th
 binned by source. A task then gathers some bins from every run, and sorts them into shards of `edges/` with no repeats.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypedDict
@@ -20,10 +20,11 @@ from ...storage.prefetching import prefetch
 from ..nodes.ids import IdIndex, mix
 from ..runtime.compiling import kernel
 from ..runtime.scratch import array_file, fetched, read_array
-from ..sources.source import EdgePart
+from ..sources.source import EdgeChunk, EdgePart
 
 BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 16 KB
 SHARD_KEYS = 3_000_000  # sorting this many stays within the budget's allowance for one task
+REMOTE_RUN_KEYS = 4_000_000  # on S3, where each run costs every sorting task a request
 KEY_BYTES = 8
 START_BYTES = 4
 WEIGHT_BYTES = 4
@@ -107,38 +108,71 @@ def _check(origin: str, done: int, ends: Sequence[np.ndarray], weights: np.ndarr
         raise InputError(f"{origin}: edge {done + at:,} (from 0) has the weight {weights[at]}. Weights are 0 or more.")
 
 
-def spill_part(
-    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool
-) -> SpilledPart:
-    """Write each chunk of a part as one run. `row_of` has the store row of each of the source's nodes."""
-    shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
-    runs = []
-    run_starts = [np.empty((BINS + 1, 0), np.int32)]
-    listed = 0
-    unknown = 0
-    with array_file(work, name) as file:
-        for sources, targets, weights in prefetch(part.read(index)):
-            if part.drops_unknown:
+class _Reader:
+    """A part's checked edges between known nodes, and how many there were."""
+
+    def __init__(self, part: EdgePart, index: IdIndex | None, nodes: int) -> None:
+        self.part = part
+        self.index = index
+        self.nodes = nodes
+        self.listed = 0
+        self.unknown = 0
+
+    def _chunks(self) -> Iterator[EdgeChunk]:
+        for sources, targets, weights in prefetch(self.part.read(self.index)):
+            if self.part.drops_unknown:
                 kept = np.minimum(sources, targets) >= 0
-                unknown += len(kept) - int(np.count_nonzero(kept))
+                self.unknown += len(kept) - int(np.count_nonzero(kept))
                 sources, targets = sources[kept], targets[kept]
                 weights = None if weights is None else weights[kept]
             if len(sources) == 0:
                 continue
             weights = None if weights is None else weights.astype(np.float32)
-            _check(part.origin, listed, (sources, targets), weights, len(row_of))
-            keys, origins, starts = _keys(sources.astype(np.int32), targets.astype(np.int32), row_of, directed, shift)
+            _check(self.part.origin, self.part.first + self.listed, (sources, targets), weights, self.nodes)
+            self.listed += len(sources)
+            yield sources.astype(np.int32), targets.astype(np.int32), weights
+
+    def runs(self, most: int) -> Iterator[EdgeChunk]:
+        """Chunks, joined while they make at most so many edges."""
+        held: list[EdgeChunk] = []
+        for chunk in self._chunks():
+            held.append(chunk)
+            if sum(len(sources) for sources, _, _ in held) + len(chunk[0]) > most:  # another like it would not fit
+                yield _emptied(held)
+        if held:
+            yield _emptied(held)
+
+
+def _emptied(held: list[EdgeChunk]) -> EdgeChunk:
+    """Join the chunks of a list, and take them out of it."""
+    if len(held) == 1:
+        return held.pop()
+    sources, targets, weights = zip(*held)
+    held.clear()
+    return np.concatenate(sources), np.concatenate(targets), None if weights[0] is None else np.concatenate(weights)
+
+
+def spill_part(
+    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool
+) -> SpilledPart:
+    """Write a part as runs. `row_of` has the store row of each of the source's nodes."""
+    shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
+    reader = _Reader(part, index, len(row_of))
+    runs = []
+    run_starts = [np.empty((BINS + 1, 0), np.int32)]
+    with array_file(work, name) as file:
+        for sources, targets, weights in reader.runs(0 if work.is_local else REMOTE_RUN_KEYS):
+            keys, origins, starts = _keys(sources, targets, row_of, directed, shift)
             offset = file.append(keys)
             if weights is not None:
                 file.append(weights[origins])
             runs.append((offset, len(keys)))
             run_starts.append(starts.astype(np.int32)[:, None])
-            listed += len(sources)
         table = np.hstack(run_starts)
         table_at = file.append(table)
     bins = np.diff(table, axis=0).sum(axis=1).tolist()
     return SpilledPart(
-        files=file.files, name=name, runs=runs, starts=table_at, bins=bins, listed=listed, unknown=unknown
+        files=file.files, name=name, runs=runs, starts=table_at, bins=bins, listed=reader.listed, unknown=reader.unknown
     )
 
 
