@@ -17,7 +17,8 @@ from infomlp.pipeline import preprocess
 from infomlp.pipeline.diffusion.engine import Engine
 from infomlp.pipeline.graph.edges import store_edges
 from infomlp.pipeline.graph.preparing import build_operator
-from infomlp.pipeline.preprocessing.budget import Plan, Size
+from infomlp.pipeline.preprocessing.budget import Plan
+from infomlp.pipeline.preprocessing.size import Size
 from infomlp.pipeline.runtime import machine
 from infomlp.storage import FeatureStore
 

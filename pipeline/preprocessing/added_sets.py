@@ -25,7 +25,7 @@ from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
 from ..sources.source import FeaturePart, chunk_rows
 from . import gpca
-from .budget import Plan, Size
+from .budget import Plan
 from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
 from .feature_sets import keep_shards, make_sets
 from .label_tables import label_columns, write_label_shards
@@ -33,6 +33,7 @@ from .passes import Diffuser
 from .planning import plan_on
 from .recipes import DEFAULT_DEPTH, Recipe, added_recipe
 from .rows import RowLayout
+from .size import Size
 
 # The store's own tables, and the other keys of a batch.
 RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label", "split")

@@ -1,7 +1,7 @@
 """Fitting a job into its memory budget and its disk, before any work starts. Sizes are in bytes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..graph.preparing import OperatorPlan
 from ..options import show_size
 from ..runtime.machine import IMPORTS
 from ..runtime.runner import Needs
+from .size import Size
 from .spreading import Cut, Workload
 
 MIB = 1 << 20
@@ -30,13 +31,9 @@ ORDERING_BYTES = 100  # for each node: its sampled neighbours, its community and
 SMALLEST_BLOCK = 16 * MIB  # of a graph on disk: each block costs a scan of all the edges to build
 BLOCK_ENTRY_BYTES = 8  # a neighbour and its weight
 
-# Disk
-STORED_EDGE_BYTES = 3  # sorted and delta-packed
-
 # Panels
 WIDTHS = (64, 32, 16, 8)  # a row is summed in vector registers: a power of two, and no more than they hold
-DENSE_DEGREE = 100  # edges for each node, from which a hop's time goes on reading rows again and again
-DENSE_WIDTH = 32  # there, having more of a narrower panel in the cache pays
+DENSE_WIDTH = 32  # on a dense graph, having more of a narrower panel in the cache pays
 NARROWEST_BESIDE_GRAPH = 16  # down to here, a narrower panel costs less than reading the graph again for each hop
 SPREADING_WIDTH = 4  # slow for each column, so it serves only to share few columns among many machines
 CUT = "cut"  # the key in the ledger
@@ -55,32 +52,6 @@ GPU_NODE_BYTES = 16  # the operator's scales and offsets
 ORDERING_MIN_NODES = 100_000
 ORDERING_MIN_COLUMN_HOPS = 1000
 ORDERING_MIN_TRAFFIC = 2**31  # the graph's bytes times the features
-
-
-@dataclass(frozen=True, kw_only=True)
-class Size:
-    """`edges` counts the input's entries, so it overstates a list that has both directions."""
-
-    nodes: int
-    edges: int
-    features: int
-    depth: int
-    directed: bool = False
-    weighted: bool = False
-    held: int = 0  # bytes of ids and labels
-    stored: float = 2  # the new feature sets, in float32 copies of the features
-    sets: int = 2
-
-    @property
-    def is_dense(self) -> bool:
-        return self.edges >= DENSE_DEGREE * self.nodes
-
-    def entries(self, edges: int) -> int:
-        return edges if self.directed else 2 * edges
-
-    def graph_bytes(self, edges: int) -> int:
-        """The operator's entries: an int32 neighbour, and perhaps a float32 weight, in each direction."""
-        return self.entries(edges) * (8 if self.weighted else 4)
 
 
 class SavedCut(TypedDict):
@@ -254,20 +225,6 @@ class Plan:
         )
 
     @property
-    def copy_bytes(self) -> int:
-        """One copy of the features in float32."""
-        return 4 * self.size.nodes * self.size.features
-
-    @property
-    def _edges_and_ids_bytes(self) -> int:
-        """What a store holds beside its features. Every set repeats the ids."""
-        return STORED_EDGE_BYTES * self.size.edges + self.size.sets * self.size.held
-
-    @property
-    def store_bytes(self) -> int:
-        return int(self.size.stored * self.copy_bytes) + self._edges_and_ids_bytes
-
-    @property
     def _graph_disk_bytes(self) -> int:
         """The routed edges, and the blocks that memory does not hold."""
         size = self.size
@@ -279,16 +236,17 @@ class Plan:
     @property
     def disk_bytes(self) -> int:
         """The peak, store included: staged features, beside the edges' sort or a set of panels for each feature set."""
-        sorting = self.size.edges * (12 if self.size.weighted else 8)  # an int64 key, and perhaps a float32 weight
-        diffusing = self.size.sets * self.copy_bytes + len(self.groups) * self._sums_bytes
+        size = self.size
+        sorting = size.edges * (12 if size.weighted else 8)  # an int64 key, and perhaps a float32 weight
+        diffusing = size.sets * size.copy_bytes + len(self.groups) * self._sums_bytes
         if self.cut.bands > 1:  # two hops with their totals, and each output before its bands are joined
-            diffusing += (4 + self.size.sets) * self.copy_bytes
-        peak = self.copy_bytes + max(sorting, diffusing + self._graph_disk_bytes) + self._edges_and_ids_bytes
-        return max(peak, self.store_bytes)
+            diffusing += (4 + size.sets) * size.copy_bytes
+        peak = size.copy_bytes + max(sorting, diffusing + self._graph_disk_bytes) + size.edges_and_ids_bytes
+        return max(peak, size.store_bytes)
 
     def keeps_every_depth(self, free: float) -> bool:
         """Whether to save each X_aug(K) during the sweep. On a dense graph that costs less than diffusing again."""
-        with_every_depth = self.disk_bytes + self.size.depth * self.copy_bytes
+        with_every_depth = self.disk_bytes + self.size.depth * self.size.copy_bytes
         return self.size.is_dense and with_every_depth < free / 2  # a saving of time must not fill the disk
 
     def check(self, out: Location, already: int = 0) -> None:
@@ -320,7 +278,7 @@ class Plan:
             "memory_needed": self.needed,
             "memory_planned": min(self.memory, self.resident + max(diffusing, self.task_slots * TASK)),
             "disk_peak": self.disk_bytes,
-            "store_bytes": self.store_bytes,
+            "store_bytes": self.size.store_bytes,
             "graph_in_memory": self._holds_graph(size.edges),
             "panel_width": self.width,
             "column_groups": len(self.groups),

@@ -13,9 +13,10 @@ from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
 from ..runtime.watching import Watch
 from ..sources.source import Source
-from .budget import Plan, Size
+from .budget import Plan
 from .inputs import Input
 from .rows import RowLayout
+from .size import Size
 
 
 @dataclass(frozen=True)

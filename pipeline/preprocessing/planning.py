@@ -5,7 +5,8 @@ from functools import partial
 from ..runtime import machine
 from ..runtime.resume import Ledger
 from ..runtime.runner import Needs, Runner
-from .budget import CUT, Plan, SavedCut, Size
+from .budget import CUT, Plan, SavedCut
+from .size import Size
 
 
 def _free_gpu_memory() -> int:

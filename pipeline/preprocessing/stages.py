@@ -46,7 +46,7 @@ def start_job(request: Request) -> Job:
     plan = plan_on(request.runner, size_of(source, options), request.gpu, ledger)
     on_disk = sum(file.size() for file in request.work.files())
     if request.repair:
-        on_disk += plan.copy_bytes
+        on_disk += plan.size.copy_bytes
     plan.check(root, already=on_disk)
 
     split = source.split

@@ -16,9 +16,7 @@ def scaling(monkeypatch):
 
 def test_a_replay_that_can_be_worked_out_by_hand(scaling):
     Cost, Task, Stage = scaling.trace.Cost, scaling.trace.Task, scaling.trace.Stage
-    making = [
-        Task(Cost(cpu, file_bytes=100), 0, reads=[0], result=number) for number, cpu in ((1, 3), (2, 1), (3, 1))
-    ]
+    making = [Task(Cost(cpu, file_bytes=100), 0, reads=[0], result=number) for number, cpu in ((1, 3), (2, 1), (3, 1))]
     using = [Task(Cost(2), 50, reads=[0, 1, 2, 3], result=number) for number in (4, 5)]
     stages = [Stage("make", Cost(5), making, returns=False), Stage("use", Cost(0), using, returns=True)]
     trace = scaling.trace.Trace(2, stages, value_bytes=[100, 200, 300, 400, 50, 50])

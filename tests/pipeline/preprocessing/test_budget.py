@@ -11,7 +11,8 @@ from helpers import SMALL, assert_close, by_id, cli
 
 from infomlp.pipeline import preprocess, train
 from infomlp.pipeline.options import parse_size
-from infomlp.pipeline.preprocessing.budget import Plan, Size
+from infomlp.pipeline.preprocessing.budget import Plan
+from infomlp.pipeline.preprocessing.size import Size
 from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import ResourceError
 

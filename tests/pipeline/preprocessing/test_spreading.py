@@ -10,7 +10,8 @@ from helpers import SMALL, arrays, assert_close, by_id, cli, dense_operator, den
 from infomlp.pipeline import add, preprocess
 from infomlp.pipeline.options import parse_size
 from infomlp.pipeline.preprocessing import bands
-from infomlp.pipeline.preprocessing.budget import Plan, Size
+from infomlp.pipeline.preprocessing.budget import Plan
+from infomlp.pipeline.preprocessing.size import Size
 from infomlp.pipeline.runtime.runner import Runner
 from infomlp.storage import FeatureStore, ResourceError
 from infomlp.storage.location import Location
