@@ -25,6 +25,7 @@ from ..source import EdgeChunk, EdgePart, FeaturePart, Source, labels_from_array
 
 CSV_NAMES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
 CLASS_NAMES_PREFIX = "labelidx2"  # as in mapping/labelidx2arxivcategeory.csv.gz
+PRODUCTS_SPLIT = "sales_ranking"
 CSV_BLOCK_BYTES = 8 << 20  # parsed at a time, while the block before it is used
 
 
@@ -94,9 +95,16 @@ def _features(file: Location, nodes: int, index: IdIndex | None) -> Iterator[tup
         yield np.arange(first, first + len(values)), values
 
 
-def _edges(file: Location, count: int, index: IdIndex | None) -> Iterator[EdgeChunk]:
+def _edges(file: Location, count: int, both_ways: bool, index: IdIndex | None) -> Iterator[EdgeChunk]:
     for _, values in _counted(file, pa.int64(), count):
         yield values[:, 0], values[:, 1], None
+        if both_ways:
+            yield values[:, 1], values[:, 0], None
+
+
+def _is_undirected(top: Location) -> bool:
+    """Products lists each edge once, and OGB's loader adds the reverse. Only its split's name tells it from Arxiv."""
+    return any(file.parent.name == PRODUCTS_SPLIT for file in _split_files(top))
 
 
 def _torch_split(file: Location) -> list[np.ndarray]:
@@ -107,6 +115,7 @@ def _torch_split(file: Location) -> list[np.ndarray]:
 
     rebuild_array = np.empty(0).__reduce__()[0]
     safe: list = [np.ndarray, np.dtype, rebuild_array, np.dtypes.Int64DType, np.dtypes.Int32DType]
+    safe.append((rebuild_array, "numpy.core.multiarray._reconstruct"))  # its name under NumPy 1
     with parsing(file), file.open() as stream, torch.serialization.safe_globals(safe):
         try:
             saved = torch.load(stream, weights_only=True)
@@ -150,19 +159,22 @@ def _count_in(file: Location) -> int:
     return counts.item()
 
 
-def _read_csv(name: str, raw: Location, top: Location) -> Source:
+def _read_csv(name: str, raw: Location, top: Location, directed: bool) -> Source:
     nodes = _count_in(raw / "num-node-list.csv.gz")
     edges = _count_in(raw / "num-edge-list.csv.gz")
     edge_file = raw / "edge.csv.gz"
     feature_file = raw / "node-feat.csv.gz"
     label_file = raw / "node-label.csv.gz"
     width = _width(feature_file)
+    both_ways = directed and _is_undirected(top)
     return Source(
         name=name,
         ids=pa.array(np.arange(nodes)),
         blocks=[Block(kind="matrix", width=width)],
         features=[FeaturePart(str(feature_file), partial(_features, feature_file, nodes), [width])],
-        edges=[EdgePart(str(edge_file), partial(_edges, edge_file, edges), edges)],
+        edges=[
+            EdgePart(str(edge_file), partial(_edges, edge_file, edges, both_ways), 2 * edges if both_ways else edges)
+        ],
         labels=_named(labels_from_array(_whole(label_file, pa.float64()), label_file), top),
         split=_split(top, nodes),
         metric="accuracy",
@@ -174,7 +186,7 @@ def read(marker: Location, options: Preprocessing, runner: Runner) -> Source:
     name = f"{top.name} (OGB layout)"
     if marker.name == "data.npz":
         return _read_binary(name, marker, top)
-    return _read_csv(name, marker.parent, top)
+    return _read_csv(name, marker.parent, top, options.directed)
 
 
 # The first marker is a heterogeneous graph's, which `files` refuses by name.

@@ -121,6 +121,27 @@ def test_ogb_products_with_a_loop_and_a_saved_split(folder, tmp_path):
     check(folder, tmp_path / "s")
 
 
+def test_a_split_that_numpy_1_saved(folder, tmp_path):
+    write_ogb(folder)
+    torch.save(dict(zip(("train", "valid", "test"), map(np.copy, MEMBERS))), tmp_path / "new.pt")
+    shutil.rmtree(folder / "split/time")
+    (folder / "split/time").mkdir()
+    with zipfile.ZipFile(tmp_path / "new.pt") as new, zipfile.ZipFile(folder / "split/time/split_dict.pt", "w") as old:
+        assert b"numpy._core" in new.read("new/data.pkl")
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"numpy._core", b"numpy.core"))
+    check(folder, tmp_path / "s")
+
+
+@pytest.mark.parametrize(("split", "ways"), [("time", [PAIRS]), ("sales_ranking", [PAIRS, PAIRS[:, ::-1]])])
+def test_directed_products_has_both_directions_and_arxiv_one(folder, tmp_path, split, ways):
+    write_ogb(folder, split=split)
+    store = check(folder, tmp_path / "s", directed=True)
+    ids = store.ids.to_numpy()
+    found = {(ids[a], ids[b]) for chunk in store_edges(store).chunks() for a, b in zip(*chunk[:2])}
+    assert found == set(map(tuple, np.vstack(ways)))
+
+
 def test_ogb_binary_with_unlabelled_nodes(folder, tmp_path):
     write_ogb(folder)
     shutil.rmtree(folder / "raw")
