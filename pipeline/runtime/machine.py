@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pyarrow as pa
 
-from ...storage.errors import ResourceError
 from ..options import parse_size
+from . import limits
+from .gpu_checks import uses_gpu
 
 DEFAULT_SHARE = 0.6  # of the memory: the rest is for the page cache, other programs and Ray's object store
 IMPORTS = 300 << 20  # bytes: Python, NumPy, Arrow and Numba, before any data
@@ -23,37 +23,33 @@ USUAL_MMAP_BYTES = 32 << 20
 STEP_BYTES = 256 << 20  # more than a training step frees, with the default batch and network
 
 
-def _limit(*files: str) -> list[int]:
-    """The numbers in the first of these cgroup files that sets a limit."""
-    for file in files:
-        with suppress(OSError, ValueError):
-            return [int(word) for word in Path("/sys/fs/cgroup", file).read_text().split()]
-    return []
-
-
 def cores() -> int:
-    """The cores that this process may use, within a container's quota."""
+    """The cores that this process may use, within the quota of a container or a job."""
     count = os.cpu_count() or 1
     if sys.platform == "linux":
         count = len(os.sched_getaffinity(0))
-    if limit := _limit("cpu.max"):
-        quota, period = limit
-        count = min(count, math.ceil(quota / period))
-    return max(1, count)
+    return math.ceil(min([count, *limits.core_limits()]))
 
 
 def memory_budget(memory: str | None) -> int:
     if memory is not None:
         return parse_size(memory)
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return int(DEFAULT_SHARE * min([physical, *_limit("memory.max", "memory/memory.limit_in_bytes")]))
+    return int(DEFAULT_SHARE * min([physical, *limits.memory_limits()]))
+
+
+def limit_threads() -> None:
+    """Arrow and torch start a thread for each of the host's cores, and under a quota those only wait for each other."""
+    most = cores()
+    if pa.cpu_count() > most:
+        pa.set_cpu_count(most)
+    torch = sys.modules.get("torch")
+    if torch and torch.get_num_threads() > most:
+        torch.set_num_threads(most)
 
 
 def require_gpu() -> None:
-    import torch
-
-    if not torch.cuda.is_available():
-        raise ResourceError("--device cuda was given, but torch finds no GPU. Leave the option out.")
+    uses_gpu("cuda")
 
 
 def release_memory() -> None:

@@ -6,8 +6,10 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import distributed
 
-from ..runtime.machine import require_gpu
+from ..runtime import machine
+from ..runtime.gpu_checks import uses_gpu
 
 SPARSE_DENSITY = 0.03  # below this share of non-zeros, the sparse product is the faster
 SAMPLE_ROWS = 256
@@ -18,6 +20,13 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def _has_peers_on_gpus() -> bool:
+    """Such workers exchange gradients between their GPUs, so none of them can take the CPU instead."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return False
+    return distributed.get_world_size() > 1 and distributed.get_backend() == "nccl"
 
 
 class _OnDevice:
@@ -43,9 +52,8 @@ class Device:
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Device":
-        if device == "cuda":
-            require_gpu()
-        on_gpu = device != "cpu" and torch.cuda.is_available()
+        machine.limit_threads()
+        on_gpu = uses_gpu("cuda" if device == "auto" and _has_peers_on_gpus() else device)
         place = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
         low = precision == "bf16" or (precision == "auto" and _has_bf16(place))
         return cls(place, torch.bfloat16 if low else torch.float32)
