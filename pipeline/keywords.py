@@ -55,6 +55,7 @@ class PreprocessOptions(TypedDict, total=False):
     text_lines: bool | None
     decimal: Literal[".", ","] | None
     fill_missing: float | None
+    text_device: Literal["auto", "cpu", "cuda"] | None
     nodes: TableInput | Sequence[TableInput] | None
     edges: TableInput | Sequence[TableInput] | None
     source_column: str | int | None
@@ -231,6 +232,7 @@ class PredictOptions(TypedDict, total=False):
     text_lines: bool | None
     decimal: Literal[".", ","] | None
     fill_missing: float | None
+    text_device: Literal["auto", "cpu", "cuda"] | None
 
 
 class EvaluateOptions(TypedDict, total=False):
@@ -250,3 +252,4 @@ class EvaluateOptions(TypedDict, total=False):
     text_lines: bool | None
     decimal: Literal[".", ","] | None
     fill_missing: float | None
+    text_device: Literal["auto", "cpu", "cuda"] | None

@@ -4,7 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from ...storage.errors import InputError
 from .checking import Inputs, Options, option
@@ -73,6 +73,13 @@ class NodeTable(TableFormat):
     fill_missing: float | None = option(
         None, "Put this in place of missing numbers. Default: the training median, and a flag."
     )
+    text_device: Literal["auto", "cpu", "cuda"] = option(
+        "auto", "Where a text model runs. auto takes a GPU if there is one, but on Ray the CPUs."
+    )
+
+    def changed(self) -> dict[str, Any]:
+        """A device changes no result beyond rounding, so it is in no fingerprint."""
+        return {name: value for name, value in super().changed().items() if name != "text_device"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +111,9 @@ class Tables(NodeTable, SplitTable):
     index_lists: tuple[str, ...] = option((), "Columns that list the positions of a node's ones.")
     ignore: tuple[str, ...] = option((), "Columns that are no features.")
     vocabulary: int = option(4096, "The most words kept for a text column.", 1, 100_000)
-    text_model: str | None = option(None, "Embed text with this sentence-transformers model in place of TF-IDF.")
+    text_model: str | None = option(
+        None, "Embed text with this sentence-transformers model in place of TF-IDF: a folder, NAME or NAME@REVISION."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +121,8 @@ class Tables(NodeTable, SplitTable):
             self.refuse(["vocabulary", "text_model"], "without --text")
         if self.text_model:
             self.refuse(["vocabulary"], "with --text-model")
+        elif self.text_device != "auto":
+            raise InputError("--text-device does not apply without --text-model. Leave it out.")
         if self.adjacency_list:
             self.refuse(["source_column", "target_column", "weight_column"], "to an adjacency list")
         if not (self.labels or self.features):

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
 from ....storage.errors import InputError
 from ...nodes.transforms import DATE_PARTS, Block
 from ...options import Tables, flag
+from ...runtime.runner import Runner
 from ..tables import dates
 from ..tables.arrow_types import is_text
 from ..tables.table import Chunk, Table, fold
-from . import looks, suspects
-from .encoding import language_model
+from . import looks, suspects, text_models
 
 SAMPLE_ROWS = 2000  # enough to tell ids from measurements, and quick with thousands of columns
 
@@ -55,10 +56,11 @@ def _named_kinds(table: Table, options: Tables) -> dict[str, str]:
     return kinds
 
 
-def _named_block(column: str, kind: str, text_model: str | None) -> Block:
+def _named_block(column: str, kind: str, options: Tables, runner: Runner) -> Block:
     """A width of 0 is found by fitting."""
-    if kind == "tfidf" and text_model:
-        width = language_model(text_model).encode([""], show_progress_bar=False).shape[1]
+    if kind == "tfidf" and options.text_model:
+        call = partial(text_models.pinned, options.text_model, options.text_device)
+        text_model, width = runner.map("Loading the text model", [call])[0]
         return Block(kind="embedding", width=width, columns=[column], text_model=text_model)
     return Block(kind=kind, width=0, columns=[column])
 
@@ -79,7 +81,7 @@ def _evident_block(head: Chunk, column: str, decimal: str | None) -> Block | Non
     return None
 
 
-def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: bool) -> list[Block]:
+def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: bool, runner: Runner) -> list[Block]:
     """A block for each special column, after one for all the plain numbers. What is fitted comes later."""
     ignored = {table.find(name) for name in options.ignore}
     named = _named_kinds(table, options)
@@ -99,7 +101,7 @@ def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: b
     plain = []
     for column in columns:
         if column in named:
-            blocks.append(_named_block(column, named[column], options.text_model))
+            blocks.append(_named_block(column, named[column], options, runner))
         elif block := _evident_block(head, column, options.decimal):
             blocks.append(block)
         else:

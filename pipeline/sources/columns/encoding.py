@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ....storage.errors import InputError, ResourceError
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block
 from ...options import NodeTable
@@ -17,10 +15,8 @@ from ..classes import loosely
 from ..source import chunk_rows
 from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
+from .text_models import embed
 from .words import words_of
-
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
 
 DAY = 86_400  # seconds
 YEAR_DAYS = 365.2425  # the Gregorian calendar's mean
@@ -65,20 +61,6 @@ def categories(chunk: Chunk, column: str, block: Block, fill: float | None) -> p
 def _loose_category(name: str) -> str:
     """A reader that guesses types turns the category 007 into 7."""
     return LEADING_ZEROS.sub("", loosely(name))
-
-
-@cache
-def language_model(name: str) -> "SentenceTransformer":
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise ResourceError(
-            '--text-model needs sentence-transformers. Install the extra: pip install ".[text]".'
-        ) from None
-    try:
-        return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load the text model {name}: {str(error).splitlines()[0]}") from error
 
 
 class Encoder:
@@ -246,5 +228,4 @@ class Encoder:
 
     def _embedding(self, chunk: Chunk, place: int) -> np.ndarray:
         texts = cells.words(chunk, self.columns[place][0]).fill_null("").to_pylist()
-        model = language_model(self.blocks[place].text_model)
-        return model.encode(texts, batch_size=128, show_progress_bar=False)
+        return embed(texts, str(self.blocks[place].text_model), self.options.text_device)

@@ -113,7 +113,7 @@ class Features:
         taken += self._namesakes_of_labels(first, taken)
         _check_same_columns(tables, first, [*taken, *options.ignore])
 
-        planned = plan_blocks(first, taken, options, own_file)
+        planned = plan_blocks(first, taken, options, own_file, self.runner)
         if not planned:
             return
         refuse_label_copies(first, planned, positions, self.labels, self.label_names, options)

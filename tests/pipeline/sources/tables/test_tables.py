@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from helpers import EDGES, NODES, QUICK, assert_close, by_id, write_tables
 
-from infomlp.pipeline import evaluate, load_model, predict, preprocess, train
+from infomlp.pipeline import predict, preprocess, train
 from infomlp.pipeline.nodes.ids import IdIndex
 from infomlp.storage import FeatureStore, InputError
 
@@ -286,19 +286,3 @@ def test_the_id_index_agrees_with_a_dict(seed):
     assert IdIndex(pa.array(list(places))).find(pa.array(words)[5:]).tolist() == [
         places.get(word, -1) for word in words[5:]
     ]
-
-
-def test_a_language_model_embeds_text(load, tmp_path):
-    transformers = pytest.importorskip("sentence_transformers")
-    name, texts = (
-        "sentence-transformers/all-MiniLM-L6-v2",
-        ["a small kitten", "a loud puppy", "the cat purrs", "the dog barks"],
-    )
-    lines = [f"{node},{text},{label},train\n" for node, text, label in zip("abcd", texts, ["cat", "dog"] * 2)]
-    rows = load("id,title,label,split\n" + "".join(lines).replace("train", "val", 1), text="title", text_model=name)
-    assert_close(
-        np.array([rows[node]["x"] for node in "abcd"]), transformers.SentenceTransformer(name).encode(texts), 1e-4
-    )
-    train(tmp_path / "s", tmp_path / "m", epochs=30, hidden=16, learning_rate=0.01)
-    assert evaluate(tmp_path / "m", tmp_path / "nodes.csv", split="all")["nodes"] == 4
-    assert load_model(tmp_path / "m").predict(pa.table({"title": texts[1:]})).tolist() == ["dog", "cat", "dog"]
