@@ -26,7 +26,9 @@ LABEL_OPTIONS = ("labels", "label_separator", "missing_label", "keep")
 class TableFormat(Options):
     """How to read ids and labels from a table, in every command that does."""
 
-    id_column: str | None = option(None, "Default: id or node_id.")
+    id_column: str | None = option(
+        None, "Default: id or node_id. If the node files differ, list the names with commas."
+    )
     labels: Inputs = option((), "Labels in their own file.")
     by_position: bool = option(False, "A file of labels or features has no ids: its rows are in the nodes' order.")
     label_column: str | None = option(

@@ -180,12 +180,14 @@ class GraphObject:
     def _with_table(self, source: Source, table: "ArrowTable", settings: Preprocessing, runner: Runner) -> Source:
         """Take the features from a table. Vocabularies are fitted on the training nodes, so the split comes first."""
         from .columns.blocks import check_named
+        from .columns.feature_tables import FeatureTables
         from .columns.features import Features
 
         check_named(self.options, [table])
         split = complete(source.ids, source.labels, source.split, settings.seed, settings.labels_per_class)
-        features = Features(self.options, source.labels, [], Features.visible_in(split, settings.setting), runner)
-        features.add_tables([table], [self.nodes], np.arange(self.nodes), [], own_file=False)
+        features = Features(self.options, source.labels, [], split, settings.setting, runner)
+        given = FeatureTables.of({table: [self.nodes]}, np.arange(self.nodes), [], [], self.options)
+        features.add_tables(given, own_file=False)
         return replace(source, blocks=features.blocks, features=features.parts, split=split, split_is_final=True)
 
     def read(self, settings: Preprocessing, runner: Runner) -> Source:

@@ -81,15 +81,19 @@ def _evident_block(head: Chunk, column: str, decimal: str | None) -> Block | Non
     return None
 
 
-def plan_blocks(table: Table, taken: Sequence[str], options: Tables, own_file: bool, runner: Runner) -> list[Block]:
-    """A block for each special column, after one for all the plain numbers. What is fitted comes later."""
+def feature_columns(table: Table, taken: Sequence[str], options: Tables) -> list[str]:
     ignored = {table.find(name) for name in options.ignore}
     named = _named_kinds(table, options)
     for column in taken:
         if column in named:
             raise InputError(f"{table}: {column} is the id, the label or the split, which never become features.")
-    columns = [column for column in table.columns if column not in taken and column not in ignored]
-    head = table.head(columns) if columns else None
+    return [column for column in table.columns if column not in taken and column not in ignored]
+
+
+def plan_blocks(table: Table, columns: Sequence[str], options: Tables, own_file: bool, runner: Runner) -> list[Block]:
+    """A block for each special column, after one for all the plain numbers. What is fitted comes later."""
+    named = _named_kinds(table, options)
+    head = table.head(columns)
     if head is None:
         return []
     if table.columns == ["id", "indices"] and "indices" in columns and looks.holds_positions(head, "indices"):

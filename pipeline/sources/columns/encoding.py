@@ -15,11 +15,13 @@ from ..classes import loosely
 from ..source import chunk_rows
 from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
+from .kinds import find_kind, has_block, is_kind_block
 from .text_models import embed
 from .words import words_of
 
 DAY = 86_400  # seconds
 YEAR_DAYS = 365.2425  # the Gregorian calendar's mean
+TAKE_MEDIANS = ("numbers", "vector", "date")  # the blocks in which NaN is a gap
 NO_CATEGORY = ""  # a gap is a category of its own
 # In the place of a category's feature: one that training did not keep, and a gap that is in no category.
 UNKNOWN = -1
@@ -73,13 +75,20 @@ class Encoder:
         self.blocks = blocks
         self.options = options
         self.drift = drift
-        self.columns = [[table.need([name], "The features need it.") for name in block.columns] for block in blocks]
+        self.kind = find_kind(table, blocks)
+        self.columns = [self._columns_of(table, block) for block in blocks]
         self.needed = [name for names in self.columns for name in names]
         self.width = sum(block.width for block in blocks)
         self._had_gaps: set[str] = set()  # in training
         for block, names in zip(blocks, self.columns):
             if block.kind == "missing":
                 self._had_gaps.update(names)
+
+    def _columns_of(self, table: Table, block: Block) -> list[str]:
+        """Empty for a block that this kind of node lacks."""
+        if self.kind and not block.own_file and not has_block(table, block):
+            return []
+        return [table.need([name], "The features need it.") for name in block.columns]
 
     @cached_property
     def _places(self) -> list[dict[str, int]]:
@@ -101,6 +110,8 @@ class Encoder:
 
     def _encode(self, chunk: Chunk, place: int) -> np.ndarray:
         """The values of the block at `place`."""
+        if not self.columns[place]:
+            return self._without_columns(chunk, place)
         by_kind: dict[str, Callable[[Chunk, int], np.ndarray]] = {
             "numbers": self._numbers,
             "missing": self._missing,
@@ -122,6 +133,16 @@ class Encoder:
 
     def _zeros(self, chunk: Chunk, place: int) -> np.ndarray:
         return np.zeros((len(chunk), self.blocks[place].width), np.float32)
+
+    def _without_columns(self, chunk: Chunk, place: int) -> np.ndarray:
+        """The kind of node, or a block of another kind: its numbers are missing, and it has no word or category."""
+        block = self.blocks[place]
+        out = self._zeros(chunk, place)
+        if is_kind_block(block):
+            out[:, block.vocabulary.index(str(self.kind))] = 1
+        elif block.kind in TAKE_MEDIANS:
+            out[:] = np.nan
+        return out
 
     def _note_gaps(self, values: np.ndarray, columns: Sequence[str]) -> np.ndarray:
         if self.drift and np.isnan(values.max()):

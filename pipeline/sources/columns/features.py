@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....storage.errors import InputError
-from ....storage.labels import NO_SPLIT, Labels
+from ....storage.labels import NO_SPLIT, TRAIN, Labels
 from ....storage.location import Location
 from ...nodes.ids import IdIndex
 from ...nodes.transforms import Block
@@ -20,10 +20,12 @@ from ..source import FeaturePart
 from ..sparse import StoredSparse
 from ..tables.listing import Part, suffix
 from ..tables.opening import entries
-from ..tables.table import Table, fold, sections_of
+from ..tables.table import Table
 from .blocks import plan_blocks
 from .encoding import Encoder
+from .feature_tables import FeatureTables
 from .fitting import fit_blocks
+from .kinds import Kind, by_sharing, kind_blocks, refuse_several
 from .suspects import refuse_label_copies
 
 
@@ -53,78 +55,61 @@ def _rows(
             yield positions[piece.first : piece.first + len(piece)], values
 
 
-def _filled_sections(tables: Sequence[Table], rows: Sequence[int]) -> list[Table]:
-    return [section for section, count in zip(sections_of(tables, rows), rows, strict=True) if count]
-
-
-def _check_same_columns(tables: Sequence[Table], first: Table, no_features: Sequence[str]) -> None:
-    known = {fold(column) for column in (*first.columns, *no_features)}
-    for table in tables:
-        for column in table.columns:
-            if fold(column) not in known:
-                raise InputError(
-                    f"{table} has the column {column}, which {first} lacks. Every file needs the same features."
-                )
-
-
 class Features:
     """Collects the blocks of each origin in turn, and the parts that will read them."""
 
     def __init__(
-        self, options: Tables, labels: Labels, label_names: Sequence[str], visible: np.ndarray, runner: Runner
+        self,
+        options: Tables,
+        labels: Labels,
+        label_names: Sequence[str],
+        split: np.ndarray,
+        setting: str | None,
+        runner: Runner,
     ) -> None:
         self.options = options
         self.labels = labels
-        self.visible = visible
+        self.is_training = split == TRAIN
+        # Inductive training sees no validation or test node.
+        self.visible = np.ones(len(split), bool) if setting == "transductive" else split <= NO_SPLIT
         self.runner = runner
         self.label_names = label_names
         self.blocks: list[Block] = []
         self.parts: list[FeaturePart] = []
 
-    @staticmethod
-    def visible_in(split: np.ndarray, setting: str | None) -> np.ndarray:
-        """Which nodes training may see. Inductive training sees no validation or test node."""
-        if setting == "transductive":
-            return np.ones(len(split), bool)
-        return split <= NO_SPLIT
-
     @property
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
 
-    def _namesakes_of_labels(self, table: Table, taken: Sequence[str]) -> list[str]:
-        """A column with the labels' name is never a feature, even when the labels come from elsewhere."""
-        if table.positional:
-            return []
-        found = dict.fromkeys(table.find(name) for name in ("label", *self.label_names))
-        namesakes = [column for column in found if column and column not in taken]
-        if namesakes:
-            log.info(f"{table}: not used, having the name of the labels: {', '.join(namesakes)[:200]}.")
-        return namesakes
-
-    def add_tables(
-        self, tables: Sequence[Table], rows: Sequence[int], positions: np.ndarray, taken: Sequence[str], own_file: bool
-    ) -> None:
-        """`rows` counts each section's rows, and `positions` has the node of each row. `taken` are no features."""
+    def _fitted_blocks(self, given: FeatureTables, group: Kind, own_file: bool) -> list[Block]:
+        """For columns that all of the group's tables have."""
         options = self.options
-        nodes_of = [nodes for nodes in np.split(positions, np.cumsum(rows)[:-1]) if len(nodes)]
-        first = _filled_sections(tables, rows)[0].whole
-        taken = [first.find(column) or column for column in taken]
-        taken += self._namesakes_of_labels(first, taken)
-        _check_same_columns(tables, first, [*taken, *options.ignore])
+        first = group.tables[0]
+        planned = plan_blocks(first, group.columns, options, own_file, self.runner)
+        refuse_label_copies(first, planned, given.nodes[first], self.labels, self.label_names, options)
+        sections = given.sections(group.tables)
+        visible = [self.visible[nodes] for nodes in sections.values()]
+        blocks = fit_blocks(planned, list(sections), visible, options, self.runner)
+        if self.is_training.any() and not any(self.is_training[nodes].any() for nodes in sections.values()):
+            for block in blocks:
+                if block.kind in ("numbers", "vector", "date", "embedding"):
+                    raise InputError(
+                        f"{first}: no training node has the column {block.columns[0]}, so it cannot be scaled. "
+                        f"Give --ignore {block.columns[0]}."
+                    )
+        return blocks
 
-        planned = plan_blocks(first, taken, options, own_file, self.runner)
-        if not planned:
-            return
-        refuse_label_copies(first, planned, positions, self.labels, self.label_names, options)
-        filled = _filled_sections(tables, rows)  # after the looks at the first rows, which may find a notation
-        blocks = fit_blocks(planned, filled, [self.visible[nodes] for nodes in nodes_of], options, self.runner)
+    def add_tables(self, given: FeatureTables, own_file: bool) -> None:
+        if own_file:
+            refuse_several(given.kinds)
+        blocks = [block for group in by_sharing(given.kinds) for block in self._fitted_blocks(given, group, own_file)]
         if not blocks:
             return
+        blocks += kind_blocks(given.kinds, blocks)
         widths = [block.width for block in blocks]
-        for table, nodes in zip(filled, nodes_of):
-            read = partial(_rows, table, blocks, nodes, options)
-            self.parts.append(FeaturePart(str(table), read, widths, self.width))
+        for section, nodes in given.sections(given.rows).items():
+            read = partial(_rows, section, blocks, nodes, self.options)
+            self.parts.append(FeaturePart(str(section), read, widths, self.width))
         self.blocks += blocks
 
     def add_matrix(self, matrix: FeatureMatrix, file: Location) -> None:

@@ -17,11 +17,13 @@ from ...runtime.runner import Runner
 from ..classes import loosely
 from ..source import Source
 from ..tables.opening import open_tables
-from ..tables.table import Table, fold
+from ..tables.table import Table, fold, rows_by_table
 from .blocks import check_named
 from .edges import edge_columns, edge_parts
+from .feature_tables import FeatureTables
 from .features import Features, open_matrix
-from .ids import check_positional, could_be_ids, index_of, join, node_key, side_key
+from .ids import check_positional, could_be_ids, index_of_files, join, node_key, side_key
+from .kinds import question_several
 from .roles import Joined, Roles, join_labels, read_labels, read_split
 
 TOTALS = {"total", "totals", "sum", "grand total"}  # what a spreadsheet calls its last row
@@ -74,7 +76,8 @@ def _add_own_tables(features: Features, tables: list[Table], key: str | None, id
         )
     if roles.split:
         log.info(f"{tables[0]}: not used: {', '.join(roles.split)}. A split is read from the nodes or the labels.")
-    features.add_tables(tables, scanned.rows, positions, roles.taken, own_file=True)
+    given = FeatureTables.of(rows_by_table(tables, scanned.rows), positions, roles.taken, features.label_names, options)
+    features.add_tables(given, own_file=True)
 
 
 def _saved_columns(options: Tables, key: str | None, label_names: Sequence[str]) -> Json:
@@ -102,7 +105,8 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
     scanned = roles.scan(runner)
     count = sum(scanned.rows)
     ids = pa.array(np.arange(count)) if scanned.ids is None else scanned.ids
-    index = index_of(ids, scanned.name)
+    rows = rows_by_table(node_tables, scanned.rows)
+    index = index_of_files(ids, rows)
     joined = [Joined(roles, scanned, np.arange(count, dtype=np.int32))]
     if label_tables:
         joined.append(join_labels(label_tables, options, key, index, runner))
@@ -113,13 +117,19 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
         log.warning(f"{scanned.name} has no column named label, so the store has no labels. --label-column names one.")
         labels = Labels.none(count)
     _refuse_totals(joined[0], labels, options)
-    given = read_split(joined, options, labels.known, index, settings.seed, runner)
+    label_names = [] if joined[-1].roles.tables[0].positional else joined[-1].roles.labels
+    of_nodes = FeatureTables.of(rows, joined[0].positions, roles.taken, label_names, options)
+    question_several(of_nodes.kinds, options)
+
+    timeless = None
+    if options.split_by_time and any(table.find(options.split_by_time) for table in node_tables):
+        timeless = of_nodes.of_kinds_without(options.split_by_time)
+    given = read_split(joined, options, labels.known, index, settings.seed, runner, timeless)
     is_derived = bool(options.split_by_time or options.split_by_group)
     split = complete(ids, labels, given, settings.seed, settings.labels_per_class, is_derived)
 
-    label_names = [] if joined[-1].roles.tables[0].positional else joined[-1].roles.labels
-    features = Features(options, labels, label_names, Features.visible_in(split, settings.setting), runner)
-    features.add_tables(node_tables, scanned.rows, joined[0].positions, roles.taken, own_file=False)
+    features = Features(options, labels, label_names, split, settings.setting, runner)
+    features.add_tables(of_nodes, own_file=False)
     if matrix:
         features.add_matrix(*matrix)
     elif own_tables:

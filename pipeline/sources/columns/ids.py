@@ -1,7 +1,7 @@
 """Which column holds the ids, and how the rows of another table meet the nodes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,22 @@ def index_of(ids: pa.Array, origin: object) -> IdIndex:
     return index
 
 
+def index_of_files(ids: pa.Array, rows: Mapping[Table, Sequence[int]]) -> IdIndex:
+    """As `index_of`, but an id that two files share is named with both. `rows` counts those of their sections."""
+    index = IdIndex(ids)
+    if index.repeat is None:
+        return index
+    ends = np.cumsum([sum(counts) for counts in rows.values()])
+    first, again = (list(rows)[place] for place in np.searchsorted(ends, index.repeat, "right"))
+    if first is again:
+        start = ends[list(rows).index(first)] - sum(rows[first])
+        return index_of(ids[start : index.repeat[1] + 1], first)
+    raise InputError(
+        f"The id {ids[index.repeat[0]].as_py()!r} is in both {first} and {again}. Keep one. If they are different "
+        "nodes, give each kind's ids a prefix, like u1 and i1, in the edges too."
+    )
+
+
 def find_nodes(index: IdIndex, ids: pa.Array) -> np.ndarray:
     """Each id's node, or -1. pandas and R write whole numbers as 15.0 or 1e+05 once a column has been a float."""
     positions = index.find(ids)
@@ -69,7 +85,8 @@ def node_key(table: Table, options: TableFormat, named_elsewhere: bool = False) 
     """The nodes' own id column. A file with no header has it first. --id-column may name another table's instead."""
     usual = table.find(*ID_NAMES, "0" if table.positional else None)
     if options.id_column and not (named_elsewhere and usual):
-        return table.need([options.id_column], "Check --id-column.")
+        own = table.need_ids(options.id_column)
+        return options.id_column if "," in options.id_column else own
     return table.find(options.id_column) or usual
 
 

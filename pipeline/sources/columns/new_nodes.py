@@ -51,14 +51,16 @@ class NewNodes:
             self.name = str(self.matrix.file)
         else:
             feature_columns = [column for block in self.blocks for column in block.columns]
-            wanted = [saved.get("id_column"), self.options.label_column, *feature_columns]
+            wanted = [*saved.get("id_column", "").split(","), self.options.label_column, *feature_columns]
             self.tables = open_tables(self.entries, "nodes", self.options, self.runner, wanted)
             self.key = self._find_key(self.tables[0], saved.get("id_column"))
             self.name = str(self.tables[0])
 
     def _find_key(self, table: Table, saved_key: str | None) -> str | None:
         options = self.options
-        key = None if options.id_column else table.find(saved_key)
+        key = None
+        if saved_key and not options.id_column and table.find(saved_key, *saved_key.split(",")):
+            key = table.find(saved_key) or saved_key
         if key is None:
             key = node_key(table, options, named_elsewhere=bool(options.features or options.labels))
         if table.positional and any(key in block.columns for block in self.blocks if not block.own_file):

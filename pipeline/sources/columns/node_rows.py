@@ -23,6 +23,7 @@ from ..tables.table import Table, fold
 from .encoding import Encoder
 from .features import MatrixFile, open_matrix
 from .ids import check_positional, find_nodes, index_of, side_key
+from .kinds import FEATURELESS
 from .looks import vector_width
 
 # Ids, and the values of each block.
@@ -98,9 +99,11 @@ class TableRows:
     def read(self, tables: Sequence[Table], blocks: Sequence[Block], key: str | None) -> Rows:
         done = 0
         for table in tables:
-            own_key = table.need([key], "Every file needs the id column.") if key else None
+            own_key = table.need_ids(key) if key else None
             taken = [own_key, table.find("label"), table.find(self.options.label_column)]
             encoder = Encoder(table, _with_columns(table, blocks, taken), self.options, self.drift)
+            if encoder.kind == FEATURELESS and (unused := [name for name in table.columns if name not in taken]):
+                log.warning(f"{table} is read as nodes with no features. Not used: {', '.join(unused)[:200]}.")
             for chunk in table.chunks([*encoder.needed, own_key or table.columns[0]]):
                 for piece, values in encoder.pieces(chunk):
                     if own_key and self.reads_ids:

@@ -119,7 +119,13 @@ def read_labels(joined: Joined, options: TableFormat, nodes: int, known: Labels 
 
 
 def read_split(
-    tables: Sequence[Joined], options: SplitTable, labelled: np.ndarray, index: IdIndex, seed: int, runner: Runner
+    tables: Sequence[Joined],
+    options: SplitTable,
+    labelled: np.ndarray,
+    index: IdIndex,
+    seed: int,
+    runner: Runner,
+    timeless: np.ndarray | None = None,
 ) -> np.ndarray | None:
     """The split that the files give, if they give one. The last table that has it decides."""
     named = named_split(options)
@@ -134,4 +140,4 @@ def read_split(
         return None
     # The nodes' own times and groups cover the unlabelled nodes too.
     chosen = having[0] if options.split_by_time or options.split_by_group else having[-1]
-    return parse_split(chosen.scanned.chunk, chosen.roles.split, options, chosen.positions, labelled, seed)
+    return parse_split(chosen.scanned.chunk, chosen.roles.split, options, chosen.positions, labelled, seed, timeless)

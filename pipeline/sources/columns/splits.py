@@ -68,15 +68,26 @@ def _refuse_gaps(is_gap: np.ndarray, chunk: Chunk, column: str, what: str) -> No
 
 
 def parse_split(
-    chunk: Chunk, columns: Sequence[str], options: SplitTable, positions: np.ndarray, labelled: np.ndarray, seed: int
+    chunk: Chunk,
+    columns: Sequence[str],
+    options: SplitTable,
+    positions: np.ndarray,
+    labelled: np.ndarray,
+    seed: int,
+    timeless: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Split codes for all the nodes, from a table whose rows are the nodes at `positions`."""
+    """Split codes for all the nodes, from a table whose rows are the nodes at `positions`.
+
+    The `timeless` nodes are of a kind that has no time, as items may be beside users. They were always there.
+    """
     column = columns[0]
     place = f"{chunk.table}, column {column}"
     if options.split_by_time:
         times = np.full(len(labelled), np.nan)
         times[positions] = _times(chunk, column, options)
         _refuse_gaps((np.isnan(times) & labelled)[positions], chunk, column, "time")
+        if timeless is not None:
+            times[timeless] = -np.inf
         return splits.by_time(times, labelled, place)
     if options.split_by_group:
         coded = cells.words(chunk, column).dictionary_encode()

@@ -100,7 +100,9 @@ def open_tables(
     given: Sequence[object], role: str, options: TableFormat, runner: Runner, wanted: Sequence[str | None] = ()
 ) -> list[Table]:
     """`wanted` are columns that the caller will look for, beside the usual ones. They tell a header from a title."""
-    usual = (*SOURCE_NAMES, *TARGET_NAMES) if role == "edges" else (*ID_NAMES, "label", "split", options.id_column)
+    usual: tuple[str, ...] = (*SOURCE_NAMES, *TARGET_NAMES) if role == "edges" else (*ID_NAMES, "label", "split")
+    if role != "edges" and options.id_column:
+        usual += (options.id_column, *options.id_column.split(","))
     names = {fold(name) for name in (*usual, *wanted) if name and not NUMBER.fullmatch(name)}
     found = entries(given, role)
     # Spark writes an empty file for an empty partition. If all are empty, the first is opened for its error.

@@ -50,7 +50,7 @@ def _check_size(origin: object, rows: int, size: int, memory: int) -> None:
 def _read_columns(table: Table, key: str | None, columns: Sequence[str], memory: int) -> pa.Table:
     """The columns are named by their place. One that this file lacks is left out, and so will be null."""
     if key:
-        key = table.need([key], "Every file needs the id column.")
+        key = table.need_ids(key)
     own = {str(place): column for place, name in enumerate(columns) if (column := table.find(name))}
     parts = []
     rows = size = 0

@@ -198,6 +198,11 @@ class Table:
             raise InputError(f"{self} has no column {' or '.join(names[:2])}; its columns are {listed[:300]}. {remedy}")
         return column
 
+    def need_ids(self, key: str) -> str:
+        """`key` names the id column, or with commas those of several files, of which the first that is here counts."""
+        remedy = "Check --id-column. Where the files name their ids differently, list the names with commas."
+        return self.find(key) or self.need(key.split(","), remedy)
+
 
 def sections_of(tables: Sequence[Table], rows: Sequence[int] = ()) -> list[Table]:
     """Those of all the tables, in order. `rows` counts each section's, if that is known."""
@@ -207,6 +212,12 @@ def sections_of(tables: Sequence[Table], rows: Sequence[int] = ()) -> list[Table
         section.rows_above = above = above if section.units.start else 0
         above += count
     return sections
+
+
+def rows_by_table(tables: Sequence[Table], rows: Sequence[int]) -> dict[Table, list[int]]:
+    """`rows` counts each section's, for all the tables in order."""
+    counts = iter(rows)
+    return {table: [next(counts) for _ in table.sections()] for table in tables}
 
 
 class ArrowTable(Table):
