@@ -45,7 +45,9 @@ class PreprocessOptions(TypedDict, total=False):
     encoding: str | None
     separator: str | None
     quoting: Literal["double", "backslash", "none"] | None
+    decimal: Literal[".", ","] | None
     date_format: str | None
+    task: Literal["classification", "regression"] | None
     split_column: str | int | None
     split_files: str | int | Sequence[str | int] | None
     split_by_time: str | None
@@ -53,7 +55,6 @@ class PreprocessOptions(TypedDict, total=False):
     positions: bool | None
     features: TableInput | Sequence[TableInput] | None
     text_lines: bool | None
-    decimal: Literal[".", ","] | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None
     nodes: TableInput | Sequence[TableInput] | None
@@ -90,7 +91,9 @@ class AddOptions(TypedDict, total=False):
     encoding: str | None
     separator: str | None
     quoting: Literal["double", "backslash", "none"] | None
+    decimal: Literal[".", ","] | None
     date_format: str | None
+    task: Literal["classification", "regression"] | None
     split_column: str | int | None
     split_files: str | int | Sequence[str | int] | None
     split_by_time: str | None
@@ -131,7 +134,7 @@ class TrainOptions(TypedDict, total=False):
     diffusion_steps: int | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
-    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
+    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
     class_weights: Literal["none", "balanced"] | None
     calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
@@ -172,7 +175,7 @@ class TuneOptions(TypedDict, total=False):
     diffusion_steps: int | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
-    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
+    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
     class_weights: Literal["none", "balanced"] | None
     calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
@@ -210,7 +213,7 @@ class CompareOptions(TypedDict, total=False):
     diffusion_steps: int | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
-    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"] | None
+    metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
     class_weights: Literal["none", "balanced"] | None
     calibrate: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
@@ -227,10 +230,10 @@ class PredictOptions(TypedDict, total=False):
     encoding: str | None
     separator: str | None
     quoting: Literal["double", "backslash", "none"] | None
+    decimal: Literal[".", ","] | None
     date_format: str | None
     features: TableInput | Sequence[TableInput] | None
     text_lines: bool | None
-    decimal: Literal[".", ","] | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None
 
@@ -247,9 +250,9 @@ class EvaluateOptions(TypedDict, total=False):
     encoding: str | None
     separator: str | None
     quoting: Literal["double", "backslash", "none"] | None
+    decimal: Literal[".", ","] | None
     date_format: str | None
     features: TableInput | Sequence[TableInput] | None
     text_lines: bool | None
-    decimal: Literal[".", ","] | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None

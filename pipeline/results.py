@@ -33,7 +33,17 @@ class CalibrationScore(TypedDict):
     came_true: float
 
 
+class NumberScores(TypedDict):
+    """Of a regression, whatever its metric. Each is None where it is undefined."""
+
+    r2: float | None
+    rmse: float | None
+    mae: float | None
+    rank_correlation: float | None
+
+
 class Breakdown(TypedDict, total=False):
+    numbers: NumberScores
     calibration: CalibrationScore
     by_class: list[ClassScore]
     isolated: GroupScore
@@ -59,6 +69,7 @@ class TrainingResult(Breakdown, Threshold):
     baseline: float | None
     test_nodes: NotRequired[int]
     calibrated_on: NotRequired[int]  # validation nodes; absent where the probabilities are as training left them
+    log_scale: NotRequired[bool]  # of a regression: whether the target has a heavy tail, and was learnt on that scale
     epochs: int
     best_epoch: int
     seconds: float
@@ -97,7 +108,7 @@ class TuningResult(TypedDict):
     out: str
     metric: str
     valid: float
-    default_valid: float
+    default_valid: float | None  # None, as a trial's `valid` is, where the loss became infinite
     config: dict[str, Setting]
     trials: list[dict[str, Setting]]
 

@@ -98,5 +98,8 @@ class StoreDataset(IterableDataset):
         return (self._tensors(rows, values) for rows, values in self._stream(workers).epoch(epoch, worker, workers))
 
     def _tensors(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-        arrays = {"row": rows.astype(np.int64), "label": self.labels.dense(rows), **values}
+        labels = self.labels.dense(rows)
+        if self.labels.is_numeric:
+            labels = labels.astype(np.float32)  # as torch's losses take them
+        arrays = {"row": rows.astype(np.int64), "label": labels, **values}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}

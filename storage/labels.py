@@ -29,7 +29,10 @@ def lists_of(counts: np.ndarray, values: np.ndarray, missing: np.ndarray | None 
 
 @dataclass(frozen=True)
 class Labels:
-    """Each node's position in `classes`, or a list of positions for multi-label data; null where unknown."""
+    """Each node's position in `classes`, or a list of positions for multi-label data; null where unknown.
+
+    For regression there are no classes, and `values` are float64 numbers in the user's units.
+    """
 
     values: pa.Array
     classes: list[ClassName]
@@ -37,6 +40,15 @@ class Labels:
     @classmethod
     def none(cls, nodes: int) -> Labels:
         return cls(pa.nulls(nodes, pa.int32()), [])
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray) -> Labels:
+        """NaN stands for no label."""
+        return cls(pa.array(numbers, pa.float64(), mask=np.isnan(numbers)), [])
+
+    @property
+    def is_numeric(self) -> bool:
+        return pa.types.is_floating(self.values.type)
 
     @property
     def multilabel(self) -> bool:
@@ -49,6 +61,18 @@ class Labels:
     @cached_property
     def _positions(self) -> np.ndarray:
         return self.values.fill_null(-1).to_numpy()
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return self.values.to_numpy(zero_copy_only=False)
+
+    def in_ranges(self, count: int, rows: np.ndarray) -> Labels:
+        """Numbers as at most `count` classes, which hold about equally many of the labelled `rows`."""
+        numbers = self._numbers[rows]
+        below_top = numbers[numbers < numbers.max()]  # a cut at the top would part nothing
+        cuts = np.quantile(numbers, np.arange(1, count) / count).clip(max=below_top.max(initial=-np.inf))
+        codes = np.searchsorted(cuts, self._numbers).astype(np.int32)
+        return Labels(pa.array(codes, mask=~self.known), list(range(count)))
 
     def take(self, rows: np.ndarray) -> Labels:
         return Labels(self.values.take(rows), self.classes)
@@ -65,7 +89,12 @@ class Labels:
         return np.bincount(self.pairs(rows)[1], minlength=len(self.classes))
 
     def dense(self, rows: np.ndarray) -> np.ndarray:
-        """int64 classes of shape (n,), or float32 zeros and ones of shape (n, classes); -1 where unknown."""
+        """int64 classes of shape (n,), or float32 zeros and ones of shape (n, classes); -1 where unknown.
+
+        Numbers are float64 of shape (n,), and NaN where unknown.
+        """
+        if self.is_numeric:
+            return self._numbers[rows]
         if not self.multilabel:
             return self._positions[rows].astype(np.int64)
         matrix = np.zeros((len(rows), len(self.classes)), np.float32)

@@ -66,6 +66,7 @@ class LabelDetails(TypedDict):
     classes: list[ClassName]
     metric: str | None  # the published one, for a benchmark
     columns: dict[str, Any]  # the options that found the ids and labels in the user's table, for `predict`
+    task: NotRequired[str]  # regression; without it, classification
     # Only for labels from `add`
     fingerprint: NotRequired[str]
     note: NotRequired[str]
@@ -92,6 +93,7 @@ class StoreSummary(Sweep):
     edges: int
     features: int
     classes: int
+    task: str  # classification or regression
     splits: dict[str, int]  # the nodes in train, none, valid and test
     k: int
     sets: dict[str, int]  # the width of each feature set

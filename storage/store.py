@@ -102,6 +102,11 @@ class FeatureStore:
         return self.label_details["classes"]
 
     @property
+    def task(self) -> str:
+        """classification, or regression, where the labels are numbers and there are no classes."""
+        return self.label_details.get("task", "classification")
+
+    @property
     def num_classes(self) -> int:
         return len(self.classes)
 
@@ -214,7 +219,7 @@ class FeatureStore:
         return nodes
 
     def to_numpy(self, sets: Names = "x", split: str | None = None) -> dict[str, np.ndarray]:
-        """`node_id`, `row`, `label` (-1 where unknown) and one matrix for each set."""
+        """`node_id`, `row`, `label` (where unknown -1, or NaN among numbers) and one matrix for each set."""
         rows = self.rows(split)
         return self._arrays(sets, rows, self.ids.take(rows))
 
@@ -295,6 +300,7 @@ class FeatureStore:
             "edges": manifest.edges,
             "features": manifest.features,
             "classes": self.num_classes,
+            "task": self.task,
             "splits": {name or "none": int(rows) for name, rows in zip(SPLIT_NAMES, split_rows)},
             "k": manifest.k,
             **manifest.sweep,

@@ -34,7 +34,7 @@ def comparison(result: ComparisonResult) -> str:
     notes = []
     if vote := result["vote"]:
         rows[VOTE] = (VOTE, score(vote["valid"]), score(vote["test"]), "", "", "yes")
-        notes.append("The vote gives a node the classes of its neighbours among the training nodes.")
+        notes.append("The vote gives a node the commonest class, or the mean number, of its neighbours in training.")
     if has_spread:
         notes.append(f"Scores are the mean +- the standard deviation over {result['seeds']} seeds.")
     else:

@@ -32,9 +32,15 @@ def paragraphs(*groups: Sequence[str]) -> str:
 def score(value: float | None, error: float | None = None) -> str:
     if value is None:
         return "-"
+    form = ".4f"
+    # An error in the target's own units can be of any size.
+    if abs(value) >= 1000:
+        form = ",.0f"
+    elif 0 < abs(value) < 0.001:
+        form = ".2e"
     if error is None:
-        return f"{value:.4f}"
-    return f"{value:.4f} +- {error:.4f}"
+        return f"{value:{form}}"
+    return f"{value:{form}} +- {error:{form}}"
 
 
 def setting(name: str) -> str:

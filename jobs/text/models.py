@@ -43,8 +43,33 @@ def _calibration(result: Breakdown) -> list[str]:
     ]
 
 
+def _numbers(result: Breakdown) -> list[str]:
+    if "numbers" not in result:
+        return []
+    found = result["numbers"]
+    return [
+        f"R2 {score(found['r2'])}, RMSE {score(found['rmse'])}, MAE {score(found['mae'])}, "
+        f"rank correlation {score(found['rank_correlation'])}."
+    ]
+
+
+def _how_calibrated(result: TrainingResult) -> list[str]:
+    nodes = result.get("calibrated_on")
+    if "log_scale" not in result:
+        if nodes is None:
+            return ["The probabilities are not calibrated."]
+        return [f"The probabilities were calibrated on {nodes:,} validation nodes."]
+    if not result["log_scale"]:
+        return []
+    aim = "typical values, and not means" if nodes is None else f"means, calibrated on {nodes:,} validation nodes"
+    return [
+        f"The target has a heavy tail, so it was learnt on a log scale. Predictions are {aim}.",
+        "A few large targets can decide R2 and RMSE; MAE and the rank correlation are steadier.",
+    ]
+
+
 def _group(name: str, group: GroupScore) -> str:
-    found = "no score, since they are of one class" if group["score"] is None else score(group["score"])
+    found = "no score, since their labels are all alike" if group["score"] is None else score(group["score"])
     return f"Nodes {name} ({group['nodes']:,}) get {found}."
 
 
@@ -79,14 +104,11 @@ def training(result: TrainingResult) -> str:
         answer = f"Test {result['metric']} {score(result['test'])} on {result['test_nodes']:,} nodes."
     else:
         answer = "The model is trained, but there is no labelled test node to score it on."
-    scores = [answer, *_baseline(result["baseline"]), *_by_edges(result)]
+    scores = [answer, *_baseline(result["baseline"]), *_numbers(result), *_by_edges(result)]
     if result["valid"] is not None:
         scores.append(f"Validation {result['metric']} {score(result['valid'])}.")
     scores += _calibration(result)
-    if "calibrated_on" in result:
-        scores.append(f"The probabilities were calibrated on {result['calibrated_on']:,} validation nodes.")
-    else:
-        scores.append("The probabilities are not calibrated.")
+    scores += _how_calibrated(result)
     run = [
         f"Method: {result['method']}, on {result['source']}.",
         setting(result["setting"]),
@@ -111,6 +133,7 @@ def evaluation(result: EvaluationResult) -> str:
     if result.get("left_out"):
         lines.append(f"Left out: {result['left_out']:,} nodes that the model was trained or validated on.")
     lines += _baseline(result["baseline"])
+    lines += _numbers(result)
     lines += _by_edges(result)
     lines += _calibration(result)
     if "setting" in result:

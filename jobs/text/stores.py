@@ -19,10 +19,8 @@ FEATURE_SETS = {"x": "x (each node's own features)", "x_aug": "x_aug (diffused o
 
 
 def graph_size(summary: StoreSummary) -> str:
-    return (
-        f"{summary['nodes']:,} nodes, {summary['edges']:,} edges, "
-        f"{summary['features']:,} features, {summary['classes']:,} classes"
-    )
+    labels = "a number to predict" if summary["task"] == "regression" else f"{summary['classes']:,} classes"
+    return f"{summary['nodes']:,} nodes, {summary['edges']:,} edges, {summary['features']:,} features, {labels}"
 
 
 def chosen_depth(summary: StoreSummary) -> str:
@@ -41,9 +39,11 @@ def _depths(summary: StoreSummary) -> list[str]:
         uncertainty = score(entropy, summary["entropy_error"][depth])
         mark = "<- chosen" if depth == summary["k"] else ""
         rows.append((str(depth), separation, uncertainty, mark))
+    quarters = ["Here the classes are the four quarters of the target."] if summary["task"] == "regression" else []
     return [
         *table(rows),
         "Class separation: the share of nodes that are nearest to their own class's mean. Higher is better.",
+        *quarters,
         "Edge entropy: at K = 0, it is 0 if your features tell which nodes are linked, and 0.69 if they do not.",
     ]
 

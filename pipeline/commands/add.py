@@ -7,13 +7,14 @@ from ...storage.checksums import file_checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.location import PathLike
 from ...storage.manifest import Table
-from ...storage.records import LabelDetails, StoreSummary
+from ...storage.records import StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, writing
 from ..keywords import AddOptions
 from ..options import Adding, Relabelling, Resources, refuse_unknown
 from ..preprocessing.added_sets import add_sets, is_due, write_added_labels
 from ..preprocessing.inputs import pinned_tables
+from ..preprocessing.label_tables import label_details
 from ..preprocessing.recipes import asked_recipes
 from ..runtime.placement import open_runner
 from ..runtime.resume import Ledger
@@ -47,13 +48,9 @@ def _add_labels(transaction: Transaction, runner: Runner, name: str, options: Re
         return
     with watch.guarding():
         labels, split, found = relabel(store, pinned.options, runner)
-    details = LabelDetails(
-        classes=found["classes"],
-        metric=found["metric"],
-        columns=found["columns"],
-        fingerprint=stamp,
-        note="The scaler and K were fitted with the store's own split.",
-    )
+    details = label_details(labels, found["metric"], found["columns"])
+    details["fingerprint"] = stamp
+    details["note"] = "The scaler and K were fitted with the store's own split."
     shards = write_added_labels(store, Ledger(runner, work, store.root), name, stamp, labels, split)
     tables = store.manifest.tables | {name: Table(kind="labels", shards=shards, details=details)}
     transaction.commit(replace(store.manifest, tables=tables), work)

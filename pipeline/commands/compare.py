@@ -12,7 +12,9 @@ from ...storage.errors import InputError
 from ...storage.location import PathLike
 from ...storage.store import FeatureStore
 from ..keywords import CompareOptions
+from ..models.metrics import merit
 from ..models.model import Model
+from ..models.number_metrics import OF_NUMBERS
 from ..models.scoring import hidden_rows
 from ..options import Resources, Training, TrainingResources, refuse_unknown
 from ..results import VOTE, ComparisonResult, MethodScores, VoteScores
@@ -39,7 +41,7 @@ def _latency(model: Model, store: FeatureStore) -> float:
     times = []
     for _ in range(LATENCY_RUNS):
         started = time.perf_counter()
-        model.probabilities(model.hidden(inputs))
+        model.answers(model.hidden(inputs))
         times.append(time.perf_counter() - started)
     return float(np.median(times))
 
@@ -51,27 +53,31 @@ def gain(scores: Sequence[float], others: Sequence[float]) -> tuple[float, float
     return float(differences.mean()), float(error)
 
 
-def _against_mlp(name: str, methods: Mapping[str, MethodScores], seeds: int) -> str:
+def _against_mlp(name: str, methods: Mapping[str, MethodScores], seeds: int, metric: str) -> str:
     """A win needs two standard errors, and more where few seeds make the error itself unsure."""
     mean, error = gain(methods[name]["valid_scores"], methods["mlp"]["valid_scores"])
+    if metric in OF_NUMBERS:
+        gap, doubt = f"{mean:+.4g} in {metric}", f"{error:.4g}"
+    else:
+        gap, doubt = f"{100 * mean:+.1f} points", f"{100 * error:.1f}"
     if seeds == 1:
-        return f"{name} is {100 * mean:+.1f} points from mlp on validation, and one seed cannot tell that from chance."
-    figure = f"{100 * mean:+.1f} points on validation, standard error {100 * error:.1f}"
-    if mean > max(2, stdtrit(seeds - 1, CONFIDENCE)) * error:
+        return f"{name} is {gap} from mlp on validation, and one seed cannot tell that from chance."
+    figure = f"{gap} on validation, standard error {doubt}"
+    if merit(metric, mean) > max(2, stdtrit(seeds - 1, CONFIDENCE)) * error:
         return f"{name} beats mlp ({figure})."
     return f"{name} does not beat mlp here ({figure})."
 
 
-def _ranking(methods: Mapping[str, MethodScores], vote: VoteScores | None) -> list[str]:
+def _ranking(methods: Mapping[str, MethodScores], vote: VoteScores | None, metric: str) -> list[str]:
     """Choosing on the test nodes would flatter the winner's test score. Of equals, one that needs no graph is first."""
     entries: dict[str, MethodScores | VoteScores] = {**methods}
     if vote:
         entries[VOTE] = vote
-    merits = {name: (-row["valid"], row["needs_graph"]) for name, row in entries.items() if row["valid"] is not None}
-    return sorted(merits, key=merits.__getitem__)
+    scored = [name for name, row in entries.items() if row["valid"] is not None]
+    return sorted(scored, key=lambda name: (-merit(metric, entries[name]["valid"]), entries[name]["needs_graph"]))
 
 
-def _verdict(ranking: Sequence[str], methods: Mapping[str, MethodScores], seeds: int) -> list[str]:
+def _verdict(ranking: Sequence[str], methods: Mapping[str, MethodScores], seeds: int, metric: str) -> list[str]:
     if not ranking:
         return ["There is no validation score, so the methods are not ranked."]
     graph_free = [name for name in ranking if name != VOTE and not methods[name]["needs_graph"]]
@@ -80,7 +86,7 @@ def _verdict(ranking: Sequence[str], methods: Mapping[str, MethodScores], seeds:
     if graph_free and graph_free[0] != ranking[0]:
         sentences.append(f"It needs a node's edges; without them, {graph_free[0]} is best.")
     if "mlp" in methods:
-        sentences += [_against_mlp(name, methods, seeds) for name in graph_free if name != "mlp"]
+        sentences += [_against_mlp(name, methods, seeds, metric) for name in graph_free if name != "mlp"]
     return sentences
 
 
@@ -104,7 +110,7 @@ def _summary(models: Sequence[Model], store: FeatureStore) -> MethodScores:
     scores = [result["test"] for result in results if result["test"] is not None]
     if len(scores) < len(results):
         raise InputError(
-            f"{results[0]['metric']} is undefined on the test nodes, which have one class. Give another --metric."
+            f"{results[0]['metric']} is undefined on the test nodes, whose labels are all alike. Give another --metric."
         )
     valid_scores = [result["valid"] for result in results if result["valid"] is not None]
     return {
@@ -154,8 +160,8 @@ def compare(
 
     metric = metrics.pop()
     vote = vote_scores(task, metric) if can_vote(task) else None
-    ranking = _ranking(table, vote)
-    sentences = _verdict(ranking, table, seeds)
+    ranking = _ranking(table, vote, metric)
+    sentences = _verdict(ranking, table, seeds, metric)
     if any(ignores_graph(given, task) for given in asked.values()):
         sentences.append(GRAPH_TERMS_OFF)
     return {

@@ -10,7 +10,7 @@ from ...storage.labels import TRAIN, VALID, Labels, lists_of
 from ...storage.location import PathLike
 from ...storage.store import FeatureStore
 from ..keywords import EvaluateOptions
-from ..models.metrics import ClassMap, Outcome
+from ..models.metrics import ClassMap, Outcome, check_metric
 from ..models.model import Model, load_model
 from ..models.scoring import describe, store_report
 from ..options import TableInput, Training
@@ -27,6 +27,13 @@ UNKNOWN_NODES = "so it cannot be told whether the model was trained on these nod
 def _check_labels(model: Model, labels: Labels, rows: np.ndarray, origin: object) -> None:
     if not len(rows):
         raise InputError(f"{origin} has no labelled node to score. See --label-column, --labels and --split.")
+    if labels.is_numeric != bool(model.target):
+        theirs, ours = ("classes", "a number") if model.target else ("numbers", "a class")
+        raise InputError(
+            f"The labels of {origin} are {theirs}, and the model predicts {ours}. See `preprocess --task`."
+        )
+    if labels.is_numeric:
+        return
     if labels.multilabel != model.decider.multilabel:
         raise InputError(
             f"{origin} and the model disagree on whether a node has one label or several. See --label-separator."
@@ -51,11 +58,18 @@ def _result(model: Model, metric: str, scores: Scores, split: str, seen: int) ->
     return result
 
 
+def _no_labels(model: Model) -> Labels:
+    """Labels of no node, which show a reader the model's kind of labels and its classes."""
+    if model.target:
+        return Labels.of_numbers(np.zeros(0))
+    values = lists_of(np.zeros(0), np.zeros(0, np.int32)) if model.decider.multilabel else Labels.none(0).values
+    return Labels(values, model.classes)
+
+
 def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> EvaluationResult:
     if split not in ("unseen", "all"):
         raise InputError("A table has no splits. Give --split unseen, the default, or all.")
-    no_labels = lists_of(np.zeros(0), np.zeros(0, np.int32)) if model.decider.multilabel else Labels.none(0).values
-    labels = nodes.labels(Labels(no_labels, model.classes))
+    labels = nodes.labels(_no_labels(model))
     _check_labels(model, labels, np.flatnonzero(labels.known), nodes.name)
     seen = np.zeros(len(labels.values), bool)
     if model.membership is None or nodes.ids is None:
@@ -73,8 +87,7 @@ def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Ev
         for _, hidden in hidden_chunks(model, nodes):
             chosen = np.flatnonzero(scored[done : done + len(hidden)])
             truth = classes.truth(labels, done + chosen)
-            chances = model.probabilities(hidden[chosen])
-            yield Outcome(truth, chances, len(classes.names))
+            yield Outcome(truth, model.answers(hidden[chosen]), len(classes.names))
             done += len(hidden)
 
     scores = describe(outcomes(), model.decider, model.priors, classes, metric)
@@ -126,6 +139,7 @@ def evaluate(
     """Score a model on a store's test nodes, or on the labelled rows of a table that it has not learnt from."""
     loaded = load_model(model)
     chosen = Training.take({"metric": metric}).metric or loaded.description["options"]["metric"]
+    check_metric(chosen, loaded.target is not None)
     nodes = open_nodes(loaded, input, options)
     if isinstance(nodes, FeatureStore):
         return _score_store(loaded, nodes, chosen, split or "test")

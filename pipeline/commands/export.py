@@ -13,7 +13,7 @@ FLOAT32_OFFSET = 10_000
 
 
 def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -> ExportResult:
-    """Write an ONNX file from unscaled `features` to `probabilities` and `prediction`. Returns its metadata."""
+    """Write an ONNX file from unscaled `features` to `prediction`, and for classes `probabilities` too."""
     from ..models.in_onnx import to_onnx
 
     loaded = load_model(model)

@@ -60,8 +60,10 @@ def predict(
     overwrite: bool = False,
     **options: Unpack[PredictOptions],
 ) -> PredictionResult:
-    """Classify every node of a store, a node table, a data frame, a .npy or a sparse .npz, into a .parquet or .csv."""
+    """Answer for each node of a store, a node table, a data frame, a .npy or a sparse .npz, in a .parquet or .csv."""
     loaded = load_model(model)
+    if probabilities:
+        loaded.require_classes()
     NodeTable.take(options).refuse(LABEL_OPTIONS, "to predict, which reads no labels")
     nodes = open_nodes(loaded, input, options)
     chunks: Chunks

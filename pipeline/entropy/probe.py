@@ -11,6 +11,7 @@ MAX_SCORED_NODES = 4_000  # a standard error below 0.01
 MAX_DOTS = 100_000  # scored nodes x classes, so that the probe costs no more than the sampled pairs
 MIN_SCORED_NODES = 200  # to score this many within MAX_DOTS, the rarest classes are left out
 MAX_CLASSES = MAX_DOTS // MIN_SCORED_NODES
+RANGES = 4  # numbers are probed as their quarters
 EMPTIED = 1e-6  # a class sum that shrinks to this share when a node is left out had no other member
 
 
@@ -34,6 +35,10 @@ class Probe:
         """`labels` are in store order. Rows are shuffled already, so the first ones are a fair sample."""
         train = _labelled_rows(labels, split_rows, TRAIN)[:MAX_TRAINING_NODES]
         valid = _labelled_rows(labels, split_rows, VALID)
+        if not len(train):
+            return None
+        if labels.is_numeric:
+            labels = labels.in_ranges(RANGES, train)
         places, classes = labels.pairs(train)
         commonest = np.argsort(-np.bincount(classes), kind="stable")[:MAX_CLASSES]
         probed = np.isin(classes, commonest)

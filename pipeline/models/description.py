@@ -25,7 +25,8 @@ class ModelDescription(TypedDict):
     options: Json  # every training setting, with its defaults filled in
     architecture: NotRequired[ArchitectureRecord]  # without it, there is one hidden layer or none
     classes: list[ClassName]
-    priors: list[float]  # each class's share of the training nodes
+    priors: list[float]  # each class's share of the training nodes; for numbers, their mean and their median
+    target: NotRequired[Json]  # for numbers, the `TargetScale`. There are then no classes.
     multilabel: bool
     positive: int | None
     thresholds: list[float]

@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, checker, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_helper
 
+from ..nodes.targets import TargetScale
 from ..nodes.transforms import Scaler, Transforms
 from .architecture import NORM_EPSILON
 from .metrics import Decider
@@ -112,26 +113,48 @@ def _decide(graph: InOnnx, logits: str, decider: Decider) -> None:
         )
 
 
+def _estimate(graph: InOnnx, logits: str, target: TargetScale) -> None:
+    """Add the output `prediction`, as `TargetScale` makes it. Runtimes have Sinh in float32 alone."""
+    steps = graph.apply("Squeeze", logits, np.array([1]))
+    if target.is_logarithmic:
+        stretched = graph.apply("Mul", steps, np.array(target.stretch, np.float32))
+        steps = graph.apply("Sinh", graph.apply("Add", stretched, np.array(target.shift, np.float32)))
+    steps = graph.apply("Cast", steps, to=TensorProto.DOUBLE)
+    values = graph.apply("Add", graph.apply("Mul", steps, np.array(target.unit)), np.array(target.origin))
+    if target.is_logarithmic:
+        values = graph.apply("Min", graph.apply("Max", values, np.array(target.lowest)), np.array(target.highest))
+    graph.apply("Identity", values, name="prediction")
+
+
+def _outputs(model: Model) -> list[ValueInfoProto]:
+    declare = helper.make_tensor_value_info
+    if model.target:
+        return [declare("prediction", TensorProto.DOUBLE, ["nodes"])]
+    probabilities = declare("probabilities", TensorProto.FLOAT, ["nodes", len(model.classes)])
+    if model.decider.multilabel:
+        return [probabilities, declare("prediction", TensorProto.BOOL, ["nodes", len(model.classes)])]
+    return [probabilities, declare("prediction", TensorProto.INT64, ["nodes"])]
+
+
 def to_onnx(model: Model, dtype: type) -> ModelProto:
     """`dtype` is that of the input, `features`."""
     graph = InOnnx(model)
     hidden = model.architecture.hidden(graph, [_scaled(graph, model.transforms, dtype)])
-    _decide(graph, graph.apply("Gemm", hidden, *model.tail), model.decider)
-
-    declare = helper.make_tensor_value_info
-    input_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    features = declare("features", input_type, ["nodes", model.transforms.width])
-    probabilities = declare("probabilities", TensorProto.FLOAT, ["nodes", len(model.classes)])
-    if model.decider.multilabel:
-        prediction = declare("prediction", TensorProto.BOOL, ["nodes", len(model.classes)])
+    logits = graph.apply("Gemm", hidden, *model.tail)
+    if model.target:
+        _estimate(graph, logits, model.target)
     else:
-        prediction = declare("prediction", TensorProto.INT64, ["nodes"])
-    body = helper.make_graph(graph.nodes, "infomlp", [features], [probabilities, prediction], graph.constants)
+        _decide(graph, logits, model.decider)
+
+    input_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    features = helper.make_tensor_value_info("features", input_type, ["nodes", model.transforms.width])
+    body = helper.make_graph(graph.nodes, "infomlp", [features], _outputs(model), graph.constants)
 
     opsets = [helper.make_opsetid("", OPSET)]
     proto = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="infomlp")
-    blocks = model.description["transforms"]
-    metadata = {"classes": model.classes, "thresholds": model.decider.thresholds, "blocks": blocks}
+    metadata: dict[str, object] = {"blocks": model.description["transforms"]}
+    if not model.target:
+        metadata |= {"classes": model.classes, "thresholds": model.decider.thresholds}
     helper.set_model_props(proto, {key: json.dumps(item) for key, item in metadata.items()})
     checker.check_model(proto)
     return proto

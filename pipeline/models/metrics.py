@@ -1,12 +1,15 @@
 """Scores of predictions against labels, and the thresholds that turn probabilities into decisions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ..results import ClassName, ClassScore
+from .number_metrics import ERRORS, OF_NUMBERS, number_score
 
 RANKING = ("roc-auc", "average-precision")
 IMBALANCED = 0.35  # below this share for the rarer of two classes, accuracy mostly rewards ignoring it
@@ -16,7 +19,7 @@ FEWEST_THRESHOLD_ROWS = 500  # with fewer, the threshold is noise
 
 def threshold_rows(classes: int) -> int:
     """The rows on which one threshold for all classes is fitted. Finding it sorts every score of them."""
-    return max(THRESHOLD_SCORES // classes, FEWEST_THRESHOLD_ROWS)
+    return max(THRESHOLD_SCORES // max(classes, 1), FEWEST_THRESHOLD_ROWS)
 
 
 def default_metric(counts: np.ndarray, multilabel: bool) -> str:
@@ -24,6 +27,29 @@ def default_metric(counts: np.ndarray, multilabel: bool) -> str:
     if multilabel:
         return "micro-f1"
     return "roc-auc" if len(counts) == 2 and counts.min() < IMBALANCED * counts.sum() else "accuracy"
+
+
+def check_metric(metric: str, is_numeric: bool) -> None:
+    if is_numeric and metric not in OF_NUMBERS:
+        raise InputError(f"--metric {metric} scores classes, and these labels are numbers. Give r2, rmse or mae.")
+    if metric in OF_NUMBERS and not is_numeric:
+        raise InputError(
+            f"--metric {metric} scores numbers, and these labels are classes. See `preprocess --task regression`."
+        )
+
+
+def merit(metric: str, score: float | None) -> float:
+    """A score, turned so that more is better. Turning it again gives the score back."""
+    if score is None:
+        return -math.inf
+    return -score if metric in ERRORS else score
+
+
+def lead(metric: str, score: float, other: float) -> float:
+    """How far `score` is ahead, free of units: the difference, or of errors the share of the larger that is saved."""
+    if metric not in ERRORS:
+        return score - other
+    return (other - score) / max(score, other) if score != other else 0.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +87,9 @@ class ClassMap:
         return at, self._places[classes]
 
     def truth(self, labels: Labels, rows: np.ndarray) -> np.ndarray:
-        """Classes, or -1 for no label; for multi-label data, a boolean matrix."""
+        """Classes, or -1 for no label; for multi-label data, a boolean matrix. Numbers stay as they are."""
+        if labels.is_numeric:
+            return labels.dense(rows)
         at, classes = self.pairs(labels, rows)
         if labels.multilabel:
             matrix = np.zeros((len(rows), len(self.names)), bool)
@@ -111,7 +139,10 @@ def _best_threshold(truth: np.ndarray, scores: np.ndarray, goal: str) -> float:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Labelled rows and a model's answers. `scores` are probabilities, or just the best class where that is enough."""
+    """Labelled rows and a model's answers. `scores` are probabilities, or just the best class where that is enough.
+
+    For regression, `scores` are the predicted numbers, and there are no classes.
+    """
 
     truth: np.ndarray
     scores: np.ndarray
@@ -119,7 +150,7 @@ class Outcome:
 
     @classmethod
     def of(cls, truth: np.ndarray, probabilities: np.ndarray, classes: int, decider: Decider, metric: str) -> "Outcome":
-        needs_all = decider.has_thresholds or metric in RANKING
+        needs_all = decider.has_thresholds or metric in (*RANKING, *OF_NUMBERS)
         return cls(truth, probabilities if needs_all else probabilities.argmax(axis=1), classes)
 
     @classmethod
@@ -162,6 +193,8 @@ class Outcome:
 
     def score(self, metric: str, decider: Decider) -> float | None:
         """None where the metric is undefined: no rows, or a ranking with one class."""
+        if metric in OF_NUMBERS:
+            return number_score(metric, self.truth, self.scores)
         if metric not in RANKING:
             return self.counts(decider).score(metric)
         columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
@@ -173,7 +206,10 @@ class Outcome:
         return float(np.mean(found)) if found else None
 
     def constant(self, metric: str, decider: Decider, priors: np.ndarray) -> "Outcome":
-        """These rows under the one answer that scores best on the training labels, whose frequencies are `priors`."""
+        """These rows under the one answer that scores best on the training labels, which `priors` sum up."""
+        if metric in OF_NUMBERS:
+            mean, median = priors
+            return Outcome(self.truth, np.full(len(self.truth), median if metric == "mae" else mean), self.classes)
         answer = priors.astype(np.float32)
         if decider.multilabel and metric == "macro-f1":
             answer = np.ones_like(answer)

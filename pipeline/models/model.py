@@ -14,6 +14,7 @@ from ...storage.errors import InputError
 from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
 from ..nodes.drift import Drift
+from ..nodes.targets import TargetScale
 from ..nodes.transforms import Transforms, side_by_side
 from ..options import NodeTable, TableInput
 from ..results import ClassName, Threshold
@@ -44,6 +45,7 @@ class Model:
         else:
             self.architecture = Architecture(layers=1 if "embed.weight" in arrays else 0)
         self.classes = description["classes"]
+        self.target = TargetScale(**description["target"]) if "target" in description else None
         self.sets = description["sets"]
         self.method: str = description["options"]["method"]
         self.transforms = Transforms.from_json(description["transforms"])
@@ -52,7 +54,8 @@ class Model:
         self._names = np.array(self.classes)
 
     def __repr__(self) -> str:
-        return f"Model({self.method}, features={self.transforms.width}, classes={len(self.classes)})"
+        answers = "regression" if self.target else f"classes={len(self.classes)}"
+        return f"Model({self.method}, features={self.transforms.width}, {answers})"
 
     def save(self, file: Location) -> None:
         nodes = self.membership.to_arrays() if self.membership else {}
@@ -78,6 +81,10 @@ class Model:
     @property
     def priors(self) -> np.ndarray:
         return np.array(self.description["priors"])
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.target else len(self.classes)
 
     def layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
@@ -109,7 +116,16 @@ class Model:
             raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
         return logits
 
+    def require_classes(self) -> None:
+        if self.target:
+            raise InputError("This model predicts a number, so it has no probabilities. Ask for its predictions alone.")
+
+    def answers(self, hidden: np.ndarray) -> np.ndarray:
+        """What is scored: the probabilities, or a number for each node in the user's units."""
+        return self.target.unscaled(self.logits(hidden)[:, 0]) if self.target else self.probabilities(hidden)
+
     def probabilities(self, hidden: np.ndarray) -> np.ndarray:
+        self.require_classes()
         logits = self.logits(hidden)
         if self.decider.multilabel:
             return 1 / (1 + np.exp(-np.maximum(logits, LOWEST_LOGIT)))
@@ -199,7 +215,9 @@ class Model:
         return self._apply(self.embeddings, data)
 
     def predict(self, data: Nodes) -> np.ndarray | list[list[ClassName]]:
-        """An array of class names, or for multi-label data a list of names for each node."""
+        """An array of class names or of numbers, or for multi-label data a list of names for each node."""
+        if self.target:
+            return self._apply(self.answers, data)
         if self.decider.multilabel:
             return [self._names[row].tolist() for row in self.decider.decide(self.predict_proba(data))]
         ranked = self.logits if self.decider.positive is None else self.probabilities
@@ -213,11 +231,7 @@ class Model:
             chances = (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
         return chances[np.arange(len(decided)), decided]
 
-    def table(
-        self, ids: pa.Array, hidden: np.ndarray, probabilities: bool = False, embeddings: bool = False
-    ) -> pa.Table:
-        """The columns of a predictions file."""
-        chances = self.probabilities(hidden)
+    def _class_columns(self, chances: np.ndarray, probabilities: bool) -> dict[str, pa.Array | np.ndarray]:
         decided = self.decider.decide(chances)
         names = pa.array(self.classes)
         if self.decider.multilabel:
@@ -227,9 +241,18 @@ class Model:
         else:
             answer = names.take(decided)
             confidence = self._confidence(chances, decided)
-        columns = {"node_id": ids, "prediction": answer, "confidence": confidence}
+        columns = {"prediction": answer, "confidence": confidence}
         if probabilities or len(self.classes) == 2:
             columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}
+        return columns
+
+    def table(
+        self, ids: pa.Array, hidden: np.ndarray, probabilities: bool = False, embeddings: bool = False
+    ) -> pa.Table:
+        """The columns of a predictions file."""
+        answers = self.answers(hidden)
+        columns = {"node_id": ids}
+        columns |= {"prediction": answers} if self.target else self._class_columns(answers, probabilities)
         if embeddings:
             values = self.embeddings(hidden)
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])

@@ -15,6 +15,7 @@ from .architecture import Architecture
 from .in_numpy import InNumpy
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
 from .model import Model
+from .number_metrics import OF_NUMBERS, number_scores
 from .reliability import Reliability
 
 STREAM_BYTES = 96 << 20  # the least that training's budget leaves for rows
@@ -97,13 +98,29 @@ def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray) -> Itera
     classes = ClassMap(model.classes, store.classes)
     for chunk, hidden in hidden_rows(model, store, rows):
         truth = classes.truth(store.labels, chunk)
-        yield Outcome(truth, model.probabilities(hidden), len(classes.names))
+        yield Outcome(truth, model.answers(hidden), len(classes.names))
 
 
 def _measured(outcomes: Iterable[Outcome], decider: Decider, reliability: Reliability) -> Iterator[Outcome]:
     for outcome in outcomes:
         reliability.add(outcome, decider)
         yield outcome
+
+
+def _describe_numbers(outcome: Outcome, priors: np.ndarray, metric: str, degrees: np.ndarray | None) -> Scores:
+    decider = Decider(multilabel=False)
+    report: Scores = {
+        "score": outcome.score(metric, decider),
+        "baseline": outcome.constant(metric, decider, priors).score(metric, decider),
+        "nodes": len(outcome.truth),
+        "numbers": number_scores(outcome.truth, outcome.scores),
+    }
+    if degrees is not None:
+        isolated = outcome.subset(degrees == 0)
+        connected = outcome.subset(degrees > 0)
+        report["isolated"] = {"nodes": len(isolated.truth), "score": isolated.score(metric, decider)}
+        report["connected"] = {"nodes": len(connected.truth), "score": connected.score(metric, decider)}
+    return report
 
 
 def describe(
@@ -118,6 +135,8 @@ def describe(
 
     Only a ranking holds every probability at once. The other metrics are counted chunk by chunk.
     """
+    if metric in OF_NUMBERS:
+        return _describe_numbers(Outcome.join(list(outcomes)), priors, metric, degrees)
     reliability = Reliability()
     outcomes = _measured(outcomes, decider, reliability)
     plain = Decider(decider.multilabel, decider.positive)

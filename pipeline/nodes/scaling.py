@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .moments import Moments
+from .tails import log_scale
 from .transforms import LARGE_OFFSET, USUAL_LIMIT, Block, Scaler
 
 NEVER_SCALED = ("categorical", "missing")
@@ -24,8 +25,6 @@ WORD_SIZES = 30  # how far a word's values may be from the usual, as a factor. R
 NEARLY_ALL = 0.9  # the share of columns of zeros and ones from which a block is taken for dummies
 DUMMY_SIZE = 3  # among dummies, a few counts of 2 may pass, and no more
 
-# Root-mean-square distance from the median, over the median distance: 1.5 for a normal column, 2.1 for an exponential.
-HEAVY_TAIL = 3
 LIMIT_MARGIN = 1.001  # so that rounding puts no training value beyond its limit
 NO_LIMIT = float(np.finfo(np.float32).max)  # JSON has no infinity
 SCALE_WORDS = {"none": "not scaled", "l2": "rows scaled to unit length", "standard": "standardised"}
@@ -67,23 +66,6 @@ def _far_reaching(moments: Moments) -> np.ndarray:
     return reach > normal_reach * moments.deviation
 
 
-def _log_scale(sample: np.ndarray, mean: float, deviation: float) -> tuple[float, float] | None:
-    """For a heavy-tailed column, the origin and unit of asinh((x - origin) / unit): a logarithm that takes any sign."""
-    median = np.quantile(sample, 0.5, method="lower")
-    distances = np.abs(sample[sample != median] - median)
-    if not len(distances):
-        return None
-    spread = np.median(distances)
-    root_mean_square = np.hypot(deviation, mean - median) * np.sqrt(len(sample) / len(distances))
-    if root_mean_square <= HEAVY_TAIL * spread:
-        return None
-    lowest = sample.min()
-    if median - lowest > HEAVY_TAIL * spread:  # the tail is on the left, or on both sides
-        return float(median), float(spread)
-    # With this unit, nine values in ten are where asinh is like a logarithm.
-    return float(lowest), float(np.quantile(sample[sample > lowest] - lowest, 0.1))
-
-
 def _standardised(block: Block, moments: Moments, sample: np.ndarray, chosen: np.ndarray, robust: bool) -> Block:
     """Fit the mean and deviation of the `chosen` columns. If `robust`, add logarithms and limits."""
     mean = moments.mean.copy()
@@ -93,10 +75,10 @@ def _standardised(block: Block, moments: Moments, sample: np.ndarray, chosen: np
     may_have_tails = np.flatnonzero(chosen & _far_reaching(moments)).tolist() if robust else []
     for feature in may_have_tails:
         values = sample[~np.isnan(sample[:, feature]), feature].astype(np.float64)
-        log_scale = _log_scale(values, mean[feature], deviation[feature]) if len(values) else None
-        if log_scale is None:
+        found = log_scale(values, mean[feature], deviation[feature]) if len(values) else None
+        if found is None:
             continue
-        origin, unit = log_scale
+        origin, unit = found
         logged = np.arcsinh((values - origin) / unit)
         mean[feature] = logged.mean()
         deviation[feature] = logged.std()

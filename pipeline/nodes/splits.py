@@ -117,8 +117,8 @@ def _add_validation_nodes(split: np.ndarray, ids: pa.Array, seed: int) -> None:
 
 def _train_on_a_few(split: np.ndarray, ids: pa.Array, labels: Labels, seed: int, per_class: int) -> None:
     """Draw `per_class` training nodes for each class, from the labelled nodes that are not held out."""
-    if labels.multilabel:
-        raise InputError("--labels-per-class needs one label for each node.")
+    if labels.multilabel or labels.is_numeric:
+        raise InputError("--labels-per-class needs one class for each node.")
     pool = np.flatnonzero((split <= NO_SPLIT) & labels.known)
     draws = uniform(ids.take(pool), seed + 1)  # not the numbers that drew the split
     pool = pool[np.lexsort((draws, labels.dense(pool)))]

@@ -45,6 +45,7 @@ class TableFormat(Options):
     quoting: Literal["double", "backslash", "none"] | None = option(
         None, "How a quote inside a quoted cell is written; none if no cell is quoted. Default: found in the file."
     )
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark in text files. Default: found in the file.")
     date_format: str | None = option(None, "The form of dates that could be read in two ways, like %d/%m/%Y.")
 
     def __post_init__(self) -> None:
@@ -71,7 +72,6 @@ class NodeTable(TableFormat):
     text_lines: bool = option(
         False, "Each line of the nodes is an id, a space and free text (the columns id and text)."
     )
-    decimal: Literal[".", ","] | None = option(None, "The decimal mark in text files. Default: found in the file.")
     fill_missing: float | None = option(
         None, "Put this in place of missing numbers. Default: the training median, and a flag."
     )
@@ -86,11 +86,19 @@ class NodeTable(TableFormat):
 
 @dataclass(frozen=True, kw_only=True)
 class SplitTable(TableFormat):
+    task: Literal["classification", "regression"] = option(
+        "classification", "Whether a label is a class, or a number to predict."
+    )
     split_column: str | None = option(None, "Default: split.")
     split_files: tuple[str, ...] = option((), "Files that list each split's nodes, like train=a.txt,test=b.txt.")
     split_by_time: str | None = option(None, "Train on the oldest 80% by this column, and test on the newest 10%.")
     split_by_group: str | None = option(None, "Keep nodes with one value of this column in one split.")
     positions: bool = option(False, "Edges and split files name row positions, from 0, and not ids.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task == "regression":
+            self.refuse(["label_separator"], "to regression, where a node has one number")
 
 
 @dataclass(frozen=True, kw_only=True)

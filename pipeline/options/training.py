@@ -5,7 +5,7 @@ from typing import Literal
 
 from .checking import Options, option
 
-Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision"]
+Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Training(Options):
         None, "The score for early stopping and reports. Default: one that suits the labels."
     )
     class_weights: Literal["none", "balanced"] = option("none", "Weigh classes by their rarity.")
-    calibrate: bool = option(True, "Fit the probabilities to the validation nodes. It changes no prediction.")
+    calibrate: bool = option(True, "Fit the probabilities, or a heavy-tailed number's mean, to the validation nodes.")
     precision: Literal["auto", "float32", "bf16"] = option("auto", "auto is bf16 where the processor has it.")
     seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
 

@@ -43,8 +43,8 @@ def _label_term(store: FeatureStore, beta: float) -> LabelTerm | None:
     if beta == 0:
         return None
     rows = store.labelled_rows("train")
-    if store.labels.multilabel or len(rows) == 0:
-        raise InputError("--beta needs training nodes with one label each.")
+    if store.labels.multilabel or store.labels.is_numeric or len(rows) == 0:
+        raise InputError("--beta needs training nodes with one class each.")
     return LabelTerm(beta, rows, store.labels.dense(rows))
 
 

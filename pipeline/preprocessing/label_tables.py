@@ -9,10 +9,19 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.labels import SPLIT_NAMES, Labels
 from ...storage.location import Location
+from ...storage.manifest import Json
+from ...storage.records import LabelDetails
 from ..runtime.resume import Ledger, WrittenShard, shard_result
 from ..runtime.runner import Needs
 
 Columns = Mapping[str, np.ndarray | pa.Array]
+
+
+def label_details(labels: Labels, metric: str | None, columns: Json) -> LabelDetails:
+    details = LabelDetails(classes=labels.classes, metric=metric, columns=columns)
+    if labels.is_numeric:
+        details["task"] = "regression"
+    return details
 
 
 def label_columns(labels: Labels, split: np.ndarray, start: int, stop: int) -> Columns:

@@ -39,8 +39,8 @@ def start_job(request: Request) -> Job:
     root = request.transaction.root
     source = open_source(request.given, options, request.runner, request.transaction.unpacked)
     machine.release_memory()
-    classes = len(source.labels.classes)
-    log.info(f"{source.name}: {len(source.ids):,} nodes, {source.width:,} features, {classes:,} classes.")
+    labels = "a number to predict" if source.labels.is_numeric else f"{len(source.labels.classes):,} classes"
+    log.info(f"{source.name}: {len(source.ids):,} nodes, {source.width:,} features, {labels}.")
 
     ledger = Ledger(request.runner, request.work, root)
     plan = plan_on(request.runner, size_of(source, options), request.gpu, ledger)

@@ -11,7 +11,7 @@ from ...storage.manifest import Manifest, Shard, Table
 from ...storage.records import LabelDetails, StoreConfig
 from .feature_sets import make_sets
 from .job import Job
-from .label_tables import label_columns, write_label_shards
+from .label_tables import label_columns, label_details, write_label_shards
 from .reading import EDGES, Graph
 from .recipes import own_recipes
 from .sweeping import ENTROPY, Choice
@@ -44,7 +44,7 @@ def _write_nodes(job: Job, graph: Graph) -> Table[LabelDetails]:
     files = job.rows.shard_files(OWN_LABELS, job.fingerprint)
     if not job.ledger.finished(files):
         write_label_shards(job.ledger, OWN_LABELS, files, _node_parts(job, graph), job.plan.task_needs)
-    details = LabelDetails(classes=job.labels.classes, metric=job.source.metric, columns=job.source.columns)
+    details = label_details(job.labels, job.source.metric, job.source.columns)
     return Table(kind="labels", shards=job.ledger.shards(files), details=details)
 
 

@@ -11,6 +11,7 @@ from ..models.reliability import claims
 
 EDGE_STEPS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)  # where a group may start
 SMALLEST_GROUP = 30  # a score on fewer nodes is mostly noise
+MOST_PREDICTION_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -69,3 +70,25 @@ def precision_against_recall(outcome: Outcome, decider: Decider) -> Curve | None
         return None
     cuts, hits, misses = by_threshold(came_true, chances)
     return Curve(cuts, hits / (hits + misses), hits / labels)
+
+
+@dataclass(frozen=True)
+class PredictionGroups:
+    """For each group of nodes with like predictions: their mean, and their true values' mean and middle 80%."""
+
+    predicted: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def by_prediction(outcome: Outcome) -> PredictionGroups:
+    count = np.clip(len(outcome.truth) // SMALLEST_GROUP, 1, MOST_PREDICTION_GROUPS)
+    groups = np.array_split(np.argsort(outcome.scores, kind="stable"), count)
+    low, high = np.array([np.quantile(outcome.truth[group], (0.1, 0.9)) for group in groups]).T
+    return PredictionGroups(
+        predicted=np.array([outcome.scores[group].mean() for group in groups]),
+        mean=np.array([outcome.truth[group].mean() for group in groups]),
+        low=low,
+        high=high,
+    )

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from ...storage.store import FeatureStore
-from ..models.metrics import ClassMap, Decider, Outcome, threshold_rows
+from ..models import metrics
+from ..models.metrics import ClassMap, Decider, Outcome, merit, threshold_rows
 from ..models.model import Model
+from ..models.number_metrics import number_scores
 from ..models.reliability import Reliability
 from ..models.scoring import sample_of, store_outcomes
-from ..results import VOTE, ClassName, ClassScore
+from ..results import VOTE, ClassName, ClassScore, NumberScores
 from ..training.task import Task
 from ..training.vote import Vote, can_vote
 
@@ -39,7 +41,7 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Answers:
-    """A candidate's probabilities for the sample, and how it decides from them."""
+    """A candidate's probabilities or numbers for the sample, and how it decides from them."""
 
     outcome: Outcome
     decider: Decider
@@ -50,6 +52,10 @@ class Answers:
         reliability = Reliability()
         reliability.add(self.outcome, self.decider)
         return reliability
+
+    @cached_property
+    def numbers(self) -> NumberScores:
+        return number_scores(self.outcome.truth, self.outcome.scores)
 
     @cached_property
     def by_class(self) -> list[ClassScore]:
@@ -115,7 +121,7 @@ def measure(store: FeatureStore, models: Mapping[str, Model]) -> tuple[list[Cand
     task = Task(store)
     if can_vote(task) and len(sample.rows):
         candidates.append(_of_vote(task, sample, first))
-    candidates.sort(key=lambda one: (one.metric != first.metric, -(one.valid or 0), one.needs_graph))
+    candidates.sort(key=lambda one: (one.metric != first.metric, -merit(one.metric, one.valid), one.needs_graph))
     return candidates, sample
 
 
@@ -148,7 +154,7 @@ class Leaders:
 
 
 def lead(first: Candidate | None, second: Candidate | None) -> float | None:
-    """How far the first is ahead on validation, where both have a score."""
+    """How far the first is ahead on validation, free of units, where both have a score."""
     if first is None or second is None or first.valid is None or second.valid is None:
         return None
-    return first.valid - second.valid
+    return metrics.lead(first.metric, first.valid, second.valid)

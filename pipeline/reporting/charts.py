@@ -14,6 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ..models.number_metrics import OF_NUMBERS
 from .names import IN_A_CHART, short_name
 
 # The Okabe-Ito palette, which readers with any common colour blindness can tell apart.
@@ -59,6 +60,11 @@ def as_percent(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(PercentFormatter(1))
+
+
+def as_scores(axis: Axis, metric: str) -> None:
+    if metric not in OF_NUMBERS:
+        as_percent(axis)
 
 
 def legend_beside(figure: Figure, marks: Sequence[Artist], names: Sequence[str]) -> None:

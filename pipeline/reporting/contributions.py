@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.store import FeatureStore
-from ..models.metrics import ClassMap, Outcome
+from ..models.metrics import ClassMap, Outcome, merit
 from ..models.model import Model
 from ..models.scoring import sample_of
 from ..nodes.transforms import Block, Transforms
-from .candidates import Leaders, Sample, lead
+from .candidates import Leaders, Sample
 from .names import IN_A_CHART, short_name
 
 SHUFFLES = 3
@@ -25,7 +25,7 @@ KINDS = {"matrix": "features", "missing": "missing values", "tfidf": "text", "em
 @dataclass(frozen=True)
 class Contribution:
     name: str
-    gain: float  # in the metric's own units
+    gain: float  # in the metric's own units, and positive for an error that is saved
 
 
 def _block_name(block: Block) -> str:
@@ -47,13 +47,13 @@ def column_groups(transforms: Transforms) -> list[tuple[str, slice]]:
     return groups
 
 
-def can_probe(model: Model, store: FeatureStore) -> bool:
+def can_ablate(model: Model, store: FeatureStore) -> bool:
     """Whether a column of each of its inputs is one feature. GPCA mixes them, and GPCANet reads the whole graph."""
     kinds = {store.feature_table(name).details["kind"] for name in model.sets}
     return kinds <= {"x", "x_aug", "hop", "aug"} and not model.architecture.diffuses
 
 
-class Probe:
+class Ablation:
     """Scores one model on some of a sample's nodes, with its inputs changed."""
 
     def __init__(self, model: Model, store: FeatureStore, sample: Sample) -> None:
@@ -73,10 +73,11 @@ class Probe:
         return self.store.read(name, self.sample.rows).astype(np.float32, copy=False)
 
     def _score(self, inputs: Sequence[np.ndarray]) -> float:
-        """An undefined score counts as 0, so that nothing contributes to it."""
+        """More is better. An undefined score counts as 0, so that nothing contributes to it."""
         model = self.model
-        outcome = Outcome(self._truth, model.probabilities(model.hidden(inputs)), len(self._classes.names))
-        return outcome.score(model.description["result"]["metric"], model.decider) or 0
+        metric = model.description["result"]["metric"]
+        outcome = Outcome(self._truth, model.answers(model.hidden(inputs)), len(self._classes.names))
+        return merit(metric, outcome.score(metric, model.decider) or 0)
 
     def _shuffled_score(self, columns: slice, order: np.ndarray) -> float:
         saved = [values[:, columns].copy() for values in self._inputs]
@@ -110,13 +111,16 @@ def of_graph(leaders: Leaders) -> list[Contribution]:
     }
     found = []
     for what, (more, less) in pairs.items():
-        gain = lead(more, less)
-        if more and less and gain is not None:
+        if more and less and more.valid is not None and less.valid is not None:
+            gain = merit(more.metric, more.valid - less.valid)
             names = f"{short_name(more.name, IN_A_CHART)} over {short_name(less.name, IN_A_CHART)}"
             found.append(Contribution(f"{what}:\n{names}", gain))
     vote = leaders.vote
     if vote and vote.valid is not None and vote.valid_baseline is not None:
         found.append(
-            Contribution("neighbours' labels alone:\nthe vote over one answer", vote.valid - vote.valid_baseline)
+            Contribution(
+                "neighbours' labels alone:\nthe vote over one answer",
+                merit(vote.metric, vote.valid - vote.valid_baseline),
+            )
         )
     return found

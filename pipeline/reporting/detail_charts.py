@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...storage.store import FeatureStore
+from ..models.number_metrics import ERRORS, OF_NUMBERS
 from . import contributions
 from .breakdowns import Curve, confusions, precision_against_recall
 from .candidates import Answers, Candidate, Leaders, Sample
 from .charts import COLOURS, GREY, Chart, as_percent, panels
-from .contributions import Contribution, Probe, can_probe
-from .names import IN_A_CHART, short_name
+from .contributions import Ablation, Contribution, can_ablate
+from .names import IN_A_CHART, short_name, show_score
 
 # What fits and can still be read.
 MAX_CLASSES = 12
@@ -111,9 +112,17 @@ def precision_recall(name: str, answers: Answers, sample: Sample) -> Chart | Non
     return Chart(f"Precision against recall of {short_name(name)}", caption, figure)
 
 
-def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: str, rows: int) -> None:
-    bars = axes.barh(range(len(found)), [100 * one.gain for one in found], 0.6, color=colour)
-    axes.bar_label(bars, fmt="{:+.1f}", padding=3)
+def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: str, rows: int, metric: str) -> None:
+    if metric in OF_NUMBERS:
+        gains = [one.gain for one in found]
+        texts = [show_score(gain, metric) for gain in gains]
+        axes.set_xlabel(f"validation {metric} {'saved' if metric in ERRORS else 'gained'}")
+    else:
+        gains = [100 * one.gain for one in found]
+        texts = [f"{gain:+.1f}" for gain in gains]
+        axes.set_xlabel(f"points of validation {metric}")
+    bars = axes.barh(range(len(found)), gains, 0.6, color=colour)
+    axes.bar_label(bars, texts, padding=3)
     axes.set_yticks(range(len(found)), [one.name for one in found])
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.use_sticky_edges = False
@@ -133,12 +142,12 @@ def contribution(chosen: Candidate, leaders: Leaders, store: FeatureStore) -> Ch
     name = short_name(chosen.name, IN_A_CHART)
     of_features = []
     of_graph = contributions.of_graph(leaders)
-    if can_probe(chosen.model, store):
-        probe = Probe(chosen.model, store, sample)
-        of_features = probe.of_features()
+    if can_ablate(chosen.model, store):
+        ablation = Ablation(chosen.model, store, sample)
+        of_features = ablation.of_features()
         if chosen.needs_graph:
-            of_graph.insert(0, Contribution(f"diffused features over\nown ones, in {name}", probe.of_diffusion()))
-        caption = f"Features: what {name} loses on {probe.sample} when nodes swap those values at random. "
+            of_graph.insert(0, Contribution(f"diffused features over\nown ones, in {name}", ablation.of_diffusion()))
+        caption = f"Features: what {name} loses on {ablation.sample} when nodes swap those values at random. "
         caption += "Features that repeat each other each seem to give little."
         if len(of_features) > MAX_BARS:
             caption += f" These are the {MAX_BARS} largest of {len(of_features):,}."
@@ -154,6 +163,5 @@ def contribution(chosen: Candidate, leaders: Leaders, store: FeatureStore) -> Ch
     height = max(len(found) * lines for _, found, _, lines in sides)
     figure, all_axes = panels(len(sides), 1.0 + 0.3 * height)
     for axes, (title, found, colour, lines) in zip(all_axes, sides):
-        _draw_bars(axes, title, found, colour, int(height / lines))
-        axes.set_xlabel(f"points of validation {chosen.metric}")
+        _draw_bars(axes, title, found, colour, int(height / lines), chosen.metric)
     return Chart("What the score is owed to", caption, figure)

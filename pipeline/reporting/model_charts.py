@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from ...storage.store import FeatureStore
 from .breakdowns import edge_groups
 from .candidates import Answers, Candidate, Sample
-from .charts import GREY, Chart, as_percent, legend_beside, panels
+from .charts import GREY, Chart, as_percent, as_scores, legend_beside, panels
 from .names import IN_A_CHART, short_name
 
 MAX_CLASSES = 20  # what fits along one axis and can still be read
@@ -30,7 +30,7 @@ def by_edges(candidates: Sequence[Candidate], store: FeatureStore, sample: Sampl
     names = [f"{group.name}\n({group.members.sum():,})" for group in groups]
     axes.set_xticks(range(len(groups)), names)
     axes.set(xlabel="edges of a node (nodes)", ylabel=metric, xlim=(-0.5, len(groups) - 0.5))
-    as_percent(axes.yaxis)
+    as_scores(axes.yaxis, metric)
     legend_beside(figure, axes.lines, [one.name for one in candidates])
     caption = f"On {sample}. A group of few nodes has a rough score."
     if store.setting == "cold-start":
@@ -105,7 +105,7 @@ def learning(candidates: Sequence[Candidate]) -> Chart:
         scores.plot(epochs, valid, marker="o", markevery=[best], color=f"C{place}")
     losses.set(xlabel="epoch", ylabel="training loss")
     scores.set(xlabel="epoch", ylabel="validation score")
-    as_percent(scores.yaxis)
+    as_scores(scores.yaxis, candidates[0].metric)
     for axes in (losses, scores):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_beside(figure, scores.lines, [one.name for one in candidates if one.model])

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import jinja2
 
 from ...storage.store import FeatureStore
-from . import detail_charts, model_charts, store_charts
+from . import detail_charts, model_charts, number_charts, store_charts
 from .candidates import Candidate, Leaders, Sample
 from .charts import Chart, style
-from .names import short_name
+from .names import short_name, show_score
 from .verdict import Verdict, recommended
 
 
@@ -18,15 +18,20 @@ def _about_models(store: FeatureStore, ranked: Sequence[Candidate], sample: Samp
     chosen = recommended(leaders)
     if chosen.answers is None:
         return {"learning": model_charts.learning(ranked)}
-    return {
+    charts = {
         "edges": model_charts.by_edges(ranked, store, sample),
         "contributions": detail_charts.contribution(chosen, leaders, store),
-        "calibration": model_charts.calibration(ranked, sample),
-        "confusions": detail_charts.confusion(chosen.name, chosen.answers, sample),
-        "precision": detail_charts.precision_recall(chosen.name, chosen.answers, sample),
-        "classes": model_charts.recall_by_class(ranked, sample),
-        "learning": model_charts.learning(ranked),
     }
+    if chosen.model and chosen.model.target:
+        charts["predictions"] = number_charts.estimates(
+            chosen.name, chosen.answers.outcome, chosen.model.target, sample
+        )
+    else:
+        charts["calibration"] = model_charts.calibration(ranked, sample)
+        charts["confusions"] = detail_charts.confusion(chosen.name, chosen.answers, sample)
+        charts["precision"] = detail_charts.precision_recall(chosen.name, chosen.answers, sample)
+        charts["classes"] = model_charts.recall_by_class(ranked, sample)
+    return charts | {"learning": model_charts.learning(ranked)}
 
 
 def draw(store: FeatureStore, ranked: Sequence[Candidate], sample: Sample) -> dict[str, Chart]:
@@ -53,7 +58,7 @@ def render_page(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(
-        percent=_percent, thousands="{:,}".format, svg_in_base64=_svg_in_base64, short_name=short_name
+        percent=_percent, score=show_score, thousands="{:,}".format, svg_in_base64=_svg_in_base64, short_name=short_name
     )
     chosen = recommended(Leaders.of(ranked)) if ranked else None
     return environment.get_template("page.html").render(

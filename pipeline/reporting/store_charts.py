@@ -45,9 +45,10 @@ def depths(store: FeatureStore) -> Chart | None:
         axes.axvline(store.manifest.k, color=GREY, linestyle=":")
         axes.set(xlabel="K", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return Chart(
-        "Choosing K",
+    caption = (
         "Class separation is the share of nodes that are nearest to their own class's mean. "
-        "Bars are one standard error, and the dotted line is the stored K.",
-        figure,
+        "Bars are one standard error, and the dotted line is the stored K."
     )
+    if store.view(None).task == "regression":
+        caption += " Here the classes are the four quarters of the target."
+    return Chart("Choosing K", caption, figure)

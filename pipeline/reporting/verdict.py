@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from ..models.metrics import merit
+from ..models.number_metrics import ERRORS, OF_NUMBERS
 from .candidates import Candidate, Leaders, Sample, lead
-from .names import short_name
+from .names import short_name, show_score
 
 # Bounds on the entropy at K = 0. ln 2, about 0.693, means that features say nothing about edges.
 WELL_EXPLAINED = 0.35
 PARTLY_EXPLAINED = 0.60
-# A graph-free model that scores within this of one that uses the graph is worth its simplicity.
+# A graph-free model that scores within this of one that uses the graph is worth its simplicity. Of an error, a share.
 CLOSE = 0.02
 GOOD_CALIBRATION = 0.03
 BEYOND_CHANCE = 1.5  # exact probabilities seldom show more than this multiple of the error by chance
@@ -49,7 +53,9 @@ def _before_training(entropy: float | None) -> Verdict:
 
 
 def _is_useless(candidate: Candidate) -> bool:
-    return candidate.test is not None and candidate.baseline is not None and candidate.test <= candidate.baseline
+    if candidate.test is None or candidate.baseline is None:
+        return False
+    return merit(candidate.metric, candidate.test) <= merit(candidate.metric, candidate.baseline)
 
 
 def _vote_lead(leaders: Leaders) -> float:
@@ -69,15 +75,15 @@ def _action(leaders: Leaders, chosen: Candidate) -> str:
         return f"Use {name}. It needs no edges to predict."
     if leaders.graph_free and not _is_useless(leaders.graph_free):
         return f"Use {name} for nodes in the store, and {short_name(leaders.graph_free.name)} for new ones."
-    return f"Use {name} for nodes in the store. It cannot classify others."
+    return f"Use {name} for nodes in the store. It cannot score others."
 
 
 def _on_score(chosen: Candidate, sample: Sample) -> list[str]:
     if chosen.test is None or chosen.baseline is None:
         return ["There is no test score, and a validation score flatters the model that it chose."]
     sentence = (
-        f"{short_name(chosen.name)} has a test {chosen.metric} of {chosen.test:.1%}, "
-        f"against {chosen.baseline:.1%} for one constant answer."
+        f"{short_name(chosen.name)} has a test {chosen.metric} of {show_score(chosen.test, chosen.metric)}, "
+        f"against {show_score(chosen.baseline, chosen.metric)} for one constant answer."
     )
     if sample.total < FEW_NODES:
         sentence += f" With only {sample.total} test nodes, that is rough."
@@ -86,23 +92,22 @@ def _on_score(chosen: Candidate, sample: Sample) -> list[str]:
 
 def _on_edges(leaders: Leaders) -> list[str]:
     sentences = []
+    metric = leaders.best.metric
     gap = lead(leaders.with_edges, leaders.graph_free)
     if leaders.graph_free and leaders.with_edges and gap is not None:
         outcome = "will do" if gap <= CLOSE else "falls short"
         sentences.append(
             f"A graph-free model {outcome}: on validation {short_name(leaders.graph_free.name)} scores "
-            f"{leaders.graph_free.valid:.1%}, and {short_name(leaders.with_edges.name)}, which reads the edges, "
-            f"{leaders.with_edges.valid:.1%}."
+            f"{show_score(leaders.graph_free.valid, metric)}, and {short_name(leaders.with_edges.name)}, "
+            f"which reads the edges, {show_score(leaders.with_edges.valid, metric)}."
         )
     elif leaders.graph_free is None:
         sentences.append("For new nodes with no edges, train infomlp or distill.")
     elif leaders.with_edges is None and leaders.vote:
         sentences.append("To see what reading the edges would add, train sign and report again with it.")
     if _vote_lead(leaders) > CLOSE:
-        sentences.append(
-            f"A vote of labelled neighbours is {100 * _vote_lead(leaders):.1f} points ahead of every model here "
-            "on validation."
-        )
+        ahead = f"{100 * _vote_lead(leaders):.1f}{'%' if metric in ERRORS else ' points'}"
+        sentences.append(f"A vote of labelled neighbours is {ahead} ahead of every model here on validation.")
     return sentences
 
 
@@ -136,13 +141,32 @@ def _on_classes(chosen: Candidate) -> list[str]:
     return [f"It never finds {which}. If rare classes matter, {remedy}."]
 
 
+def _on_numbers(chosen: Candidate) -> list[str]:
+    if chosen.model is None or chosen.model.target is None or chosen.answers is None:
+        return []
+    outcome = chosen.answers.outcome
+    half, most = np.quantile(np.abs(outcome.scores - outcome.truth), (0.5, 0.9))
+    sentences = [
+        f"Half of its predictions are within {show_score(half, 'mae')} of the truth, "
+        f"and nine in ten within {show_score(most, 'mae')}."
+    ]
+    if chosen.model.target.is_logarithmic and chosen.metric != "mae":
+        sentences.append(
+            f"The target has a heavy tail, so a few large values can decide {chosen.metric}. "
+            "If the typical node matters more, train with --metric mae."
+        )
+    return sentences
+
+
 def verdict(ranked: Sequence[Candidate], sample: Sample, setting: str, entropy: float | None) -> Verdict:
     """`ranked` is as `measure` gives it, and `entropy` is that at K = 0."""
     if not ranked:
         return _before_training(entropy)
     leaders = Leaders.of(ranked)
     chosen = recommended(leaders)
-    reasons = [*_on_score(chosen, sample), *_on_probabilities(chosen), *_on_classes(chosen), *_on_edges(leaders)]
+    is_number = chosen.metric in OF_NUMBERS
+    on_answers = _on_numbers(chosen) if is_number else _on_probabilities(chosen) + _on_classes(chosen)
+    reasons = [*_on_score(chosen, sample), *on_answers, *_on_edges(leaders)]
     if setting == "transductive":
         reasons.append("These scores are transductive. New nodes may score lower: --setting inductive measures that.")
     return Verdict(_action(leaders, chosen), reasons)

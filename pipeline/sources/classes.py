@@ -10,6 +10,7 @@ import pyarrow as pa
 from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ..runtime.progress import log
+from .source import TO_REGRESSION
 
 # What tools and people write for "no label", as `loosely` gives it.
 MARKERS = {
@@ -81,15 +82,14 @@ def question_count(names: Sequence[str], labelled: int, place: str, column: str)
     fractions = [name for name in names if FRACTION.fullmatch(name)]
     integers = [int(name) for name in names if INTEGER.fullmatch(name)]
     if fractions and len(fractions) + len(integers) == len(names):
-        raise InputError(
-            f"{place}: {fractions[0]} is a number, not a class. Cut the numbers into ranges first. {remedy}"
-        )
+        raise InputError(f"{place}: {fractions[0]} is a number, not a class. {TO_REGRESSION} {remedy}")
     like_names = _are_too_many(len(names), labelled, LIKE_NAMES)
     are_integers = len(integers) == len(names)
     like_amounts = are_integers and (_is_a_range(integers) or _are_too_many(len(names), labelled, LIKE_AMOUNTS))
     if like_names or like_amounts:
         raise InputError(
-            f"{place}: {len(names):,} different labels for {labelled:,} nodes look like names or amounts. {remedy}"
+            f"{place}: {len(names):,} different labels for {labelled:,} nodes look like names or amounts. "
+            + (f"{TO_REGRESSION} {remedy}" if are_integers else remedy)
         )
 
 

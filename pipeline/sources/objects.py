@@ -1,5 +1,6 @@
 """A graph in memory as a source: its arrays are checked, fingerprinted, and read as edges, labels and a split."""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from ..options import Preprocessing, Tables
 from ..runtime.runner import Runner
 from .arrays import held_parts, matrix_source
 from .classes import question_classes, question_markers, without_one_hot
+from .number_labels import number_labels, refuse_several
 from .source import EdgeChunk, Matrix, Source, dense, is_pandas, is_sparse, labels_from_array
 from .unpacking import as_matrix, is_ogb_dataset, unpack
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from .tables.table import ArrowTable
 
 # The options for tables that apply to an object too, and those that apply where its features are a data frame.
-OPTIONS = ("weight_column", "missing_label", "keep")
+OPTIONS = ("weight_column", "task", "missing_label", "keep")
 FRAME_OPTIONS = ("categorical", "text", "index_lists", "ignore", "vocabulary", "text_model", "fill_missing")
 
 
@@ -112,12 +114,13 @@ class GraphObject:
                 members[code] = self._members(given, code, split_index) if self._is_mask(given) else given
         return from_members(self.nodes, members, "The graph") if members else None
 
-    def _text_classes(self, values: np.ndarray) -> Labels:
+    def _without_markers(self, values: np.ndarray) -> np.ndarray:
+        """Objects, with None for each that missing_label names."""
         if values.dtype.kind == "S":
             values = values.astype(str)
         values = values.astype(object)
         values[np.isin(values.astype(str), self.options.missing_label)] = None
-        return labels_from_array(values, "The labels")
+        return values
 
     def _number_classes(self, values: np.ndarray, split: np.ndarray | None, is_kept: bool) -> Labels:
         """Negative numbers are no label, unless they may be classes, as -1 is beside 1: then the user is asked."""
@@ -131,17 +134,33 @@ class GraphObject:
             question_markers([f"{found[0]:.0f}"], "The labels", "label")
         return labels_from_array(values, "The labels", negatives_are_classes=is_kept)
 
+    def _numbers(self, values: np.ndarray, is_kept: bool) -> Labels:
+        refuse_several(math.prod(values.shape[1:]), "The labels")
+        values = values.ravel()
+        if values.dtype.kind not in "biuf":  # numbers beside None, or as text
+            try:
+                cells = self._without_markers(values)
+                values = pa.array(cells, from_pandas=True).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            except pa.ArrowException as error:
+                raise InputError(
+                    f"The labels are not all numbers ({error}). missing_label names what stands for no label."
+                ) from None
+        return number_labels(values, self.options.missing_label, is_kept, "The labels", "label")
+
     def _labels(self, split: np.ndarray | None) -> Labels:
         if "labels" not in self.arrays:
+            self.options.refuse(["task"], "where there are no labels")
             return Labels.none(self.nodes)
         values = dense(self.arrays["labels"])
         is_kept = "label" in self.options.keep or "labels" in self.options.keep
+        if self.options.task == "regression":
+            return self._numbers(values, is_kept)
         if values.ndim == 2 and values.shape[1] > 1:
             labels = labels_from_array(values, "The labels")
             zeros_are_missing = "0" in self.options.missing_label
             return labels if is_kept else without_one_hot(labels, "The labels", "label", zeros_are_missing)
         if values.dtype.kind in "OUS":
-            labels = self._text_classes(values.ravel())
+            labels = labels_from_array(self._without_markers(values.ravel()), "The labels")
         else:
             labels = self._number_classes(values.ravel(), split, is_kept)
         if not (is_kept or self.is_benchmark):

@@ -23,6 +23,7 @@ MAX_NODES = 2**31 - 1  # positions are int32
 # Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
 MAX_FEATURES = 200_000
 MAX_CLASSES = 10_000
+TO_REGRESSION = "To predict a number, give --task regression."
 EDGE_CHUNK = 1 << 20  # edges read at a time: 16 MB of int64 pairs
 
 CHUNK_VALUES = 1 << 20  # 4 MB of float32
@@ -157,7 +158,10 @@ def check_finite(
 
 def check_class_count(count: int, origin: object) -> None:
     if count > MAX_CLASSES:
-        raise InputError(f"{origin} has {count:,} classes; the limit is {MAX_CLASSES:,}. Are these really the labels?")
+        raise InputError(
+            f"{origin} has {count:,} classes; the limit is {MAX_CLASSES:,}. Are these really the labels? "
+            f"{TO_REGRESSION}"
+        )
 
 
 def _labels_from_flags(flags: np.ndarray, origin: object) -> Labels:
@@ -190,7 +194,7 @@ def labels_from_array(values: ArrayLike, origin: object, negatives_are_classes: 
     if present.dtype.kind == "f":
         fractions = present[(np.trunc(present) != present) | np.isinf(present)]
         if len(fractions):
-            raise InputError(f"{origin}: labels must be whole numbers or text, not {fractions[0]}.")
+            raise InputError(f"{origin}: labels must be whole numbers or text, not {fractions[0]}. {TO_REGRESSION}")
         present = present.astype(np.int64)
     elif present.dtype.kind == "S":
         present = present.astype(str)

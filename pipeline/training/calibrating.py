@@ -13,6 +13,7 @@ from scipy.special import expit, logit, logsumexp
 from ..models.metrics import ClassMap, Decider, threshold_rows
 from ..models.model import Model
 from ..models.scoring import hidden_rows, sample_of
+from .calibrating_numbers import fit_shift
 from .task import Task
 
 MOST_ROWS = 20_000  # more would not move so few numbers
@@ -97,10 +98,16 @@ def fit_calibration(logits: np.ndarray, truth: np.ndarray, decider: Decider) -> 
 def calibrate(model: Model, task: Task) -> None:
     """Change the model's last layer and thresholds. The task has at least one validation node."""
     store = task.store
+    target = model.target
+    if target and (not target.is_logarithmic or model.description["options"]["metric"] == "mae"):
+        return  # it predicts means already; or medians, which is best for that metric
     rows = sample_of(task.valid, min(MOST_ROWS, threshold_rows(len(model.classes))))
     logits = np.concatenate([model.logits(hidden) for _, hidden in hidden_rows(model, store, rows)])
     truth = ClassMap(model.classes, store.classes).truth(store.labels, rows)
-    calibration = fit_calibration(logits, truth, model.decider)
+    if target:
+        calibration = Calibration(1.0, np.array([fit_shift(logits[:, 0], truth, target)]))
+    else:
+        calibration = fit_calibration(logits, truth, model.decider)
     model.rescale_logits(calibration.scale, calibration.shifts)
     model.set_decider(calibration.moved(model.decider))
     model.description["result"]["calibrated_on"] = len(rows)

@@ -34,7 +34,7 @@ class Batch:
     """The first `uniform` rows are the epoch's own. The rest are extra labelled rows, for the label loss alone."""
 
     inputs: list[Rows]  # one for each of the training sets
-    targets: Tensor  # classes, or zeros and ones
+    targets: Tensor  # classes, zeros and ones, or scaled numbers
     labelled: Tensor
     teachable: Tensor  # of the epoch's own rows: those that are neither validation nor test nodes
     step: Tensor
@@ -74,6 +74,8 @@ class Feed(ABC):
         truth = self.classes.truth(self.store.labels, rows[labelled])
         if self.task.multilabel:
             truth = truth[:, : len(self.task.classes)]
+        elif self.task.target:
+            truth = self.task.target.scaled(truth)
         targets = np.zeros((len(rows), *truth.shape[1:]), truth.dtype)
         targets[labelled] = truth
         return Batch(
@@ -111,7 +113,7 @@ class StreamFeed(Feed):
         sets = settings.training_sets
         self.main = self._stream(device, sets, rows, settings.batch_size, memory * 8 // 10, [settings.seed, 0])
         self.steps = len(self.main)
-        valid_size = min(EVALUATION_ROWS, EVALUATION_SCORES // len(self.classes.names))
+        valid_size = min(EVALUATION_ROWS, EVALUATION_SCORES // max(len(self.classes.names), 1))
         self.valid = self._stream(self.valid_device, settings.model_sets, task.valid, valid_size, tenth, None)
         self.extra = None
         if len(task.train) < SCARCE * len(rows):

@@ -144,6 +144,15 @@ class Trainer:
             distributed.all_reduce(self.loss)
         return float(self.loss) / self.feed.steps / self.world / len(self.members)
 
+    def _judged(self, logits: Tensor, truth: np.ndarray) -> tuple[np.ndarray, float]:
+        """The answers, as the saved model will give them, and their summed loss."""
+        answers = self.objective.probabilities(logits).cpu()
+        target = self.task.target
+        if target is None:
+            return answers.numpy(), _validation_loss(answers.numpy(), truth)
+        losses = self.objective.row_losses(answers, torch.from_numpy(target.scaled(truth))[:, None])
+        return target.unscaled(answers.numpy()[:, 0]), float(losses.sum())
+
     @torch.no_grad()
     def _validation_parts(self) -> list[tuple[Outcome, float]]:
         """For each of this rank's validation batches, its outcome and its summed loss."""
@@ -156,9 +165,9 @@ class Trainer:
             logits = network.logits(network.hidden(batch.inputs))
             if batch.scored is not None:
                 logits = logits[batch.scored]
-            chances = self.objective.probabilities(logits).cpu().numpy()
-            outcome = Outcome.of(batch.truth, chances, len(feed.classes.names), self.task.decider, settings.metric)
-            parts.append((outcome, _validation_loss(chances, batch.truth)))
+            answers, loss = self._judged(logits, batch.truth)
+            outcome = Outcome.of(batch.truth, answers, len(feed.classes.names), self.task.decider, settings.metric)
+            parts.append((outcome, loss))
         return parts
 
     def validate(self) -> tuple[float | None, float | None]:
@@ -211,7 +220,7 @@ class Trainer:
 
         score, valid_loss = self.validate()
         self.history.append({"loss": loss, "valid": score, "valid_loss": valid_loss, "seconds": seconds})
-        if best_epoch(self.history) == epoch:
+        if best_epoch(self.history, self.settings.metric) == epoch:
             for name, weight in join(self.averaged_members).items():
                 self.best[name].copy_(weight)
         stage.note = f"epoch {epoch + 1}" + ("" if score is None else f", {self.settings.metric} {score:.4f}")

@@ -9,6 +9,7 @@ from torch.nn import functional
 # BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
 EPSILON = 1e-8
 NCE_TEMPERATURE = 0.5  # SimCLR's
+ROUNDED_CORNER = 0.05  # in deviations: absolute errors below this count as squares, so that the steps settle
 CRITIC_LIMIT = 5  # on the size of a score, so that no single pair decides the bound
 
 
@@ -20,6 +21,13 @@ def row_losses(logits: Tensor, targets: Tensor, multilabel: bool, class_weights:
         return each.sum(1)
     weighted = targets if class_weights is None else targets * class_weights
     return -(weighted * logits.log_softmax(1)).sum(1)
+
+
+def number_losses(outputs: Tensor, targets: Tensor, metric: str) -> Tensor:
+    """Each row's error, whose least is at the median for MAE and else at the mean. Both are (rows, 1), and scaled."""
+    if metric == "mae":
+        return functional.smooth_l1_loss(outputs, targets, reduction="none", beta=ROUNDED_CORNER)[:, 0]
+    return (outputs - targets).square()[:, 0] / 2
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:

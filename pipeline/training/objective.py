@@ -51,8 +51,9 @@ class Objective:
     def new_network(self, prefix: str = "") -> Weights:
         settings = self.settings
         widths = [self.task.store.sets[name] for name in settings.model_sets]
-        classes = len(self.task.classes)
-        return new_network(settings.architecture, widths, settings.hidden, settings.embedding, classes, prefix)
+        return new_network(
+            settings.architecture, widths, settings.hidden, settings.embedding, self.task.outputs, prefix
+        )
 
     def new_critic(self) -> Weights:
         """What the graph terms need beside the network, if anything."""
@@ -67,16 +68,27 @@ class Objective:
         return Network(settings.architecture, weights, dtype, self._masks, settings.dropout, prefix, batch.diffusion)
 
     def probabilities(self, logits: Tensor) -> Tensor:
+        """For a number, the logit is the answer."""
+        if self.task.target:
+            return logits
         return logits.sigmoid() if self.task.multilabel else logits.softmax(1)
 
+    def row_losses(self, logits: Tensor, answers: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        """Each row's loss against `answers`, which are like those of `probabilities`."""
+        if self.task.target:
+            return losses.number_losses(logits, answers, self.settings.metric)
+        return losses.row_losses(logits, answers, self.task.multilabel, class_weights)
+
     def label_loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        """The mean cross-entropy of the batch's labelled rows, with the smoothing and the class weights."""
+        """The mean loss of the batch's labelled rows, with the smoothing and the class weights."""
+        if self.task.target:
+            return losses.masked_mean(self.row_losses(logits, batch.targets[:, None]), batch.labelled)
         multilabel = self.task.multilabel
         targets = (batch.targets if multilabel else batch.targets[:, None] == self._classes).float()
         if smoothing := self.settings.label_smoothing:
             spread = self._priors if multilabel else 1 / len(self._classes)
             targets = targets * (1 - smoothing) + smoothing * spread
-        return losses.masked_mean(losses.row_losses(logits, targets, multilabel, self._class_weights), batch.labelled)
+        return losses.masked_mean(self.row_losses(logits, targets, self._class_weights), batch.labelled)
 
     def renormalise(self, diffused: Tensor) -> None:
         """With `--renormalise`, give diffused rows unit length again, in place.

@@ -22,6 +22,7 @@ PLAIN: Defaults = {
     "soft_weight": 0.0,
     "temperature": 1.0,
 }
+NUMBERS: Defaults = {"metric": "r2", "label_smoothing": 0.0, "temperature": 1.0}
 FEW: Defaults = {"hidden": 512, "learning_rate": 1e-3, "weight_decay": 3e-5, "dropout": 0.6, "averaging": 0.95}
 MANY: Defaults = {"hidden": 512, "learning_rate": 2.5e-3, "weight_decay": 1e-6, "dropout": 0.15, "averaging": 0.99}
 LINEAR: Defaults = {"hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5, "dropout": 0.0, "averaging": 0.0}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...storage.errors import InputError
-from ..models.metrics import default_metric
+from ..models.metrics import check_metric, default_metric
 from ..options import Training
 from . import presets
 from .method import Method
@@ -43,7 +43,10 @@ def _with_defaults(options: Training, task: Task) -> Training:
     if task.store.manifest.features < presets.NARROW:
         defaults["input_dropout"] = 0.0
     defaults["sets"] = find_method(options.method).default_sets(task.store)
-    defaults["metric"] = task.published_metric or default_metric(task.counts, task.multilabel)
+    if task.target:
+        defaults |= presets.NUMBERS
+    else:
+        defaults["metric"] = task.published_metric or default_metric(task.counts, task.multilabel)
     values = {**defaults, **options.changed()}
     if values.get("embedding") is None and values["hidden"]:
         values["embedding"] = values["hidden"]
@@ -65,6 +68,7 @@ def _with_schedule(options: Training, rows: int) -> Training:
 
 
 def _check(settings: Settings, task: Task) -> None:
+    check_metric(settings.metric, task.target is not None)
     tables = [task.store.feature_table(name) for name in settings.sets]
     if settings.label_set and any(table.details.get("beta") for table in tables):
         raise InputError(
@@ -100,10 +104,7 @@ def _idle_options(settings: Settings, task: Task) -> set[str]:
     """The options that can have no effect on this run."""
     of_some_method = {option for name in method_names() for option in find_method(name).own_options}
     idle = of_some_method - find_method(settings.method).own_options
-    if not task.has_unit_rows:
-        idle.add("renormalise")
-    if task.multilabel:
-        idle.add("temperature")
+    idle |= task.idle_options
     if settings.information != "decorrelation":
         idle.add("beta")
     if settings.architecture.is_linear:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
+from ...storage.errors import InputError
 from ..options import Training
 from ..results import Setting
 from ..runtime.progress import log
@@ -32,6 +33,8 @@ class Trial:
 def search_space(fixed: Training, task: Task) -> SearchSpace:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
     store = task.store
+    if task.target:
+        raise InputError("tune cannot search for a regression yet. Train with the defaults.")
     method = method_of_defaults(fixed, task)
     space = {name: values for name, values in method.search_space.items() if name not in fixed.changed()}
     if not task.has_unit_rows:

@@ -74,7 +74,7 @@ def _unscored_result(trainer: Trainer) -> TrainingResult:
         "test": None,
         "baseline": None,
         "epochs": len(history),
-        "best_epoch": best_epoch(history) + 1,
+        "best_epoch": best_epoch(history, trainer.settings.metric) + 1,
         "seconds": seconds,
         "rows_per_second": trainer.feed.rows * len(history) / seconds,
         "device": f"{device.place.type}, {str(device.dtype).removeprefix('torch.')}",
@@ -86,7 +86,7 @@ def _description(trainer: Trainer) -> ModelDescription:
     task = trainer.task
     store = trainer.task.store
     sets = list(settings.model_sets)
-    return {
+    description: ModelDescription = {
         "options": {option.name: getattr(settings, option.name) for option in fields(Training)},
         "architecture": cast(ArchitectureRecord, asdict(settings.architecture)),
         "classes": task.classes,
@@ -103,6 +103,10 @@ def _description(trainer: Trainer) -> ModelDescription:
         "history": trainer.history,
         "result": _unscored_result(trainer),
     }
+    if task.target:
+        description["target"] = asdict(task.target)
+        description["result"]["log_scale"] = task.target.is_logarithmic
+    return description
 
 
 def _scored_model(trainer: Trainer, score_test: bool) -> Model:
@@ -128,8 +132,11 @@ def _scored_model(trainer: Trainer, score_test: bool) -> Model:
         result["test"] = scores["score"]
         result["baseline"] = scores["baseline"]
         result["test_nodes"] = scores["nodes"]
-        result["calibration"] = scores["calibration"]
-        result["by_class"] = scores["by_class"]
+        if task.target:
+            result["numbers"] = scores["numbers"]
+        else:
+            result["calibration"] = scores["calibration"]
+            result["by_class"] = scores["by_class"]
         result["isolated"] = scores["isolated"]
         result["connected"] = scores["connected"]
     model.description["result"] = {**result, **model.threshold_record()}

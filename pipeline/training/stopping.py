@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 
 from ..models.description import Epoch
+from ..models.number_metrics import OF_NUMBERS
 from .settings import Settings
 
 
-def best_epoch(history: Sequence[Epoch]) -> int:
-    """From 0: by validation score, and then by validation loss. Where there is no validation, it is the latest."""
+def best_epoch(history: Sequence[Epoch], metric: str) -> int:
+    """From 0: by validation score, and then by validation loss. Where there is no validation, it is the latest.
+
+    For numbers the loss alone decides. It is the metric on the target's scale, where no single node can sway it.
+    """
 
     def merit(epoch: int) -> tuple[float, float, int]:
-        return history[epoch]["valid"] or 0, -(history[epoch]["valid_loss"] or 0), epoch
+        score = None if metric in OF_NUMBERS else history[epoch]["valid"]
+        return score or 0, -(history[epoch]["valid_loss"] or 0), epoch
 
     return max(range(len(history)), key=merit)
 
@@ -21,5 +26,5 @@ def last_epoch(history: Sequence[Epoch], settings: Settings) -> int:
         return settings.epochs
     # While the validation loss still falls, a flat score is a slow start and not the end.
     lowest_loss = min(range(len(history)), key=lambda epoch: (history[epoch]["valid_loss"], -epoch))
-    last_gain = max(best_epoch(history), lowest_loss)
+    last_gain = max(best_epoch(history, settings.metric), lowest_loss)
     return min(settings.epochs, last_gain + 1 + settings.patience)

@@ -1,4 +1,7 @@
-"""A baseline that learns nothing: each node takes the classes of its neighbours among the training nodes."""
+"""A baseline that learns nothing: each node takes the classes of its neighbours among the training nodes.
+
+Where the labels are numbers, it takes their mean.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -33,11 +36,18 @@ class Vote:
         self.edges = store_edges(store)
         self.classes = ClassMap(task.classes, store.classes)
         self.decider = task.decider
-        places, classes = self.classes.pairs(store.labels, task.train)
-        entries = (np.ones(len(places), np.float32), (task.train[places], classes))
-        self._ballots = csr_matrix(entries, shape=(len(store), len(task.classes)))
+        self._ballots = csr_matrix(self._entries(), shape=(len(store), task.outputs))
         self._votes = np.zeros(len(store), bool)
         self._votes[task.train] = True
+
+    def _entries(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """(values, (rows, columns)): each training node's number, or a 1 for each of its classes."""
+        labels = self.task.store.labels
+        train = self.task.train
+        if self.task.target:
+            return labels.dense(train), (train, np.zeros_like(train))
+        places, classes = self.classes.pairs(labels, train)
+        return np.ones(len(places), np.float32), (train[places], classes)
 
     def _arriving(self) -> Iterator[EdgeChunk]:
         """The edges from a training node."""
@@ -47,11 +57,11 @@ class Vote:
                 kept = self._votes[senders]
                 yield senders[kept], receivers[kept], None if weights is None else weights[kept]
 
-    def _probabilities(self, rows: np.ndarray) -> np.ndarray:
+    def _answers(self, rows: np.ndarray) -> np.ndarray:
         """One pass over the edges."""
         place_of = np.full(self.edges.nodes, -1, np.int32)
         place_of[rows] = np.arange(len(rows))
-        totals = np.zeros((len(rows), len(self.task.classes)))
+        totals = np.zeros((len(rows), self.task.outputs))
         voters = np.zeros(len(rows))
         strength = np.zeros(len(rows))
         for senders, receivers, weights in self._arriving():
@@ -66,20 +76,20 @@ class Vote:
             strength += np.bincount(places, sizes, len(rows))
         # A node's weights are given a mean of 1, so that their unit does not matter.
         totals *= np.divide(voters, strength, out=np.zeros(len(rows)), where=strength > 0)[:, None]
-        totals += self.task.priors
+        totals += self.task.priors[: self.task.outputs]  # of numbers, the mean
         totals /= voters[:, None] + 1
-        return totals.astype(np.float32)
+        return totals[:, 0] if self.task.target else totals.astype(np.float32)
 
     def outcomes(self, rows: np.ndarray) -> Iterator[Outcome]:
         """For labelled rows, in chunks. Where their totals would not fit in memory, the edges are read again."""
-        classes = len(self.task.classes)
+        classes = self.task.outputs
         rows_a_pass = max(STREAM_BYTES // (TOTAL_BYTES * classes), 1)
         step = chunk_rows(classes)
         for block in np.split(rows, range(rows_a_pass, len(rows), rows_a_pass)):
-            chances = self._probabilities(block)
+            answers = self._answers(block)
             for start in range(0, len(block), step):
                 truth = self.classes.truth(self.task.store.labels, block[start : start + step])
-                yield Outcome(truth, chances[start : start + step], len(self.classes.names))
+                yield Outcome(truth, answers[start : start + step], len(self.classes.names))
 
     def fit(self, valid_rows: np.ndarray, metric: str) -> Scores | None:
         """Fit any thresholds as a model's are fitted. Returns the validation scores, if there are such rows."""

@@ -113,7 +113,7 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
 
     labels = read_labels(joined[-1], options, count)
     if labels is None:
-        options.refuse(["label_separator", "missing_label"], "where there are no labels")
+        options.refuse(["task", "label_separator", "missing_label"], "where there are no labels")
         log.warning(f"{scanned.name} has no column named label, so the store has no labels. --label-column names one.")
         labels = Labels.none(count)
     _refuse_totals(joined[0], labels, options)

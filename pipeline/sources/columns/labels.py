@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from ....storage.errors import InputError
 from ....storage.labels import Labels, lists_of
 from ...nodes.ids import composed
-from ...options import TableFormat
+from ...options import SplitTable, TableFormat
 from ..classes import INTEGER, loosely, question_classes, question_markers, without_one_hot
+from ..number_labels import number_labels, refuse_several
 from ..source import check_class_count, labels_from_array
 from ..tables import cells, numeric
 from ..tables.arrow_types import is_list, is_text, plain
@@ -76,11 +77,10 @@ class LabelReader:
         kept = {fold(name) for name in options.keep}
         self.is_kept = "label" in kept or fold(columns[0]) in kept
 
-    def _without_markers(self, text: pa.Array) -> pa.Array:
-        """Leave out what --missing-label names."""
+    def _is_marker(self, text: pa.Array) -> pa.Array:
+        """Which cells --missing-label names."""
         markers = pc.utf8_lower(_without_zeros(pa.array(self.options.missing_label, pa.string())))
-        is_marker = pc.is_in(pc.utf8_lower(_without_zeros(text)), markers)
-        return text.filter(pc.invert(is_marker))
+        return pc.is_in(pc.utf8_lower(_without_zeros(text)), markers)
 
     def _names(self, distinct: pa.Array, labelled: int) -> list[str]:
         """The class that each distinct value stands for. Doubtful ones are questioned."""
@@ -103,7 +103,8 @@ class LabelReader:
         if pa.types.is_nested(values.type):
             raise InputError(f"{self.place}: its type is {values.type}. A label is text or a whole number.")
         text = cells.trimmed(cells.without_nan(values))
-        distinct = self._without_markers(pc.unique(text.drop_null()))
+        distinct = pc.unique(text.drop_null())
+        distinct = distinct.filter(pc.invert(self._is_marker(distinct)))
         check_class_count(len(distinct), f"{self.place},")
         places = pc.index_in(text, distinct)
         names = self._names(distinct, labelled=len(places) - places.null_count)
@@ -165,7 +166,28 @@ class LabelReader:
         missing[with_marker] |= counts[with_marker] == 0
         return Labels(lists_of(counts, pairs.astype(np.int32), missing), classes)
 
+    def _as_numbers(self) -> Labels:
+        refuse_several(len(self.columns), self.place)
+        column = self.columns[0]
+        values = self.chunk[column]
+        if is_text(values):
+            values = pc.if_else(self._is_marker(cells.trimmed(values)), None, values)
+        chunk = Chunk(self.chunk.table, 0, pa.record_batch({column: values}))
+        try:
+            numbers = numeric.numbers(chunk, [column], self.options.decimal, np.nan)[:, 0]
+        except InputError as error:
+            raise InputError(f"{error} If it stands for no label, name it in --missing-label.") from None
+        return number_labels(numbers, self.options.missing_label, self.is_kept, self.place, column)
+
+    @property
+    def _reads_numbers(self) -> bool:
+        if self.known:
+            return self.known.is_numeric
+        return isinstance(self.options, SplitTable) and self.options.task == "regression"
+
     def read(self) -> Labels:
+        if self._reads_numbers:
+            return self._as_numbers()
         columns = self.columns
         if len(columns) > 1:
             flags = numeric.numbers(self.chunk, columns, fill=-1)

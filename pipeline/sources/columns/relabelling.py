@@ -41,7 +41,7 @@ def relabel(store: FeatureStore, options: Relabelling, runner: Runner) -> tuple[
     if not (options.labels or options.split_files or options.seed is not None or options.labels_per_class):
         raise InputError("Give --labels, --split-files, --seed or --labels-per-class.")
     if not options.labels:
-        options.refuse(["label_column", "label_separator", "missing_label"], "without --labels")
+        options.refuse(["task", "label_column", "label_separator", "missing_label"], "without --labels")
     seed = 0 if options.seed is None else options.seed
     index = IdIndex(store.ids)
     joined = [_joined_labels(store, options, index, runner)] if options.labels else []

@@ -94,6 +94,22 @@ def _follows_from(values: pa.Array, codes: np.ndarray) -> bool:
     return len(set(listed)) > 1 and len(set(zip(codes, listed))) == len(set(codes))
 
 
+def _copies_of_numbers(
+    head: Chunk, blocks: Sequence[Block], rows: np.ndarray, truth: np.ndarray, decimal: str | None
+) -> Iterator[str]:
+    """Columns that put `rows` in the target's very order or its reverse, as other units or a logarithm would."""
+    order = np.argsort(truth)
+    rises = np.sign(np.diff(truth[order]))[:, None]
+    if not rises.any():
+        return
+    for block in blocks:
+        if block.kind == "numbers":
+            numbers = numeric.numbers(head.slice(0, rows[-1] + 1), block.columns, decimal, np.nan)[rows[order]]
+            steps = np.sign(np.diff(numbers, axis=0))
+            is_copy = (steps == rises).all(axis=0) | (steps == -rises).all(axis=0)
+            yield from (block.columns[place] for place in np.flatnonzero(is_copy))
+
+
 def _copies_of_labels(
     head: Chunk,
     blocks: Sequence[Block],
@@ -107,6 +123,9 @@ def _copies_of_labels(
     if labels.multilabel or len(rows) < FEWEST_COPY_ROWS:
         return
     codes = labels.dense(positions[rows])
+    if labels.is_numeric:
+        yield from _copies_of_numbers(head, blocks, rows, codes, decimal)
+        return
     # With one class, or a class for nearly every row, any column would follow from the labels.
     if not 2 <= len(np.unique(codes)) <= len(rows) // 2:
         return

@@ -104,7 +104,7 @@ class Distill(TwoViews):
         """The teacher's probabilities without dropout, sharpened."""
         calm = teacher.without_dropout()
         logits = calm.logits(calm.hidden_from(first_sums.clone()))
-        if not objective.task.multilabel:
+        if objective.task.is_one_class_each:
             logits = logits / objective.settings.temperature
         return objective.probabilities(logits)
 
@@ -121,7 +121,7 @@ class Distill(TwoViews):
         hidden_aug = teacher.hidden_from(first_sums)
         logits = student.logits(hidden)
 
-        taught = losses.row_losses(batch.own_rows(logits), answers, objective.task.multilabel)
+        taught = objective.row_losses(batch.own_rows(logits), answers)
         ramp = (batch.step / RAMP_STEPS).clamp_max(1)
         loss = objective.labelled_share * objective.label_loss(logits, batch)
         loss = loss + settings.teacher_weight * objective.label_loss(teacher.logits(hidden_aug), batch)

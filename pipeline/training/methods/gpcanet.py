@@ -58,6 +58,10 @@ class GpcaNet(Method):
         from ...models.whole_graph import require_symmetric_graph
 
         require_symmetric_graph(task.store)
+        if settings.beta and task.target:
+            raise InputError(
+                "--beta draws the nodes of one class together, and these labels are numbers. Leave it out."
+            )
         if not settings.hidden or settings.ensemble > 1 or settings.beta > 1:
             raise InputError("--method gpcanet needs a hidden layer, one network, and a --beta of at most 1.")
 

@@ -25,7 +25,7 @@ class Zaug(TwoViews):
         return True
 
     def new_weights(self, objective: Objective, feed: Feed) -> Weights:
-        shape = (objective.settings.embedding, len(objective.task.classes))
+        shape = (objective.settings.embedding, objective.task.outputs)
         return objective.new_network() | new_layers({RAW_HEAD: shape}) | objective.new_critic()
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:

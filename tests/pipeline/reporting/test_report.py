@@ -14,7 +14,7 @@ from infomlp.pipeline import add, load_model, preprocess, report, train
 from infomlp.pipeline.models.metrics import Decider, Outcome
 from infomlp.pipeline.reporting.breakdowns import SMALLEST_GROUP, confusions, edge_groups, precision_against_recall
 from infomlp.pipeline.reporting.candidates import Candidate, Sample, measure
-from infomlp.pipeline.reporting.contributions import Probe
+from infomlp.pipeline.reporting.contributions import Ablation
 from infomlp.pipeline.reporting.verdict import verdict
 from infomlp.pipeline.results import VOTE
 from infomlp.storage import FeatureStore, InputError
@@ -113,8 +113,8 @@ def test_the_column_that_decides_the_label_gets_the_credit(tmp_path):
     )
     train(tmp_path / "s", tmp_path / "m", method="mlp", **QUICK | {"epochs": 30, "learning_rate": 0.03})
     store = FeatureStore(tmp_path / "s")
-    probe = Probe(load_model(tmp_path / "m"), store, Sample.of(store, "valid"))
-    gains = {one.name: one.gain for one in probe.of_features()}
+    ablation = Ablation(load_model(tmp_path / "m"), store, Sample.of(store, "valid"))
+    gains = {one.name: one.gain for one in ablation.of_features()}
     assert gains["size (number)"] > 0.35
     assert abs(gains["noise (number)"]) < 0.05 and abs(gains["colour (categorical)"]) < 0.05
 

@@ -94,7 +94,7 @@ def test_the_ranking_reads_no_test_score():
         "without": {"valid": 0.8, "mean": 0.1, "needs_graph": False},
     }
     vote = {"valid": 0.75, "test": 1.0, "needs_graph": True}
-    assert _ranking(methods, vote) == ["without", "with edges", VOTE, "lucky"]
+    assert _ranking(methods, vote, "accuracy") == ["without", "with edges", VOTE, "lucky"]
 
 
 def test_a_cold_start_store_has_no_vote_and_one_without_validation_no_ranking(tmp_path):
