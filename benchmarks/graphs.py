@@ -20,6 +20,8 @@ GENERATED = {
     "no-communities": replace(SHAPES["yelp"].scaled(0.5), inside=0.0, multilabel=False),
     "arxiv-tenth": replace(SHAPES["arxiv"].scaled(0.1), layout="graphsaint"),
     "arxiv-npz": replace(SHAPES["arxiv"], layout="graphsaint"),
+    "papers-thousandth": SHAPES["papers"].scaled(0.001),
+    "papers-fiftieth": SHAPES["papers"].scaled(0.02),
     "papers-tenth": SHAPES["papers"].scaled(0.1),
 }
 # The paper's Table 10.

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import SMALL, arrays, assert_close, by_id, cli, dense_operator, dense_sum
+from loopback import s3_bucket
 
 from infomlp.pipeline import add, preprocess
+from infomlp.pipeline.graph import cleaning
 from infomlp.pipeline.options import parse_size
 from infomlp.pipeline.preprocessing import bands
 from infomlp.pipeline.preprocessing.budget import Plan
 from infomlp.pipeline.preprocessing.size import Size
 from infomlp.pipeline.runtime.runner import Runner
-from infomlp.storage import FeatureStore, ResourceError
+from infomlp.storage import FeatureStore, InputError, ResourceError
 from infomlp.storage.location import Location
 
 NARROW = arrays(replace(SMALL, features=7))
@@ -120,6 +122,29 @@ def test_a_job_stopped_between_the_hops_of_bands_resumes(tmp_path, stages, monke
         preprocess(NARROW, tmp_path / "s", max_k=3, machines=6)
     preprocess(NARROW, tmp_path / "s", max_k=3, machines=8)
     assert_same_store(tmp_path / "s", tmp_path / "clean")
+
+
+def test_sorting_edges_on_s3_takes_few_requests(tmp_path, stages, monkeypatch):
+    reads = []
+    read = cleaning.read_array
+    monkeypatch.setattr(cleaning, "read_array", lambda *arguments: reads.append(1) or read(*arguments))
+    monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 1 << 20)
+    graph = {**NARROW, "weights": WEIGHTS}
+    preprocess(graph, tmp_path / "local", k=1, max_k=1)
+    on_disk = len(reads)
+    reads.clear()
+    monkeypatch.setattr("infomlp.pipeline.runtime.machine.cores", lambda: 1)
+    with s3_bucket(monkeypatch) as bucket:
+        preprocess(graph, f"{bucket}/store", k=1, max_k=1)
+        assert len(reads) < on_disk / 4
+        assert_same_store(f"{bucket}/store", tmp_path / "local")
+
+
+def test_a_bad_edge_is_numbered_within_the_whole_list(tmp_path, stages):
+    edges = NARROW["edges"].copy()
+    edges[1, 2345] = 600
+    with pytest.raises(InputError, match="edge 2,345 "):
+        preprocess({**NARROW, "edges": edges}, tmp_path)
 
 
 @pytest.mark.parametrize("size", [ARXIV, PRODUCTS, REDDIT, PAPERS])
