@@ -32,13 +32,14 @@ Entry = Part | Table
 def entries(given: Sequence[object], role: str) -> list[Entry]:
     """The files that some paths stand for, and the tables that data frames hold."""
     found: list[Entry] = []
-    for item in given:
+    for place, item in enumerate(given, 1):
         if isinstance(item, str | os.PathLike):
             found += expand(os.fspath(item))
         elif isinstance(item, Table | Part):
             found.append(item)
         elif is_frame(item):
-            found.append(frame_table(item, f"The {role}' data frame"))
+            number = f" {place}" if len(given) > 1 else ""
+            found.append(frame_table(item, f"The {role}' data frame{number}"))
         else:
             raise InputError(f"{flag(role)} takes paths or data frames, not a {type(item).__name__}.")
     return found
