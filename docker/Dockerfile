@@ -1,7 +1,7 @@
 # From the checkout: docker build -f docker/Dockerfile --target cpu -t infomlp:cpu .
-# BASE is any Debian image with Python 3.11 and its venv module; for the cuda target, with its headers too.
-ARG BASE=python:3.11-slim-bookworm
-ARG TORCH=2.13.0
+# BASE is any Debian image with Python 3.14 and its venv module; for the cuda target, with its headers too.
+ARG BASE=python:3.14-slim-trixie
+ARG TORCH=2.16.0
 
 FROM ${BASE} AS dependencies
 ENV PATH=/opt/infomlp/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -71,15 +71,15 @@ def _keys(sources: np.ndarray, targets: np.ndarray, row_of: np.ndarray, directed
     """Keys with no loops, grouped by bin; the input position of each; and where each bin starts."""
     keys = np.empty(len(sources), np.int64)
     # A counting sort. Bin b is counted at b + 2, so that filling it moves entry b + 1 from its start to its end.
-    starts = np.zeros(BINS + 2, np.int32)
+    counts = np.zeros(BINS + 2, np.int32)
     for edge in range(len(keys)):
         source, target = np.int64(row_of[sources[edge]]), np.int64(row_of[targets[edge]])
         if not directed:
             source, target = min(source, target), max(source, target)
         keys[edge] = source << 32 | target
         if source != target:
-            starts[(source >> shift) + 2] += 1
-    starts = np.cumsum(starts)
+            counts[(source >> shift) + 2] += 1
+    starts = np.cumsum(counts)
     binned = np.empty(starts[-1], np.int64)
     origins = np.empty(starts[-1], np.int32)
     for edge in range(len(keys)):
