@@ -1,10 +1,12 @@
 """Numbers as targets, through every method and command."""
 
+import shutil
+
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import arrays, assert_close, dense_operator, real
+from helpers import ROOT, arrays, assert_close, dense_operator, real
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
@@ -172,6 +174,17 @@ def test_what_is_only_for_classes_or_only_for_numbers_is_refused(stores, shared_
         with pytest.raises(InputError, match=words):
             call()
     assert not out.exists() and not (tmp_path / "p.csv").exists()
+
+
+def test_a_frozen_store_and_model_predict_as_they_did(tmp_path):
+    """Format 2 wrote these from a generated table with a heavy tail. Never write them again."""
+    folder = shutil.copytree(ROOT / "tests/storage/version_2_numbers", tmp_path / "frozen")
+    expected = pd.read_csv(folder / "predictions.csv").sort_values("node_id")["prediction"].to_numpy()
+    for given in ("nodes.csv", "store"):
+        assert predicted(folder / "model", folder / given, tmp_path) == pytest.approx(expected, rel=1e-4, abs=1e-3)
+    assert evaluate(folder / "model", folder / "store")["score"] == pytest.approx(
+        info(folder / "model")["test"], abs=1e-5
+    )
 
 
 def test_real_counties_beat_a_linear_model(tmp_path):
