@@ -31,7 +31,8 @@ class Contribution:
 def _block_name(block: Block) -> str:
     kind = KINDS.get(block.kind, block.kind)
     if len(block.columns) == 1:
-        return f"{short_name(block.columns[0], IN_A_CHART)} ({kind})"
+        name = short_name(block.columns[0], IN_A_CHART)
+        return name if name == kind else f"{name} ({kind})"
     if block.kind == "missing":
         return f"gaps in {block.width:,} columns"
     return f"all {block.width:,} {kind}"

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from ...storage.store import FeatureStore
+from ..models.number_metrics import OF_NUMBERS
 from .breakdowns import edge_groups
 from .candidates import Answers, Candidate, Sample
 from .charts import GREY, Chart, as_percent, as_scores, legend_beside, panels
@@ -23,6 +24,8 @@ def _answered(candidates: Sequence[Candidate]) -> list[tuple[Candidate, Answers,
 def by_edges(candidates: Sequence[Candidate], store: FeatureStore, sample: Sample) -> Chart:
     groups = edge_groups(store.column("degree").to_numpy()[sample.rows])
     metric = candidates[0].metric
+    if metric == "r2":  # it would judge each group against that group's own spread
+        metric = "mae"
     figure, (axes,) = panels(1, 3.2)
     for one, answers, colour in _answered(candidates):
         scores = [answers.outcome.subset(group.members).score(metric, answers.decider) for group in groups]
@@ -31,6 +34,8 @@ def by_edges(candidates: Sequence[Candidate], store: FeatureStore, sample: Sampl
     axes.set_xticks(range(len(groups)), names)
     axes.set(xlabel="edges of a node (nodes)", ylabel=metric, xlim=(-0.5, len(groups) - 0.5))
     as_scores(axes.yaxis, metric)
+    if any(one.model and one.model.target and one.model.target.is_logarithmic for one in candidates):
+        axes.set_yscale("log")
     legend_beside(figure, axes.lines, [one.name for one in candidates])
     caption = f"On {sample}. A group of few nodes has a rough score."
     if store.setting == "cold-start":
@@ -94,17 +99,18 @@ def recall_by_class(candidates: Sequence[Candidate], sample: Sample) -> Chart | 
 
 def learning(candidates: Sequence[Candidate]) -> Chart:
     figure, (losses, scores) = panels(2)
+    is_by_loss = candidates[0].metric in OF_NUMBERS  # what chose the epoch
     for place, one in enumerate(candidates):
         if one.model is None:
             continue
         history = one.model.description["history"]
         best = one.model.description["result"]["best_epoch"] - 1
         epochs = range(1, len(history) + 1)
-        valid = np.array([epoch["valid"] for epoch in history], float)
+        valid = np.array([epoch["valid_loss"] if is_by_loss else epoch["valid"] for epoch in history], float)
         losses.plot(epochs, [epoch["loss"] for epoch in history], color=f"C{place}")
         scores.plot(epochs, valid, marker="o", markevery=[best], color=f"C{place}")
     losses.set(xlabel="epoch", ylabel="training loss")
-    scores.set(xlabel="epoch", ylabel="validation score")
+    scores.set(xlabel="epoch", ylabel="validation loss" if is_by_loss else "validation score")
     as_scores(scores.yaxis, candidates[0].metric)
     for axes in (losses, scores):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, FixedLocator
 
 from ..models.metrics import Outcome
 from ..nodes.targets import TargetScale
@@ -11,16 +12,19 @@ from .charts import COLOURS, GREY, Chart, panels
 from .names import short_name
 
 MOST_DOTS = 2000  # more would only thicken the cloud, and the file
+MOST_DECADES = 20
 
 
 def _finish(axes: Axes, title: str, target: TargetScale) -> None:
     """Both axes get one scale and one range, so that the diagonal is where predictions are right."""
     if target.is_logarithmic:
-        linear_below = 10 ** np.ceil(np.log10(target.unit))
+        linear_below = 10 ** np.floor(np.log10(target.unit))
         axes.set_xscale("symlog", linthresh=linear_below)
         axes.set_yscale("symlog", linthresh=linear_below)
+        powers = linear_below * 10.0 ** np.arange(MOST_DECADES)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(lambda value, _: f"{value:g}")
+            axis.set_major_locator(FixedLocator([*-powers[::-1], 0, *powers]))
+            axis.set_major_formatter(EngFormatter(sep=""))
     axes.autoscale_view()
     ends = [*axes.get_xlim(), *axes.get_ylim()]
     span = (min(ends), max(ends))

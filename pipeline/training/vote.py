@@ -1,6 +1,6 @@
 """A baseline that learns nothing: each node takes the classes of its neighbours among the training nodes.
 
-Where the labels are numbers, it takes their mean.
+Where the labels are numbers, it takes their mean, on the scale that a model learns on.
 """
 
 from collections.abc import Iterable, Iterator
@@ -41,11 +41,11 @@ class Vote:
         self._votes[task.train] = True
 
     def _entries(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        """(values, (rows, columns)): each training node's number, or a 1 for each of its classes."""
+        """(values, (rows, columns)): each training node's scaled number, or a 1 for each of its classes."""
         labels = self.task.store.labels
         train = self.task.train
         if self.task.target:
-            return labels.dense(train), (train, np.zeros_like(train))
+            return self.task.target.scaled(labels.dense(train)), (train, np.zeros_like(train))
         places, classes = self.classes.pairs(labels, train)
         return np.ones(len(places), np.float32), (train[places], classes)
 
@@ -76,9 +76,10 @@ class Vote:
             strength += np.bincount(places, sizes, len(rows))
         # A node's weights are given a mean of 1, so that their unit does not matter.
         totals *= np.divide(voters, strength, out=np.zeros(len(rows)), where=strength > 0)[:, None]
-        totals += self.task.priors[: self.task.outputs]  # of numbers, the mean
+        target = self.task.target
+        totals += 0 if target else self.task.priors  # scaled numbers have a mean of 0
         totals /= voters[:, None] + 1
-        return totals[:, 0] if self.task.target else totals.astype(np.float32)
+        return target.unscaled(totals[:, 0]) if target else totals.astype(np.float32)
 
     def outcomes(self, rows: np.ndarray) -> Iterator[Outcome]:
         """For labelled rows, in chunks. Where their totals would not fit in memory, the edges are read again."""

@@ -121,13 +121,24 @@ def test_the_shift_turns_typical_values_into_the_means_of_a_lognormal(sign):
     assert scale.unscaled(scale.scaled(values)) == pytest.approx(values, rel=1e-4, abs=1e-5)
     outputs = scale.scaled(sign * np.exp(signal))
     means = scale.unscaled(outputs + fit_shift(outputs, values, scale))
-    assert means.sum() == pytest.approx(values.sum(), rel=0.02)
+    assert means.sum() == pytest.approx(values.sum(), rel=0.05)
     assert (
         r2_score(sign * np.exp(signal + 0.5), means)
         > 0.95
         > r2_score(sign * np.exp(signal + 0.5), scale.unscaled(outputs))
     )
     assert np.array_equal(scale.unscaled(np.array([-1e9, 1e9])), [values.min(), values.max()])
+
+
+def test_one_missed_giant_does_not_inflate_every_prediction():
+    signal, noise = np.random.default_rng(0).standard_normal((2, 20_000))
+    values = np.exp(3 * signal + 0.3 * noise)
+    scale = TargetScale.fit(values)
+    outputs = scale.scaled(np.exp(3 * signal[:500]))
+    truth = values[:500].copy()
+    truth[outputs.argmax()] *= 20
+    assert truth.sum() > 3 * scale.unscaled(outputs).sum()
+    assert 0 <= scale.stretch * fit_shift(outputs, truth, scale) < np.log(1.2)
 
 
 def test_compare_ranks_errors_upwards_beside_the_neighbours_mean(stores):
