@@ -13,7 +13,7 @@ READ_BYTES = 4 << 20  # large enough that a read from S3 is worth its request
 
 def checksum(data: Any) -> str:
     """The checksum of any contiguous buffer."""
-    return xxhash.xxh3_64_hexdigest(data)
+    return xxhash.xxh3_64(data).hexdigest()  # before xxhash 4, the one-call form keeps other threads waiting
 
 
 def fingerprint(*values: object) -> str:
