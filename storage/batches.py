@@ -8,20 +8,32 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from .checksums import checksum
 from .prefetching import prefetch
 from .recycling import Recycler
-from .rows import SPARE_BYTES, Allocate, Conversion, RowSource, converted_dtype, in_order
+from .rows import SPARE_BYTES, Conversion, RowSource, converted_dtype, in_order
 
 # The rows of each set, as `hold` made them: arrays by default, or sparse matrices or tensors.
 HeldSets = dict[str, Any]
 RowBatch = tuple[np.ndarray, HeldSets]
 WINDOW_BYTES = 256 << 20  # at most: dozens of row groups, which mix well, and a short wait for the first batch
 WINDOWS_ALIVE = 3  # the one in use, the one being read, and one that a batch still views
+STAGED_WINDOWS = 2  # the host holds only one, but pinned memory is rounded up to a power of two
+
+
+class Staging(Protocol):
+    """The way to a device that converts and shuffles rows itself, so that the host only reads and checks them."""
+
+    def empty(self, rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+        """Memory to read into."""
+
+    def send(self, values: np.ndarray, places: np.ndarray | None) -> object:
+        """Held rows, with `values[i]` at `places[i]`. `values` may be overwritten afterwards."""
 
 
 def _even_bounds(total: int, parts: int) -> np.ndarray:
@@ -49,7 +61,7 @@ class BatchStream:
 
     `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
     can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can
-    share what they hold through one `cache`. `allocate` gives the memory that a window is read into.
+    share what they hold through one `cache`. With `staging`, windows go through that instead.
     """
 
     def __init__(
@@ -67,7 +79,7 @@ class BatchStream:
         hold: Callable[[str, np.ndarray], object] = lambda name, values: values,
         cache: dict[tuple[str, str], object] | None = None,
         read_ahead: bool = True,
-        allocate: Allocate | None = None,
+        staging: Staging | None = None,
     ) -> None:
         self.store = store
         self.sets = sets
@@ -79,7 +91,7 @@ class BatchStream:
         if world > 1:
             self.rows = np.concatenate(_shares(rows, store.manifest.split_rows, world)[rank])
         self.read_ahead = read_ahead
-        self.allocate = allocate
+        self.staging = staging
         self._cache = {} if cache is None else cache
         fewest = len(rows) // world
         most = math.ceil(len(rows) / world)
@@ -87,34 +99,47 @@ class BatchStream:
         self.steps = min(math.ceil(most / batch_size), max(fewest, 1))
         tables = {name: store.feature_table(name) for name in sets}
         self._columns = {name: (table.width, converted_dtype(table, encode)) for name, table in tables.items()}
-        row_bytes = max(1, sum(width * dtype.itemsize for width, dtype in self._columns.values()))
-        self.fits = most * row_bytes <= memory
-        self.window_steps = max(1, min(memory // WINDOWS_ALIVE, WINDOW_BYTES) // (row_bytes * batch_size))
-        window_rows = min(most, self.window_steps * math.ceil(most / max(self.steps, 1)))
-        held_rows = most if self.fits else WINDOWS_ALIVE * window_rows
-        self._spare_bytes = min(memory - held_rows * row_bytes, SPARE_BYTES)
-        self._recyclers = {name: Recycler(window_rows, *self._columns[name], WINDOWS_ALIVE) for name in sets}
+        self.fits = most * self._row_bytes <= memory
+        windows = WINDOWS_ALIVE
+        if staging and not self.fits:
+            self._columns = {name: (table.width, np.dtype(table.dtype)) for name, table in tables.items()}
+            windows = STAGED_WINDOWS
+        self.window_steps = max(1, min(memory // windows, WINDOW_BYTES) // (self._row_bytes * batch_size))
+        self._window_rows = min(most, self.window_steps * math.ceil(most / max(self.steps, 1)))
+        held_rows = most if self.fits else windows * self._window_rows
+        self._spare_bytes = min(memory - held_rows * self._row_bytes, SPARE_BYTES)
+        self._recyclers = {name: Recycler(self._window_rows, *self._columns[name], WINDOWS_ALIVE) for name in sets}
 
     def __len__(self) -> int:
         return self.steps
 
-    def _empty(self, name: str, rows: int) -> np.ndarray:
-        width, dtype = self._columns[name]
-        if self.fits:
-            return np.empty((rows, width), dtype)
-        return self.allocate((rows, width), dtype) if self.allocate else self._recyclers[name].empty(rows)
+    @property
+    def _row_bytes(self) -> int:
+        return max(1, sum(width * dtype.itemsize for width, dtype in self._columns.values()))
 
-    def _read(self, sets: Sequence[str], ascending_rows: np.ndarray, places: np.ndarray | None) -> HeldSets:
-        outs = {name: self._empty(name, len(ascending_rows)) for name in sets}
-        self.store.read_into(outs, ascending_rows, places, self.encode, self._spare_bytes)
-        return {name: self.hold(name, values) for name, values in outs.items()}
+    def _read_whole(self, name: str) -> object:
+        width, dtype = self._columns[name]
+        values = np.empty((len(self.rows), width), dtype)
+        self.store.read_into({name: values}, *in_order(self.rows), self.encode, self._spare_bytes)
+        return self.hold(name, values)
+
+    def _read_window(self, ascending_rows: np.ndarray, places: np.ndarray | None, cores: int) -> HeldSets:
+        count = len(ascending_rows)
+        if self.staging is None:
+            outs = {name: recycler.empty(count) for name, recycler in self._recyclers.items()}
+            self.store.read_into(outs, ascending_rows, places, self.encode, self._spare_bytes, cores)
+            return {name: self.hold(name, values) for name, values in outs.items()}
+        # Always of one size, so that the same memory serves every window.
+        outs = {name: self.staging.empty(self._window_rows, *self._columns[name])[:count] for name in self.sets}
+        self.store.read_into(outs, ascending_rows, None, np.asarray, self._spare_bytes, cores)
+        return {name: self.staging.send(values, places) for name, values in outs.items()}
 
     @cached_property
     def _held(self) -> HeldSets:
         keys = {name: (name, checksum(self.rows)) for name in self.sets}
         for name, key in keys.items():
             if key not in self._cache:
-                self._cache[key] = self._read([name], *in_order(self.rows))[name]
+                self._cache[key] = self._read_whole(name)
         return {name: self._cache[key] for name, key in keys.items()}
 
     @property
@@ -140,14 +165,16 @@ class BatchStream:
                 places = order[start:stop]
                 yield self.rows[places], {name: _take(values, places) for name, values in self._held.items()}
             return
-        windows = self._windows(epoch, bounds)
+        # Reading ahead leaves half of the cores to whatever takes the batches.
+        cores = max(1, pa.cpu_count() // (2 if self.read_ahead else 1) // workers)
+        windows = self._windows(epoch, bounds, cores)
         if self.read_ahead:
             windows = prefetch(windows)
         for rows, cuts, held in windows:
             for start, stop in pairwise(cuts):
                 yield rows[start:stop], {name: values[start:stop] for name, values in held.items()}
 
-    def _windows(self, epoch: int, bounds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, HeldSets]]:
+    def _windows(self, epoch: int, bounds: np.ndarray, cores: int) -> Iterator[tuple[np.ndarray, np.ndarray, HeldSets]]:
         """For each window: its store rows, the bounds of its batches within them, and their values."""
         sequence = self.rows
         generator = self._generator(epoch)
@@ -164,4 +191,4 @@ class BatchStream:
                 ascending, places = np.sort(rows), generator.permutation(len(rows))
                 rows = np.empty_like(ascending)
                 rows[places] = ascending
-            yield rows, cuts - cuts[0], self._read(self.sets, ascending, places)
+            yield rows, cuts - cuts[0], self._read_window(ascending, places, cores)

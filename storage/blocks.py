@@ -19,8 +19,9 @@ BLOCK = np.dtype([("row", "<u4"), ("start", "<u8"), ("stop", "<u8"), ("unpacked_
 Block = tuple[int, int, int, int, int]
 
 
-def block_rows(row_bytes: int) -> int:
-    return max(1, BLOCK_BYTES // row_bytes)
+def block_rows(row_bytes: int, compressed: bool = False) -> int:
+    """A compressed block is smaller, since unpacking takes several times as long as reading."""
+    return max(1, BLOCK_BYTES // (2 if compressed else 1) // row_bytes)
 
 
 def block_checksum(values: np.ndarray) -> int:

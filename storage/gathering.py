@@ -1,14 +1,15 @@
 """Gathering rows of feature sets: which byte ranges to read, on how many threads, and where the rows go."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from .blocks import BLOCK_BYTES
 from .location import Location
@@ -19,6 +20,7 @@ from .shards import GROUP_BYTES
 
 LOCAL_THREADS = 8  # at most: more would wait for the memory
 THREAD_BYTES = 2 << 20  # less than this to read is not worth a thread
+CALLS_PER_THREAD = 4  # so that the threads end at about the same time
 REMOTE_THREADS = 16  # whatever the cores, since they wait on the server
 LEAST_SPARE_BYTES = 8 * GROUP_BYTES
 # Unwanted bytes between two wanted ranges are read too, up to about what one more read or request would cost.
@@ -34,6 +36,19 @@ class SetReader:
         self.row_bytes = table.width * np.dtype(table.dtype).itemsize
         self.shard_bounds = np.cumsum([0, *manifest.shard_rows]).astype(np.int32)
         self.shards = [ShardReader(root, shard, manifest.group_rows) for shard in table.shards]
+        self._starts = self.shard_bounds.tolist()
+
+    def one_row(self, row: int) -> np.ndarray:
+        """A matrix of that row. Planning a `gather` would take longer than reading its block."""
+        index = bisect_right(self._starts, row) - 1
+        shard = self.shards[index]
+        row -= self._starts[index]
+        layout = shard.layout()
+        block = int(layout.row_bounds.searchsorted(row, "right")) - 1
+        run = layout.run(block, block)
+        values = np.empty((run.stop_row - run.first_row, self.table.width), self.table.dtype)
+        shard.opened(lambda read_into: shard.read(read_into, layout, run, values))
+        return values[None, row - run.first_row].copy()
 
 
 @dataclass(frozen=True)
@@ -75,16 +90,10 @@ def _runs(share: _Share, layout: Layout, gap_bytes: int) -> list[Run]:
     """Runs that cover the wanted rows. None spans two row groups."""
     cuts = share.rows.searchsorted(layout.row_bounds)
     wanted = (cuts[1:] != cuts[:-1]).nonzero()[0]
-    if len(wanted) == 1:
-        return [layout.run(wanted[0], wanted[0])]
     groups = layout.row_bounds[wanted] // share.shard.group_rows
     gaps = np.diff(wanted) - 1
     bounds = _bounds_where((groups[1:] != groups[:-1]) | (gaps > gap_bytes // BLOCK_BYTES))
     return [layout.run(wanted[start], wanted[stop - 1]) for start, stop in pairwise(bounds)]
-
-
-def _by_group(share: _Share, runs: list[Run]) -> list[list[Run]]:
-    return [list(group) for _, group in groupby(runs, lambda run: run.first_row // share.shard.group_rows)]
 
 
 def _by_request(runs: list[Run], most_bytes: int) -> list[list[Run]]:
@@ -104,19 +113,28 @@ def _as_items(matrix: np.ndarray) -> np.ndarray:
     return matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").reshape(-1)
 
 
+def _selection(rows: np.ndarray, first_row: int) -> slice | np.ndarray:
+    """Ascending rows, counted from `first_row`: as a slice if they are adjacent, which needs no copy."""
+    start = int(rows[0]) - first_row
+    stop = int(rows[-1]) + 1 - first_row
+    if stop - start == len(rows) and (rows[1:] != rows[:-1]).all():
+        return slice(start, stop)
+    return rows - first_row
+
+
 def _place(share: _Share, layout: Layout, run: Run, read_into: ReadInto) -> None:
     target = share.target
     table = target.reader.table
     start, stop = share.rows.searchsorted(np.array([run.first_row, run.stop_row], np.int32)).tolist()
     span = slice(share.first + start, share.first + stop)
-    wanted = share.rows[start:stop] - run.first_row
+    wanted = _selection(share.rows[start:stop], run.first_row)
     count = run.stop_row - run.first_row
-    is_whole = len(wanted) == count and bool((wanted[1:] != wanted[:-1]).all())
 
+    is_whole = isinstance(wanted, slice) and stop - start == count
     is_direct = is_whole and target.places is None and target.out.dtype == table.dtype
     values = target.out[span] if is_direct else np.empty((count, table.width), table.dtype)
     share.shard.read(read_into, layout, run, values)
-    values = target.encode(values if is_whole else values.take(wanted, axis=0))
+    values = target.encode(values[wanted] if isinstance(wanted, slice) else values.take(wanted, axis=0))
     if target.places is None:
         target.out[span] = values  # which costs nothing if they are there already
     else:
@@ -143,15 +161,23 @@ def _run_all(calls: Sequence[Callable[[], object]], threads: int) -> None:
         list(pool.map(lambda call: call(), calls))
 
 
-def _gather_local(shares: list[_Share]) -> None:
-    calls = []
-    total_bytes = 0
-    for share in shares:
-        layout = share.shard.layout()
-        runs = _runs(share, layout, LOCAL_GAP_BYTES)
-        total_bytes += share.target.reader.row_bytes * sum(run.stop_row - run.first_row for run in runs)
-        calls += [partial(_serve, share, layout, of_group) for of_group in _by_group(share, runs)]
-    _run_all(calls, min(pa.cpu_count(), LOCAL_THREADS, total_bytes // THREAD_BYTES))
+def _gather_local(shares: list[_Share], cores: int) -> None:
+    layouts = [share.shard.layout() for share in shares]
+    runs = [_runs(share, layout, LOCAL_GAP_BYTES) for share, layout in zip(shares, layouts)]
+    total_bytes = sum(
+        share.target.reader.row_bytes * (run.stop_row - run.first_row)
+        for share, own in zip(shares, runs)
+        for run in own
+    )
+    threads = max(1, min(cores, LOCAL_THREADS, total_bytes // THREAD_BYTES))
+    # A call opens a file once and reads on through it, which lets the system read ahead.
+    call_runs = math.ceil(sum(map(len, runs)) / (CALLS_PER_THREAD * threads))
+    calls = [
+        partial(_serve, share, layout, own[first : first + call_runs])
+        for share, layout, own in zip(shares, layouts, runs)
+        for first in range(0, len(own), call_runs)
+    ]
+    _run_all(calls, threads)
 
 
 def _gather_remote(shares: list[_Share], spare_bytes: int) -> None:
@@ -167,10 +193,10 @@ def _gather_remote(shares: list[_Share], spare_bytes: int) -> None:
     _run_all(calls, threads)
 
 
-def gather(root: Location, targets: Sequence[Target], spare_bytes: int) -> None:
+def gather(root: Location, targets: Sequence[Target], cores: int, spare_bytes: int) -> None:
     """Fill targets of the store at `root`. Requests to S3 are as large and as many as `spare_bytes` has room for."""
     shares = [share for target in targets for share in _shares(target)]
     if root.is_local:
-        _gather_local(shares)
+        _gather_local(shares, cores)
     else:
         _gather_remote(shares, max(spare_bytes, LEAST_SPARE_BYTES))

@@ -39,10 +39,18 @@ class RowFinder:
         places += np.arange(len(places))
         return (self.entries[places] & ROW_MASK).astype(np.int32)
 
+    def _likeliest(self, one: pa.Array) -> int | None:
+        """The row of one id, unless it is missing or another id has its hash."""
+        place = min(int(self.entries.searchsorted(_hashes(one)[0])), len(self.entries) - 1)
+        row = int(self.entries[place]) & int(ROW_MASK)
+        return row if self.ids.slice(row, 1).equals(one) else None
+
     def rows(self, wanted: pa.Array) -> np.ndarray:
         """The row of each id. Raises `KeyError` with the first that is not there."""
         if wanted.null_count:
             raise KeyError(None)
+        if len(wanted) == 1 and (row := self._likeliest(wanted)) is not None:
+            return np.array([row], np.int32)
         candidates = self._candidates(wanted)
         known = self.ids.take(candidates)
         if known.equals(wanted):

@@ -10,7 +10,6 @@ from .manifest import Manifest, Table
 
 # Of values as they are read: to bf16, say. It runs on the reading threads, and may overwrite what it is given.
 Conversion = Callable[[np.ndarray], np.ndarray]
-Allocate = Callable[[tuple[int, int], np.dtype], np.ndarray]  # like `np.empty`
 SPARE_BYTES = 336 << 20  # for requests to S3 that are under way: enough for sixteen, of four row groups each
 
 
@@ -49,4 +48,5 @@ class RowSource(Protocol):
         places: np.ndarray | None = ...,
         encode: Conversion = ...,
         spare_bytes: int = ...,
+        cores: int | None = ...,
     ) -> None: ...

@@ -85,7 +85,7 @@ def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray,
     table = pa.table({"node_id": ids, file.partition("/")[0]: vectors(values)})
     layout = {
         "compression": CODEC if compressed else "none",
-        "max_rows_per_page": blocks.block_rows(values[0].nbytes) if compressed else group_rows,
+        "max_rows_per_page": blocks.block_rows(values[0].nbytes, compressed) if compressed else group_rows,
         "data_page_size": 1 << 30,
         "data_page_version": "1.0",  # which every reader knows
         "write_batch_size": 1 << 16,
@@ -114,7 +114,8 @@ def is_intact(root: Location, shard: Shard) -> bool:
 def open_shard(root: Location, shard: Shard) -> pa.NativeFile:
     """A shard that a later commit superseded has moved, and is kept for the readers that were open."""
     try:
-        return (root / shard.file).open()
+        # Going through a file system object would be a tenth of the time of a lookup.
+        return pa.OSFile(f"{root.uri}/{shard.file}") if root.is_local else (root / shard.file).open()
     except FileNotFoundError:
         return (root / RETIRED_FOLDER / shard.file).open()
 
@@ -144,4 +145,4 @@ def read_table(root: Location, shard: Shard, columns: Sequence[str] | None = Non
         data = file.read_buffer()
         if checksum(data) != shard.checksum:
             raise ValueError("its checksum differs")
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+        return pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(columns, use_threads=columns is None)

@@ -184,13 +184,16 @@ class FeatureStore:
         places: np.ndarray | None = None,
         encode: Conversion = np.asarray,
         spare_bytes: int = SPARE_BYTES,
+        cores: int | None = None,
     ) -> None:
         """For each set, put `ascending_rows[i]` in `outs[name][places[i]]`. With no `places` they keep their order."""
         rows = ascending_rows.astype(np.int32, copy=False)
         targets = [Target(self._reader(name), rows, places, encode, out) for name, out in outs.items()]
-        gather(self.root, targets, spare_bytes)
+        gather(self.root, targets, cores or pa.cpu_count(), spare_bytes)
 
     def _read_sets(self, sets: Names, rows: np.ndarray, encode: Conversion = np.asarray) -> dict[str, np.ndarray]:
+        if len(rows) == 1:
+            return {name: encode(self._reader(name).one_row(int(rows[0]))) for name in _listed(sets)}
         tables = {name: self._reader(name).table for name in _listed(sets)}
         outs = {
             name: np.empty((len(rows), table.width), converted_dtype(table, encode)) for name, table in tables.items()
@@ -291,7 +294,9 @@ class FeatureStore:
     def summary(self) -> StoreSummary:
         """The store at a glance: its sizes, its K, what each depth scored, and its sets."""
         manifest = self.manifest
-        split_rows = manifest.split_rows if self.label_set == OWN_LABELS else np.bincount(self.split_codes, minlength=4)
+        split_rows = manifest.split_rows
+        if self.label_set != OWN_LABELS:
+            split_rows = np.bincount(self.split_codes, minlength=len(SPLIT_NAMES)).tolist()
         return {
             "store": str(self.root),
             "source": manifest.source,
@@ -301,7 +306,7 @@ class FeatureStore:
             "features": manifest.features,
             "classes": self.num_classes,
             "task": self.task,
-            "splits": {name or "none": int(rows) for name, rows in zip(SPLIT_NAMES, split_rows)},
+            "splits": {name or "none": rows for name, rows in zip(SPLIT_NAMES, split_rows)},
             "k": manifest.k,
             **manifest.sweep,
             "sets": self.sets,

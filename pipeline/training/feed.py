@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..models.in_numpy import Diffusion
 from ..models.metrics import ClassMap
 from ..runtime import machine
 from .device import Device
-from .holding import Holder
+from .holding import GpuStaging, Holder
 from .network import Rows
 from .settings import Settings
 from .task import Task
@@ -136,11 +137,17 @@ class StreamFeed(Feed):
             encode=holder.encode,
             hold=holder.hold,
             cache=self.task.held.setdefault(holder, {}),
-            allocate=holder.pinned if device.is_gpu else None,
+            staging=GpuStaging(device) if device.is_gpu else None,
             read_ahead=device.is_gpu or machine.cores() > FEW_CORES or not self.store.root.is_local,
         )
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
+        # Windows are read into the same memory again and again, so keeping what a step frees does not raise the peak.
+        is_streamed_on_cpu = not self.main.fits and not self.device.is_gpu
+        with machine.reusing_memory() if is_streamed_on_cpu else nullcontext():
+            yield from self._batches(epoch)
+
+    def _batches(self, epoch: int) -> Iterator[Batch]:
         first_step = epoch * self.steps
         streams = [self.main.epoch(epoch)]
         if self.extra is not None:

@@ -20,18 +20,40 @@ def copy_stream(place: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(place, priority=-1)
 
 
+@dataclass(frozen=True)
 class OnDevice:
     """Rows on a GPU, indexed from the host."""
 
-    def __init__(self, values: np.ndarray, device: Device) -> None:
-        """Returns once the rows have arrived. On a stream of its own, the copy overlaps the steps on earlier rows."""
-        self.device = device
-        with torch.cuda.stream(copy_stream(device.place)):
-            self.values = torch.from_numpy(values).to(device.place).view(device.dtype)
+    values: torch.Tensor
+    device: Device
 
     def __getitem__(self, rows: slice | np.ndarray) -> torch.Tensor:
         self.values.record_stream(torch.cuda.current_stream())
         return self.values[rows] if isinstance(rows, slice) else self.values.index_select(0, self.device.put(rows))
+
+
+@dataclass(frozen=True)
+class GpuStaging:
+    """Windows travel as they are stored. The GPU rounds and shuffles them, far faster than the host could."""
+
+    device: Device
+
+    def empty(self, rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+        """Memory that the GPU copies from by itself. torch keeps it for the next window."""
+        with torch.cuda.device(self.device.place):
+            memory = torch.empty((rows, width * dtype.itemsize), dtype=torch.uint8, pin_memory=True)
+        return memory.numpy().view(dtype)
+
+    def send(self, values: np.ndarray, places: np.ndarray | None) -> OnDevice:
+        """Returns once the rows have arrived. On a stream of its own, this overlaps the steps on earlier rows."""
+        place = self.device.place
+        stream = copy_stream(place)
+        with torch.cuda.stream(stream):
+            rows = torch.from_numpy(values).to(place).to(self.device.dtype)
+            if places is not None:
+                rows = torch.empty_like(rows).index_copy_(0, torch.from_numpy(places).to(place), rows)
+        stream.synchronize()
+        return OnDevice(rows, self.device)
 
 
 Held: TypeAlias = np.ndarray | sp.csr_matrix | OnDevice
@@ -39,7 +61,7 @@ Held: TypeAlias = np.ndarray | sp.csr_matrix | OnDevice
 
 @dataclass(frozen=True)
 class Holder:
-    """What a `BatchStream` does with rows for one device. All of it runs on the reading threads."""
+    """What a `BatchStream` does with rows for one device."""
 
     device: Device
     takes_sparse: bool
@@ -54,15 +76,9 @@ class Holder:
         bits >>= np.uint32(16)
         return bits.astype(np.int16)
 
-    def pinned(self, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-        """Memory that the GPU copies from by itself. torch keeps it for the next window."""
-        with torch.cuda.device(self.device.place):
-            memory = torch.empty((shape[0], shape[1] * dtype.itemsize), dtype=torch.uint8, pin_memory=True)
-        return memory.numpy().view(dtype)
-
     def hold(self, name: str, values: np.ndarray) -> Held:
         if self.device.is_gpu:
-            return OnDevice(values, self.device)
+            return OnDevice(torch.from_numpy(values).to(self.device.place).view(self.device.dtype), self.device)
         sample = values[:SAMPLE_ROWS]
         if self.takes_sparse and name == "x" and np.count_nonzero(sample) < SPARSE_DENSITY * sample.size:
             rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -13,44 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import ROOT
+from small_stores import make_store, random_values, write_unindexed
 
 from infomlp.storage import FeatureStore, InputError, StoreError, shards
-from infomlp.storage.checksums import checksum
-from infomlp.storage.location import Location
-from infomlp.storage.manifest import Manifest, Table
+from infomlp.storage.batches import BatchStream
 from infomlp.storage.row_finder import RowFinder
-
-TEMPLATE = Manifest.read(Location.of(ROOT / "tests/storage/version_2/store"))
-
-
-def write_unindexed(root, file, ids, values, group_rows, **parquet):
-    """As earlier releases wrote a shard: several pages to a row group, which may end within a row, and no index."""
-    groups = [checksum(values[start : start + group_rows]) for start in range(0, len(values), group_rows)]
-    table = pa.table({"node_id": ids, "x": shards.vectors(values)})
-    return shards.write_table(root, file, table, groups, row_group_size=group_rows, **parquet)
-
-
-def make_store(path, values, shard_rows, group_rows, ids=None, write=shards.write_features, **options):
-    root = Location.of(path)
-    ids = pa.array(np.arange(len(values))) if ids is None else ids
-    features, nodes, start = [], [], 0
-    for index, rows in enumerate(shard_rows):
-        own = ids[start : start + rows]
-        names = (shards.shard_name(table, index, "0" * 16) for table in ("x", "nodes"))
-        features.append(write(root, next(names), own, values[start : start + rows], group_rows, **options))
-        nodes.append(shards.write_table(root, next(names), pa.table({"node_id": own, "label": np.zeros(rows, "i4")})))
-        start += rows
-    tables = {
-        "nodes": replace(TEMPLATE.tables["nodes"], shards=nodes),
-        "x": Table(kind="features", shards=features, width=values.shape[1], dtype=values.dtype.name, details={}),
-    }
-    sizes = {"nodes": start, "split_rows": [start, 0, 0, 0], "shard_rows": shard_rows, "group_rows": group_rows}
-    (root / "manifest.json").write(replace(TEMPLATE, tables=tables, **sizes).to_bytes())
-    return FeatureStore(root)
-
-
-def random_values(rng, rows, width, dtype="float32", density=1.0):
-    return (rng.standard_normal((rows, width)) * (rng.random((rows, width)) < density)).astype(dtype)
 
 
 def by_arrow(store):
@@ -202,3 +168,32 @@ def test_a_batch_that_is_kept_is_never_overwritten(tmp_path):
     kept = [(batch["row"], batch["x"][:, 1:]) for _ in range(2) for step, batch in enumerate(dataset) if step % 9 == 0]
     assert all(np.array_equal(part, values[rows, 1:]) for rows, part in kept)
     assert len({batch["x"].data_ptr() for _ in range(5) for batch in dataset}) < len(dataset)
+
+
+class OneBuffer:
+    """Staging that reads every window into the same memory, as pinned memory does."""
+
+    memory = None
+
+    def empty(self, rows, width, dtype):
+        if self.memory is None:
+            self.memory = np.empty((rows, width), dtype)
+        assert (self.memory.shape, self.memory.dtype) == ((rows, width), dtype)
+        return self.memory
+
+    def send(self, values, places):
+        return values.astype(np.float64)[slice(None) if places is None else np.argsort(places)]
+
+
+@pytest.mark.parametrize("seed", [None, [1]])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_staged_windows_give_each_row_its_own_values(tmp_path, seed, dtype):
+    values = random_values(np.random.default_rng(0), 1003, 8, dtype)
+    store = make_store(tmp_path, values, [600, 403], 70)
+    staging = OneBuffer()
+    options = {"batch_size": 50, "memory": 10_000, "seed": seed, "encode": np.float64, "staging": staging}
+    batches = list(BatchStream(store, ["x"], store.rows(), **options).epoch(0))
+    rows = np.concatenate([rows for rows, _ in batches])
+    assert sorted(rows) == list(range(1003))
+    assert np.array_equal(np.concatenate([held["x"] for _, held in batches]), values[rows])
+    assert staging.memory.nbytes <= 5000
