@@ -57,6 +57,19 @@ def _free_on_gpu(task: Task, device: Device) -> int:
     return free + idle + sum(rows.values.nbytes for rows in kept)
 
 
+def _gpu_budget(settings: Settings, task: Task, device: Device) -> int:
+    """Half of what a step leaves free, since other programs may grow."""
+    free = _free_on_gpu(task, device)
+    step = _step_bytes(settings, task)
+    needed = step + 2 * LEAST_FOR_ROWS
+    if free < needed:
+        raise ResourceError(
+            f"Training needs {show_size(needed)} on the GPU, which has {show_size(free)} free. "
+            "Lower --batch-size or --hidden, or give --device cpu."
+        )
+    return (free - step) // 2
+
+
 def stream_budget(settings: Settings, task: Task, device: Device, memory: str | None) -> int:
     """What is left for rows, once the program, the per-node arrays, the weights, a step and the scores have theirs."""
     store = task.store
@@ -73,5 +86,5 @@ def stream_budget(settings: Settings, task: Task, device: Device, memory: str | 
             "Raise --memory, or lower --batch-size or --hidden."
         )
     if device.is_gpu:
-        return min(budget - fixed, _free_on_gpu(task, device) // 2)
+        return min(budget - fixed, _gpu_budget(settings, task, device))
     return budget - fixed
