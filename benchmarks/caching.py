@@ -23,3 +23,8 @@ def package_fingerprint():
 def results_fingerprint():
     """A score also depends on the benchmark scripts, their peers and the tuned settings."""
     return fingerprint(package_fingerprint(), _checksums(BENCHMARKS, "*.py"), _checksums(CONFIGS, "*.json"))
+
+
+def files_fingerprint(*names):
+    """Of a few benchmark files, for a result that depends on no other code."""
+    return fingerprint([checksum((BENCHMARKS / name).read_bytes()) for name in names])
