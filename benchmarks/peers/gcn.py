@@ -5,10 +5,11 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy, dropout
-from torch_geometric.nn import GCNConv
 
 from infomlp.pipeline.graph.edges import store_edges
 from infomlp.storage import FeatureStore
+
+from .pyg import GCNConv
 
 # (hidden, dropout, weight decay), chosen for each run on validation.
 CHOICES = ((64, 0.5, 5e-4), (128, 0.5, 1e-5))

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch.nn.functional import cross_entropy, dropout
-from torch_geometric.nn import GraphSAGE
 
 from .inputs import EDGE_COUNTS, random_ranks
+from .pyg import GraphSAGE
 from .tensors import accuracy, chosen_device, class_codes, sparse
 
 SETTINGS = ("hidden", "layers", "dropout", "word_dropout", "weight_decay")

@@ -3,9 +3,8 @@
 import torch
 from sklearn.preprocessing import normalize
 from torch.nn.functional import cross_entropy
-from torch_geometric.nn import GCN
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
+from .pyg import GCN, gcn_norm
 from .tensors import accuracy, chosen_device, class_codes, sparse
 
 HIDDEN = 512
