@@ -32,6 +32,7 @@ class PreprocessOptions(TypedDict, total=False):
     ray: str | None
     memory: str | int | None
     device: Literal["auto", "cpu", "cuda"] | None
+    wait: float | None
     overwrite: bool | None
     machines: int | None
     id_column: str | int | None
@@ -103,6 +104,7 @@ class AddOptions(TypedDict, total=False):
     ray: str | None
     memory: str | int | None
     device: Literal["auto", "cpu", "cuda"] | None
+    wait: float | None
     overwrite: bool | None
 
 
@@ -142,6 +144,7 @@ class TrainOptions(TypedDict, total=False):
     ray: str | None
     memory: str | int | None
     device: Literal["auto", "cpu", "cuda"] | None
+    wait: float | None
     overwrite: bool | None
     workers: int | None
     checkpoint_seconds: float | None
@@ -183,6 +186,7 @@ class TuneOptions(TypedDict, total=False):
     ray: str | None
     memory: str | int | None
     device: Literal["auto", "cpu", "cuda"] | None
+    wait: float | None
     overwrite: bool | None
 
 

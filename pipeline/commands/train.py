@@ -11,6 +11,7 @@ from ..keywords import TrainOptions
 from ..models.model import load_model
 from ..options import Training, TrainingResources, refuse_unknown
 from ..results import TrainingResult
+from ..runtime.placement import trains_on_ray
 from ..runtime.progress import log
 from ..training.config_files import training_options
 from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
@@ -77,7 +78,7 @@ def train(
     else:
         with claimed(file, overwrite=True):
             _refuse_to_replace(file, stamp, resources.overwrite)
-            if resources.workers > 1 or resources.ray:
+            if trains_on_ray(resources):
                 from ..training.cluster import train_on_cluster
 
                 train_on_cluster(settings, task, resources, file, stamp)

@@ -17,6 +17,7 @@ from ..results import TuningResult
 from ..runtime.placement import open_runner
 from ..runtime.runner import Needs
 from ..training.config_files import training_options
+from ..training.footprint import footprint
 from ..training.loop import Diverged
 from ..training.methods import find_method
 from ..training.resolving import refuse_idle, resolve
@@ -82,15 +83,15 @@ def tune(
     space = search_space(fixed, task)
     opened = task.store.view(fixed.label_set)
     seeds = range(fixed.seed, fixed.seed + (1 + RUN_OFF_SEEDS) * repeats)
-    for_a_trial = TrainingResources(memory=resources.memory, device=resources.device)
-    with open_runner(resources) as runner:
+    with open_runner(resources, prefers_gpu=find_method(defaults.method).is_portable) as runner:
         runner.check_visible([task.store.root / FILE_NAME])
-        takes_gpu = runner.has_gpu and resources.device != "cpu"
+        for_a_trial = TrainingResources(memory=str(runner.memory), device=resources.device)
+        # One trial fills a machine, through torch's own threads or its GPU.
+        needs = Needs(cores=runner.cores, memory=footprint(defaults, task), slots=1, gpu=runner.has_gpu)
 
         def score(candidates: list[Training], seeds: range) -> list[float]:
             calls = [partial(_trial, opened, resolve(one, task), seeds, for_a_trial) for one in candidates]
-            # One trial fills a machine, through torch's own threads or its GPU.
-            return runner.map("Tuning", calls, Needs(cores=runner.cores, memory=runner.memory, slots=1, gpu=takes_gpu))
+            return runner.map("Tuning", calls, needs)
 
         try:
             results = search(fixed, defaults, space, trials, runner.machines, seeds[:repeats], score)

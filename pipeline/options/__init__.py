@@ -46,7 +46,7 @@ COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
     "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
     "train": ([Training, TrainingResources], []),
     "tune": ([Training, Resources], []),
-    "compare": ([Training, Resources], ["method", "ray", "overwrite"]),
+    "compare": ([Training, Resources], ["method", "ray", "wait", "overwrite"]),
     "predict": ([NodeTable], LABEL_OPTIONS),
     "evaluate": ([NodeTable], []),
 }

@@ -15,6 +15,9 @@ class Resources(Options):
     device: Literal["auto", "cpu", "cuda"] = option(
         "auto", "auto trains on a GPU if there is one, and diffuses on the CPU."
     )
+    wait: float | None = option(
+        None, "Seconds to wait for room on Ray. Default: 60 if no node is large enough or starting, else 3600.", 0
+    )
     overwrite: bool = option(False, "Replace an output that was made from other input or settings.")
 
 

@@ -1,193 +1,145 @@
-"""Running task functions on Ray, which does the scheduling and the retries."""
+"""Running task functions on Ray, which does the placing and the retries."""
 
-import logging
 import math
-import os
-import secrets
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from ...storage.errors import InfoMLPError, InputError, ResourceError
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ...storage.errors import ResourceError
 from ...storage.location import Location
-from ...storage.manifest import Json
-from ..options import Resources
-from . import machine, progress
+from ...storage.transaction import LOCK_FILE
+from ..options import Resources, parse_size, show_size
+from . import machine
+from .progress import log
+from .ray_batch import Batch
+from .ray_gathering import gather
+from .ray_nodes import live_nodes
+from .ray_relay import Listener, Relay
+from .ray_session import explaining
+from .ray_shape import Amount, Node, Request, Shape, counted, main_nodes
+from .ray_tasks import CHECK_PATHS, Errand, Witnesses
+from .ray_waiting import Waiter
 from .runner import LIGHT, Needs, Runner
 
 T = TypeVar("T")
-RETRIES = 3  # of a task whose worker was lost; Ray does not retry one that raised
-_TOKEN = secrets.token_hex(32)  # one for the process: Ray keeps the first that it reads
+MOST_WITNESSES = 4  # of the input, that travel with each task
+SURVEY_SECONDS = 30  # a node that takes longer to answer is checked by its first task instead
 
 
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    """Set environment variables for the length of a block."""
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
-def _on_loopback() -> Iterator[None]:
-    """Have the Ray that this process starts listen on loopback alone.
-
-    The variable is the public switch, and serves the processes that Ray starts. This process read it when Ray was
-    imported, and `ray.init` swaps a loopback address for the machine's own. So the constant is the only way here, and
-    putting it back lets the process join a real cluster afterwards.
-    """
-    from ray._private import ray_constants
-
-    before = ray_constants.ENABLE_RAY_CLUSTER
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    try:
-        with _environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
-            yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
-
-
-@contextmanager
-def _session(address: str) -> Iterator[None]:
-    """Connect, and disconnect at the end. A Ray of our own is on loopback, has a token and sends no usage report."""
-    import ray
-
-    with ExitStack() as stack:
-        connect = partial(ray.init, address, logging_level=logging.ERROR, log_to_driver=False)
-        if address == "local":
-            variables = {
-                "RAY_USAGE_STATS_ENABLED": "0",
-                "RAY_USAGE_STATS_REPORT_URL": "disabled",  # or Ray would report that reports are off
-                "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
-            }
-            stack.enter_context(_environment(variables))
-            stack.enter_context(_on_loopback())
-            connect = partial(connect, include_dashboard=False, num_cpus=machine.cores())
-        stack.callback(ray.shutdown)
-        try:
-            connect()
-        except ConnectionError as error:
-            raise ResourceError(f"Cannot reach Ray at {address}: {error}") from error
-        yield
-
-
-@contextmanager
-def connected(address: str) -> Iterator[None]:
-    """Join a cluster, or with "local" start one. A connection that the caller has made already is used as it is."""
-    import ray
-
-    try:
-        with ExitStack() as stack:
-            if not ray.is_initialized():
-                stack.enter_context(_session(address))
-            yield
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, InfoMLPError | OSError):  # the user can act on these, and needs no remote trace
-            raise error.cause from None
-        raise
-    except ray.exceptions.OutOfMemoryError as error:
-        raise ResourceError("Ray stopped a task for lack of memory. Run again with a lower --memory.") from error
-
-
-def _apply(function: Callable[..., T], *arguments: object) -> T:
-    try:
-        return function(*arguments)
-    finally:
-        machine.release_memory()
-
-
-def _survey(files: Sequence[Location], memory: str | None) -> tuple[int, list[Location]]:
-    """This machine's memory budget, and those of `files` that it cannot see."""
-    return machine.memory_budget(memory), [file for file in files if not file.is_file()]
+def _like(node: Node, nodes: Sequence[Node]) -> Request:
+    """For a question to any node of this one's size. It reserves nothing, so a busy node answers at once."""
+    unlike = [other.id for other in nodes if not math.isclose(other.size, node.size, rel_tol=0.05)]
+    return Request(amount=Amount(), avoided=frozenset(unlike))
 
 
 class RayRunner(Runner):
-    """Runs tasks on the connected cluster. Its cores and memory are those of the smallest node."""
+    """Runs tasks on the connected cluster. With `prefers_gpu`, --device auto plans for GPUs if it can get one."""
 
-    def __init__(self, resources: Resources) -> None:
-        import ray
+    recomputes = True
 
-        self.ray = ray
+    def __init__(self, resources: Resources, prefers_gpu: bool = False) -> None:
         self.resources = resources
-        self.task = ray.remote(max_retries=RETRIES)(_apply)
-        nodes = self._nodes()
-        if not nodes:
-            raise ResourceError("The Ray cluster has no node with a CPU. Start a worker, then run again.")
-        self.machines = len(nodes)
-        self.has_gpu = bool(ray.cluster_resources().get("GPU"))
-        self.cores = int(min(node["Resources"]["CPU"] for node in nodes))
-        self.memory = min(budget for budget, _ in self._on_each_node([]))
+        self.errand = Errand(uuid.uuid4().hex, Relay(), {})
+        self.listener = Listener(self.errand.relay)
+        self._room: Amount | None = None  # what other jobs left for a task, when they last left too little
+        self.has_gpu = gather(resources, prefers_gpu)
+        self.shape = self._measure()
+        self.cores = self.shape.machine.cores
+        self.memory = self.shape.budget
+        self.machines = self.shape.machines
 
-    def _nodes(self) -> list[Json]:
-        return [node for node in self.ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    def _measure(self) -> Shape:
+        nodes = live_nodes()
+        given = None if self.resources.memory is None else parse_size(self.resources.memory)
+        smallest = min(main_nodes(nodes, self.has_gpu, given), key=lambda node: node.size)
+        default = 0
+        if given is None:
+            # Ray's figure may be a container's whole limit, or what was left of a machine's memory. The node knows.
+            asking = [partial(machine.memory_budget, None)]
+            (default,) = ray.get(self.run("Measuring a node", asking, _like(smallest, nodes)))
+        elif given > smallest.size:
+            log.warning(f"--memory is more than the Ray nodes have, so it is {show_size(smallest.size)}.")
+        return Shape.of(nodes, self.has_gpu, given, default)
 
-    def _on_each_node(self, files: Sequence[Location]) -> list[tuple[int, list[Location]]]:
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as Affinity
-
-        tasks = [self.task.options(scheduling_strategy=Affinity(node["NodeID"], soft=True)) for node in self._nodes()]
-        return self.ray.get([task.remote(_survey, files, self.resources.memory) for task in tasks])
+    def describe(self) -> str:
+        each = replace(self.shape.machine, memory=self.memory)
+        return f"Running on Ray, planned for {counted(self.machines, 'machine')} of {each}."
 
     def panel_slots(self, most: int) -> int:
         return most
 
     def threads(self, slots: int) -> int:
-        return math.ceil(self.cores / slots)
+        return max(1, self.cores // slots)
 
-    def _submit(self, title: str, calls: Sequence[partial[T]], needs: Needs, fetch: bool) -> list[Any]:
+    def run(self, title: str, calls: Sequence[partial[T]], request: Request) -> list[Any]:
         """Run the calls to their end, and return Ray's handles to their results."""
-        if needs.gpu and not self.has_gpu:
-            raise ResourceError("--device cuda was given, but the Ray cluster has no GPU.")
-        # Reserving a share of the node's cores is what bounds the tasks, and so the memory, on each node.
-        task = self.task.options(num_cpus=self.threads(needs.slots or self.cores), num_gpus=int(needs.gpu), name=title)
-        handles = [task.remote(call.func, *call.args) for call in calls]
-        pending = handles
-        try:
-            with progress.stage(title, len(calls)) as stage:
-                while pending:
-                    done, pending = self.ray.wait(pending, fetch_local=fetch)
-                    if fetch:
-                        self.ray.get(done)  # so that the first failure stops the rest
-                    stage.advance()
-        finally:
-            for handle in pending:
-                self.ray.cancel(handle)
-        return handles
-
-    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
-        return self.ray.get(self._submit(title, calls, needs, fetch=True))
-
-    def share(self, value: T) -> T:
-        return cast(T, self.ray.put(value))
+        batch = Batch(title, calls, request, self.errand)
+        batch.run(Waiter(title, self.resources), self.listener)
+        if batch.request != request:
+            self._room = batch.request.amount
+        return batch.handles
 
     def compute(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
-        return self._submit(title, calls, needs, fetch=False)
+        nodes = live_nodes()
+        request = self.shape.request(needs, nodes)
+        if self._room and not request.free_places(nodes):  # so that not every stage waits to learn the same
+            request = request.within(self._room.cores, self._room.memory)
+        return self.run(title, calls, request)
+
+    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+        handles: list[Any] = self.compute(title, calls, needs)
+        places = ray.experimental.get_local_object_locations(handles)
+        self.check_driver(sum(place["object_size"] or 0 for place in places.values()))
+        with explaining(title):
+            return ray.get(handles)
+
+    def share(self, value: T) -> T:
+        with explaining("Sharing a value with the workers"):
+            return cast(T, ray.put(value))
+
+    def check_driver(self, held: int) -> None:
+        """Refuse a job whose driver cannot hold this many bytes. The driver is often on a small head."""
+        budget = machine.memory_budget(None)
+        if held > max(budget, self.memory if self.resources.ray == "local" else 0):
+            raise ResourceError(
+                f"The driver must hold {show_size(held)}, such as ids and labels, and its machine allows it "
+                f"{show_size(budget)}. Run it on a larger one: `ray job submit --entrypoint-memory {2 * held}` "
+                "puts it on a worker."
+            )
+
+    def require_visible(self, witnesses: Witnesses) -> None:
+        """Have each process check for these files before its first task. They must last as long as the job."""
+        self.errand = replace(self.errand, witnesses={**self.errand.witnesses, **witnesses})
 
     def check_visible(self, inputs: Sequence[Location], scratch: Location | None = None) -> None:
+        witnesses = {file: file for file in inputs}
         if scratch is None:
-            self._refuse_unseen({file: file for file in inputs})
-            return
-        marker = scratch / f"probe-{uuid.uuid4().hex}"
-        try:
-            marker.write(b"")
-            self._refuse_unseen({marker: scratch.parent, **{file: file for file in inputs}})
-        finally:
-            marker.delete()
+            self._survey(witnesses)
+        else:
+            marker = scratch / f"probe-{uuid.uuid4().hex}"
+            try:
+                marker.write(b"")
+                self._survey({marker: scratch.parent, **witnesses})
+            finally:
+                marker.delete()
+            if (scratch.parent / LOCK_FILE).is_file():
+                self.require_visible({scratch.parent / LOCK_FILE: scratch.parent})
+        one_of_each_folder = list({file.parent: file for file in inputs}.values())
+        self.require_visible({file: file for file in one_of_each_folder[:MOST_WITNESSES]})
 
-    def _refuse_unseen(self, shown_as: dict[Location, Location]) -> None:
-        """Every node must see each key. The error names its value, which is the path that the user gave."""
-        reports = self._on_each_node(list(shown_as))
-        for node, (_, unseen) in zip(self._nodes(), reports):
-            if unseen:
-                raise InputError(
-                    f"The Ray node {node['NodeManagerAddress']} cannot see {shown_as[unseen[0]]}. "
-                    "Use a path that every node shares, or an s3:// address."
-                )
+    def _survey(self, witnesses: Witnesses) -> None:
+        """Ask every node that could get a task, so that a wrong path is refused before any work."""
+        nodes = live_nodes()
+        asked = [node for node in self.shape.request(LIGHT, nodes).allowed(nodes) if node.total.cores]
+        strategies = [NodeAffinitySchedulingStrategy(node.id, soft=True) for node in asked]
+        answers = [CHECK_PATHS.options(scheduling_strategy=strategy).remote(witnesses) for strategy in strategies]
+        with explaining("Checking the paths"):
+            given, late = ray.wait(answers, num_returns=len(answers), timeout=SURVEY_SECONDS)
+            for answer in late:
+                ray.cancel(answer)
+            ray.get(given)

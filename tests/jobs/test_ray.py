@@ -100,13 +100,14 @@ def fetched(store, folder):
 
 @pytest.fixture(scope="class")
 def head(tmp_path_factory):
-    """A head with two CPUs and the smallest object store. Yields its address, a way to submit, and its API."""
+    """Two CPUs, a pretended GPU and the smallest object store. Yields the address, a way to submit, and the API."""
     port, dashboard = free_port(), free_port()
     options = (
         f"--port={port}",
         f"--dashboard-port={dashboard}",
         f"--dashboard-agent-listen-port={free_port()}",
         "--num-cpus=2",
+        "--num-gpus=1",
     )
     with serving(
         dashboard,
@@ -130,6 +131,7 @@ def head(tmp_path_factory):
 def same_python():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        patch.setenv("RAY_worker_niceness", "0")  # or other programs on this machine starve the workers
         if sys.platform == "linux":
             patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         yield
@@ -161,6 +163,14 @@ class TestOnAHead:
     def test_the_cluster_page_runs(self, head, tmp_path):
         assert "Running on Ray" in run_page(ROOT / "docs/cluster.md", tmp_path, RAY_API_SERVER_ADDRESS=head[2])[-1]
         assert contents(tmp_path / "stores/on-ray") == contents(tmp_path / "demo/store")
+
+    @pytest.mark.parametrize("given", [(), ("--entrypoint-num-gpus", 1)])
+    def test_a_submitted_job_trains_with_the_gpu_and_no_flag(self, head, given, shared_store, tmp_path):
+        words = shared_store, "--out", tmp_path / "model", "--epochs", 4, "--hidden", 16
+        done = head[1](*given, "--", "python", ROOT / "jobs/train.py", *words)
+        assert "succeeded" in done.stdout, done.stdout + done.stderr
+        assert ("Running on Ray: 1 worker with 2 CPUs, 1 GPU" in done.stdout) == (not given)
+        assert load_model(tmp_path / "model").description["result"]["epochs"] == 4
 
     def test_an_error_on_a_worker_reaches_the_user_plainly(self, head, tmp_path):
         files = write_tables(tmp_path)
@@ -253,7 +263,7 @@ class TestOnAHead:
 
 LISTENERS = """
 import sys, psutil, ray
-from infomlp.pipeline.runtime.ray_runner import connected
+from infomlp.pipeline.runtime.ray_session import connected
 for _ in range(2):
     with connected("local"):
         ray.get(ray.remote(lambda: 1).remote())
