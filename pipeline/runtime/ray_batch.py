@@ -13,7 +13,7 @@ from .ray_nodes import live_nodes
 from .ray_relay import Listener
 from .ray_session import RETRIES, explaining, killed_repeatedly
 from .ray_shape import Request
-from .ray_tasks import Errand, remote
+from .ray_tasks import Errand, cancel, remote
 from .ray_waiting import POLL_SECONDS, Waiter
 
 
@@ -39,8 +39,7 @@ class Batch:
             self._pending[receipt] = number
 
     def _withdraw(self) -> list[int]:
-        for receipt in self._pending:
-            ray.cancel(receipt)
+        cancel(self._pending)
         numbers = list(self._pending.values())
         self._pending.clear()
         return numbers

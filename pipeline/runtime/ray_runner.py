@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -22,11 +22,10 @@ from .ray_nodes import live_nodes
 from .ray_relay import Listener, Relay
 from .ray_session import explaining
 from .ray_shape import Amount, Node, Request, Shape, counted, main_nodes
-from .ray_tasks import CHECK_PATHS, Errand, Witnesses
+from .ray_tasks import CHECK_PATHS, Errand, Witnesses, cancel
 from .ray_waiting import Waiter
 from .runner import LIGHT, Needs, Runner
 
-T = TypeVar("T")
 MOST_WITNESSES = 4  # of the input, that travel with each task
 SURVEY_SECONDS = 30  # a node that takes longer to answer is checked by its first task instead
 
@@ -76,7 +75,7 @@ class RayRunner(Runner):
     def threads(self, slots: int) -> int:
         return max(1, self.cores // slots)
 
-    def run(self, title: str, calls: Sequence[partial[T]], request: Request) -> list[Any]:
+    def run[T](self, title: str, calls: Sequence[partial[T]], request: Request) -> list[Any]:
         """Run the calls to their end, and return Ray's handles to their results."""
         batch = Batch(title, calls, request, self.errand)
         batch.run(Waiter(title, self.resources), self.listener)
@@ -84,25 +83,25 @@ class RayRunner(Runner):
             self._room = batch.request.amount
         return batch.handles
 
-    def compute(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+    def compute[T](self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
         nodes = live_nodes()
         request = self.shape.request(needs, nodes)
         if self._room and not request.free_places(nodes):  # so that not every stage waits to learn the same
             request = request.within(self._room.cores, self._room.memory)
         return self.run(title, calls, request)
 
-    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+    def map[T](self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
         handles: list[Any] = self.compute(title, calls, needs)
         places = ray.experimental.get_local_object_locations(handles)
-        self.check_driver(sum(place["object_size"] or 0 for place in places.values()))
+        self._check_driver(sum(place["object_size"] or 0 for place in places.values()))
         with explaining(title):
             return ray.get(handles)
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         with explaining("Sharing a value with the workers"):
             return cast(T, ray.put(value))
 
-    def check_driver(self, held: int) -> None:
+    def _check_driver(self, held: int) -> None:
         """Refuse a job whose driver cannot hold this many bytes. The driver is often on a small head."""
         budget = machine.memory_budget(None)
         if held > max(budget, self.memory if self.resources.ray == "local" else 0):
@@ -140,6 +139,5 @@ class RayRunner(Runner):
         answers = [CHECK_PATHS.options(scheduling_strategy=strategy).remote(witnesses) for strategy in strategies]
         with explaining("Checking the paths"):
             given, late = ray.wait(answers, num_returns=len(answers), timeout=SURVEY_SECONDS)
-            for answer in late:
-                ray.cancel(answer)
+            cancel(late)
             ray.get(given)

@@ -1,9 +1,9 @@
 """What runs on a Ray worker around each call, and how a request becomes the options of a task."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import ray
 from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
@@ -16,9 +16,8 @@ from .ray_relay import Relay
 from .ray_session import RETRIES
 from .ray_shape import Request
 
-T = TypeVar("T")
 # Files that a node must see, each with the path that the user gave, for the error to name.
-Witnesses: TypeAlias = Mapping[Location, Location]
+type Witnesses = Mapping[Location, Location]
 RESOURCE_STEPS = 10_000  # Ray counts resources in these fractions
 _seen: set[tuple[str, Location]] = set()  # on a worker, for each job
 
@@ -47,7 +46,7 @@ class Errand:
         _seen.update((self.job, file) for file in unchecked)
 
 
-def _apply(errand: Errand, name: str, function: Callable[..., T], *arguments: object) -> tuple[None, T]:
+def _apply[T](errand: Errand, name: str, function: Callable[..., T], *arguments: object) -> tuple[None, T]:
     """The first result is a receipt: fetching it shows a failure, and leaves the second where it is."""
     errand.relay.report_start(name)
     errand.check_paths()
@@ -70,6 +69,13 @@ _ON_CPU = ray.remote(max_retries=RETRIES, num_returns=2)(_apply)
 _ON_GPU = ray.remote(max_retries=RETRIES, num_returns=2, max_calls=1)(_apply_once)
 # It reserves nothing, so a busy node answers at once.
 CHECK_PATHS = ray.remote(num_cpus=0, max_retries=RETRIES)(_refuse_unseen)
+
+
+def cancel(handles: Iterable[ray.ObjectRef]) -> None:
+    """Leave out the tasks that have ended: Ray aborts the driver if one is cancelled while its end is recorded."""
+    for handle in handles:
+        if not ray.wait([handle], timeout=0, fetch_local=False)[0]:
+            ray.cancel(handle)
 
 
 def remote(title: str, request: Request, job: str) -> Any:

@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from clusters import wait_for
 from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights, write_tables
 from pyarrow import fs
 
@@ -31,13 +31,6 @@ RAY = str(Path(sys.executable).with_name("ray"))
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def listens(port):

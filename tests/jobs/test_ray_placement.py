@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from threading import Thread
 
@@ -13,7 +14,7 @@ import pytest
 import ray
 import torch
 from clusters import GIB, holding, remove, wait_for
-from helpers import by_id, cli, contents
+from helpers import SMALL, arrays, assert_close, by_id, cli, contents
 from ray.cluster_utils import Cluster
 
 from infomlp.pipeline import evaluate, preprocess, train
@@ -21,6 +22,7 @@ from infomlp.pipeline.options import Resources
 from infomlp.pipeline.runtime.ray_relay import Listener
 from infomlp.pipeline.runtime.ray_runner import RayRunner
 from infomlp.pipeline.runtime.runner import Needs
+from infomlp.storage import FeatureStore
 from infomlp.storage.errors import InputError, ResourceError
 from infomlp.storage.location import Location
 
@@ -108,6 +110,22 @@ def used(monkeypatch):
     return nodes
 
 
+@pytest.fixture
+def stages(monkeypatch):
+    """Has a small graph cut up as a large one is. Gives the number of tasks that each stage sent to Ray."""
+    monkeypatch.setattr("infomlp.pipeline.preprocessing.budget.LEAST_TASK_EDGES", 100)
+    monkeypatch.setattr("infomlp.pipeline.preprocessing.spreading.LEAST_BAND_WORK", 100)
+    tasks = {}
+    run = RayRunner.run
+
+    def counted(runner, title, calls, request):
+        tasks[title] = len(calls)
+        return run(runner, title, calls, request)
+
+    monkeypatch.setattr(RayRunner, "run", counted)
+    return tasks
+
+
 class TestWithNoWorker:
     def test_a_job_waits_for_the_first_worker_and_is_planned_for_it(
         self, join, said, used, source, shared_store, tmp_path, monkeypatch
@@ -169,12 +187,19 @@ class TestWithLargeWorkers:
     def impatient(self, monkeypatch):
         monkeypatch.setattr("infomlp.pipeline.runtime.ray_waiting.BUSY_SECONDS", 1)
 
-    def test_the_tiny_head_neither_sets_the_plan_nor_gets_work(self, workers, used, source, shared_store, tmp_path):
-        runner = RayRunner(Resources(ray="auto"))
-        assert (runner.machines, runner.cores) == (2, 2) and runner.memory > GIB
-        bounded(preprocess, source, tmp_path, k=2, keep_hops=True, ray="auto")
+    def test_the_workers_share_edges_and_rows_and_the_tiny_head_gets_none(self, workers, said, used, stages, tmp_path):
+        graph = arrays(replace(SMALL, features=7))
+        bounded(preprocess, graph, tmp_path / "many", max_k=2, machines=4, ray="auto")
+        assert said("planned for 2 machines of 2 CPUs")
         assert set(used) == {node.node_id for node in workers}
-        assert np.allclose(by_id(tmp_path, "x_aug"), by_id(shared_store, "x_aug"), atol=1e-5)
+        assert "Routing the edges" in stages
+        assert min(stages["Preparing the graph"], stages["Sweeping K, hop 2"]) >= 4
+
+        preprocess(graph, tmp_path / "one", max_k=2)
+        many, one = (FeatureStore(tmp_path / name).manifest for name in ("many", "one"))
+        assert many.sweep["entropy"] == pytest.approx(one.sweep["entropy"], abs=1e-5)
+        for name in ("x", "x_aug"):
+            assert_close(by_id(tmp_path / "many", name), by_id(tmp_path / "one", name))
 
     @pytest.mark.parametrize(
         ("memory", "needs", "at_once"),
@@ -203,8 +228,8 @@ class TestWithLargeWorkers:
     def test_a_node_that_is_kept_busy_holds_nothing_up(self, workers, used, source, shared_store, tmp_path):
         with holding(workers[0], CPU=2, memory=8 * GIB):
             bounded(preprocess, source, tmp_path, k=2, keep_hops=True, ray="auto")
-        assert set(used[1:]) == {workers[1].node_id}  # the first only measures a node
-        assert np.allclose(by_id(tmp_path, "x_aug"), by_id(shared_store, "x_aug"), atol=1e-5)
+        assert used.count(workers[1].node_id) >= len(used) - 1 > 5  # one task only measures a node, busy or not
+        assert_close(by_id(tmp_path, "x_aug"), by_id(shared_store, "x_aug"))
 
     def test_with_every_node_busy_a_job_says_so_and_waits_or_stops(self, workers, impatient, said, source, tmp_path):
         with holding(workers[0], CPU=2), holding(workers[1], CPU=2):
