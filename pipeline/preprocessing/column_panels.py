@@ -65,17 +65,24 @@ class Staging:
 
     panel_width: int
     fitted_rows: int = 0
+    visible_rows: int = 0
     precise: tuple[int, ...] = ()
 
-    def sample_rows(self, block_width: int) -> int:
-        """Store rows are shuffled, so the first ones are a fair sample."""
-        return min(self.fitted_rows, int(np.clip(SAMPLE_VALUES // block_width, *SAMPLE_ROWS)))
+    def rows_to_fit(self, is_untrained: bool) -> range:
+        """A block that no training node has is fitted on the other rows that training may see."""
+        return range(self.fitted_rows, self.visible_rows) if is_untrained else range(self.fitted_rows)
+
+
+def _are_in(rows: np.ndarray, span: range) -> np.ndarray:
+    return (rows >= span.start) & (rows < span.stop)
 
 
 class _BlockWriter:
     """One block of one part. A chunk is written as its store rows, and then its columns panel by panel."""
 
-    def __init__(self, first: int, width: int, staging: Staging, file: ArrayFile, chunk_rows: int) -> None:
+    def __init__(
+        self, first: int, width: int, staging: Staging, file: ArrayFile, chunk_rows: int, fitted: range
+    ) -> None:
         self.first = first
         self.width = width
         self.staging = staging
@@ -83,6 +90,9 @@ class _BlockWriter:
         self.chunk_rows = chunk_rows
         self.cuts = [0, *(cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0), width]
         self.held: list[tuple[np.ndarray, np.ndarray]] = []
+        self.fitted = fitted
+        # Store rows are shuffled, so the first ones are a fair sample.
+        self.sampled = fitted[: int(np.clip(SAMPLE_VALUES // width, *SAMPLE_ROWS))]
         self.meter = Meter(width)
         self.chunks: list[Extent] = []
         self.sample: list[np.ndarray] = [np.empty((0, width), np.float32)]
@@ -97,8 +107,8 @@ class _BlockWriter:
         if not is_checked:
             given = check_finite(given, positions, origin, dtype)
         values = np.ascontiguousarray(given, dtype)
-        self.meter.add(values, np.flatnonzero(rows < self.staging.fitted_rows))
-        self.sample.append(values[rows < self.staging.sample_rows(self.width)])
+        self.meter.add(values, np.flatnonzero(_are_in(rows, self.fitted)))
+        self.sample.append(values[_are_in(rows, self.sampled)])
         self.held.append((rows, values))
         if sum(len(rows) for rows, _ in self.held) + len(rows) > self.chunk_rows:  # another like it would not fit
             self._write_chunk()
@@ -132,7 +142,10 @@ def stage_part(
     firsts = np.cumsum([part.first_column, *part.widths]).tolist()
     chunk_rows = min(SLAB_BYTES // staging.panel_width, HELD_BYTES // max(sum(part.widths), 1)) // VALUE_BYTES
     with array_file(work, name) as file:
-        writers = [_BlockWriter(first, width, staging, file, chunk_rows) for first, width in zip(firsts, part.widths)]
+        writers = [
+            _BlockWriter(first, width, staging, file, chunk_rows, staging.rows_to_fit(place in part.untrained))
+            for place, (first, width) in enumerate(zip(firsts, part.widths))
+        ]
         for positions, chunk in part.read(index):
             is_encoded = isinstance(chunk, list)
             by_block = chunk if isinstance(chunk, list) else [chunk]

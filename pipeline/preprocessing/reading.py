@@ -117,7 +117,9 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
     row_of = job.runner.share(row_of)
     index = job.runner.share(job.source.index)
     fitted_rows = job.rows.split_rows[TRAIN] or job.rows.visible
-    settings = Staging(panel_width=job.plan.width, fitted_rows=fitted_rows, precise=precise)
+    settings = Staging(
+        panel_width=job.plan.width, fitted_rows=fitted_rows, visible_rows=job.rows.visible, precise=precise
+    )
     calls: list[partial] = []
     for key, edges in zip(spilling, job.source.edges):
         calls.append(partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed))

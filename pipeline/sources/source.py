@@ -58,6 +58,7 @@ class FeaturePart:
     read: Callable[["IdIndex | None"], Iterator[FeatureChunk]]
     widths: list[int]
     first_column: int = 0
+    untrained: tuple[int, ...] = ()  # the places of the blocks that no training node has
 
 
 @dataclass(frozen=True)

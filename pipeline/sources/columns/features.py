@@ -89,27 +89,25 @@ class Features:
         refuse_label_copies(first, planned, given.nodes[first], self.labels, self.label_names, options)
         sections = given.sections(group.tables)
         visible = [self.visible[nodes] for nodes in sections.values()]
-        blocks = fit_blocks(planned, list(sections), visible, options, self.runner)
-        if self.is_training.any() and not any(self.is_training[nodes].any() for nodes in sections.values()):
-            for block in blocks:
-                if block.kind in ("numbers", "vector", "date", "embedding"):
-                    raise InputError(
-                        f"{first}: no training node has the column {block.columns[0]}, so it cannot be scaled. "
-                        f"Give --ignore {block.columns[0]}."
-                    )
-        return blocks
+        return fit_blocks(planned, list(sections), visible, options, self.runner)
 
     def add_tables(self, given: FeatureTables, own_file: bool) -> None:
         if own_file:
             refuse_several(given.kinds)
-        blocks = [block for group in by_sharing(given.kinds) for block in self._fitted_blocks(given, group, own_file)]
+        blocks: list[Block] = []
+        untrained: list[int] = []
+        for group in by_sharing(given.kinds):
+            fitted = self._fitted_blocks(given, group, own_file)
+            if self.is_training.any() and not any(self.is_training[given.nodes[own]].any() for own in group.tables):
+                untrained += range(len(blocks), len(blocks) + len(fitted))
+            blocks += fitted
         if not blocks:
             return
         blocks += kind_blocks(given.kinds, blocks)
         widths = [block.width for block in blocks]
         for section, nodes in given.sections(given.rows).items():
             read = partial(_rows, section, blocks, nodes, self.options)
-            self.parts.append(FeaturePart(str(section), read, widths, self.width))
+            self.parts.append(FeaturePart(str(section), read, widths, self.width, tuple(untrained)))
         self.blocks += blocks
 
     def add_matrix(self, matrix: FeatureMatrix, file: Location) -> None:

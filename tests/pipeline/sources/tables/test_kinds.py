@@ -67,7 +67,7 @@ def test_new_nodes_of_either_kind_are_encoded_as_stored_ones(shop, tmp_path):
     files = [tmp_path / "items.parquet", tmp_path / "users.csv"]
     items.rename(columns={"id": "item_id"}).to_parquet(files[0])
     users.rename(columns={"id": "user_id"}).to_csv(files[1], index=False)
-    stored(tmp_path / "s", files, edges, id_column="user_id,item_id", categorical="country,genre", ignore="price")
+    stored(tmp_path / "s", files, edges, id_column="user_id,item_id", categorical="country,genre")
     model = tmp_path / "m"
     train(tmp_path / "s", model, method="mlp", epochs=40, hidden=16, learning_rate=0.02)
     assert evaluate(model, files[1], split="all")["score"] > 0.95
@@ -106,10 +106,14 @@ def test_a_kind_with_no_time_is_always_visible(shop, tmp_path):
     assert FeatureStore(tmp_path / "s").manifest.split_rows == [160, ITEMS, 20, 20]
 
 
-def test_numbers_that_no_training_node_has_are_refused(shop, tmp_path):
+def test_numbers_of_a_kind_with_no_labels_are_scaled_on_that_kind(shop, tmp_path):
     users, items, edges = shop
-    with pytest.raises(InputError, match="no training node has the column price"):
-        stored(tmp_path / "s", [users, items], edges, categorical="country,genre")
+    x = stored(tmp_path / "s", [users, items], edges, categorical="country,genre")
+    price = items["price"].to_numpy()
+    assert x.loc[items["id"], "price"].to_numpy() == pytest.approx((price - price.mean()) / price.std(), abs=1e-5)
+    assert x.loc[users["id"], "price"].to_numpy() == pytest.approx(
+        (np.median(price) - price.mean()) / price.std(), abs=1e-5
+    )
 
 
 def test_a_file_that_seems_to_have_lost_a_column_is_asked_about(shop, tmp_path):
