@@ -13,7 +13,7 @@ from ..options import Preprocessing, Resources, Spreading, Tables, refuse_unknow
 from ..preprocessing.added_sets import repair_added
 from ..preprocessing.inputs import Download, Input, open_input
 from ..preprocessing.job import Repair, Request, open_source, size_of
-from ..preprocessing.planning import plan_on
+from ..preprocessing.planning import measure_gpu, plan_on
 from ..preprocessing.stages import build_store
 from ..runtime.placement import open_runner
 from ..runtime.progress import log
@@ -140,6 +140,8 @@ def preprocess(
     _refuse_input_within(given, root)
     with open_runner(resources) as runner:
         runner.machines = spreading.machines or runner.machines
+        if resources.device == "cuda":
+            measure_gpu(runner)  # to fail before the long reading
         if dry_run:
             return _dry_run(given.fetched(runner, resources, None), settings, runner, root, resources.device == "cuda")
         with writing(root) as transaction:

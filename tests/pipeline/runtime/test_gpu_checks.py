@@ -51,10 +51,13 @@ def with_triton(monkeypatch):
     gpu_checks.require_triton.cache_clear()
 
 
-def test_a_missing_compiler_is_named(with_triton, monkeypatch, tmp_path):
+def test_a_missing_compiler_is_named_before_any_reading(with_triton, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(gpu_checks, "_kernel_fault", lambda: None)
     monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "empty.csv").touch()
     with pytest.raises(ResourceError, match="needs a C compiler"):
-        gpu_checks.require_triton()
+        preprocess(out=tmp_path / "s", nodes=tmp_path / "empty.csv", edges=tmp_path / "empty.csv", device="cuda")
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="no gcc")
