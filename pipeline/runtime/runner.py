@@ -52,6 +52,7 @@ class Runner:
     has_gpu = False  # whether tasks must reserve one to use it
 
     def __init__(self, resources: Resources) -> None:
+        machine.limit_threads()
         self.cores = machine.cores()
         self.memory = machine.memory_budget(resources.memory)
 

@@ -14,7 +14,6 @@ from ....storage.prefetching import prefetch
 from ...nodes.drift import Drift
 from ...nodes.transforms import Transforms
 from ...options import NodeTable, Resources, as_inputs
-from ...runtime import machine
 from ...runtime.runner import Runner
 from ..tables.listing import Part
 from ..tables.opening import entries, open_tables
@@ -33,7 +32,6 @@ class NewNodes:
         self.blocks = transforms.blocks
         self.drift = Drift(transforms)
         self.runner = Runner(Resources())
-        machine.limit_threads()
         if options.text_device != "auto" and not any(block.text_model for block in self.blocks):
             raise InputError("--text-device does not apply to a model that embeds no text. Leave it out.")
         # The user's options win. The saved id column is only a hint, since new nodes may have no ids.
