@@ -106,9 +106,10 @@ def test_a_kind_with_no_time_is_always_visible(shop, tmp_path):
     assert FeatureStore(tmp_path / "s").manifest.split_rows == [160, ITEMS, 20, 20]
 
 
-def test_numbers_of_a_kind_with_no_labels_are_scaled_on_that_kind(shop, tmp_path):
+@pytest.mark.parametrize("setting", ["inductive", "transductive"])
+def test_numbers_of_a_kind_with_no_labels_are_scaled_on_that_kind(shop, tmp_path, setting):
     users, items, edges = shop
-    x = stored(tmp_path / "s", [users, items], edges, categorical="country,genre")
+    x = stored(tmp_path / "s", [users, items], edges, categorical="country,genre", setting=setting)
     price = items["price"].to_numpy()
     assert x.loc[items["id"], "price"].to_numpy() == pytest.approx((price - price.mean()) / price.std(), abs=1e-5)
     assert x.loc[users["id"], "price"].to_numpy() == pytest.approx(
