@@ -194,7 +194,8 @@ def test_reddit_by_name_on_a_cluster_that_cannot_see_the_cache(server, tmp_path,
     server.content = Path(shutil.make_archive(folder, "zip", folder)).read_bytes()
     monkeypatch.setitem(download.SHA256, download.URLS["reddit"][0], hashlib.sha256(server.content).hexdigest())
     monkeypatch.setattr("infomlp.pipeline.sources.archives.SMALL_BYTES", 0)
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+    # On a smaller head, each job would first wait for a worker.
+    cluster = Cluster(True, head_node_args={"num_cpus": 2, "memory": 8 << 30, "include_dashboard": False})
     try:
         # In each process, /proc/self/cwd is that process's own folder.
         monkeypatch.chdir(tmp_path)
