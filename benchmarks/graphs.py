@@ -20,7 +20,7 @@ GENERATED = {
     "no-communities": replace(SHAPES["yelp"].scaled(0.5), inside=0.0, multilabel=False),
     "arxiv-tenth": replace(SHAPES["arxiv"].scaled(0.1), layout="graphsaint"),
     "arxiv-npz": replace(SHAPES["arxiv"], layout="graphsaint"),
-    "papers-thousandth": SHAPES["papers"].scaled(0.001),
+    "papers-500th": SHAPES["papers"].scaled(0.002),
     "papers-fiftieth": SHAPES["papers"].scaled(0.02),
     "papers-tenth": SHAPES["papers"].scaled(0.1),
 }

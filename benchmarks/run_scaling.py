@@ -12,7 +12,7 @@ offline.apply()
 
 def main():
     import graphs
-    from scaling.runs import WARM_UP, check, simulate
+    from scaling.runs import check, simulate
 
     parts = {function.__name__: function for function in (simulate, check)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -22,7 +22,7 @@ def main():
     parser.add_argument("--memory", default="8GiB", help="of each machine")
     parser.add_argument("--gigabits", type=float, default=10, help="a second, on each machine's link")
     arguments = parser.parse_args()
-    graphs.generated(WARM_UP)
+    graphs.WORK.mkdir(exist_ok=True)
     parts[arguments.part](arguments)
 
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import graphs
@@ -22,7 +23,16 @@ from .replay import ONE_HOST, Cluster, replay, seconds
 from .trace import Trace
 
 OBJECT_STORE_BYTES = 3 << 30
-WARM_UP = "papers-thousandth"
+WARM_UP = "papers-500th"  # just large enough to use every kernel
+WARM_UP_MACHINES = (1, 4, 8, 16, 32)  # one for each width of panel
+
+
+@cache
+def _compile_kernels():
+    """Numba keeps them on disk, so that no trace has to."""
+    for machines in WARM_UP_MACHINES:
+        with tempfile.TemporaryDirectory(dir=graphs.WORK) as folder:
+            preprocess(graphs.generated(WARM_UP), folder, machines=machines)
 
 
 def _pinned(cores, function, *arguments):
@@ -47,6 +57,7 @@ def traced(graph, machines, memory):
     file = graphs.WORK / "traces" / f"{graph}-{machines}-{memory}-{package_fingerprint()}.json"
     if not file.exists():
         graphs.generated(graph)
+        _compile_kernels()
         trace = _in_new_process(1, _record, graph, machines, memory)
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps(asdict(trace)))
@@ -73,6 +84,7 @@ def check(arguments):
     rows = []
     for workers in (1, 2):
         replayed = seconds(traced(arguments.graph, workers, arguments.memory), ONE_HOST)
+        _in_new_process(workers, _run_on_ray, WARM_UP, workers, arguments.memory)  # Ray's arrays need other kernels
         real = _in_new_process(workers, _run_on_ray, arguments.graph, workers, arguments.memory)
         rows.append([workers, f"{real:.1f}", f"{replayed:.1f}", f"{replayed / real - 1:+.0%}"])
     print_table([f"Workers, {arguments.graph}", "real, s", "replayed, s", "error"], rows)
