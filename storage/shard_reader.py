@@ -149,6 +149,8 @@ class ShardReader:
 
 
 def _by_block(values: np.ndarray, layout: Layout, run: Run) -> list[np.ndarray]:
+    if len(run.blocks) == 1:
+        return [values]
     bounds = (layout.row_bounds[run.blocks.start : run.blocks.stop + 1] - run.first_row).tolist()
     return [values[start:stop] for start, stop in pairwise(bounds)]
 
