@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from helpers import SMALL, arrays, assert_close, by_id, dense_operator, dense_sum, weights
 
 from infomlp.pipeline import add, load_model, preprocess, train
+from infomlp.pipeline.training import session
 from infomlp.pipeline.training.loop import Trainer
+from infomlp.storage.errors import ResourceError
 
 pytestmark = pytest.mark.gpu
 
@@ -65,6 +68,33 @@ def test_replayed_steps_follow_the_cpu_exactly(tmp_path, options):
         train(tmp_path / "s", tmp_path / device, device=device, **exact, **options)
         losses.append([epoch["loss"] for epoch in load_model(tmp_path / device).description["history"]])
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bf16", 2e-2)])
+def test_hundreds_of_windows_reach_the_gpu_as_they_reach_the_cpu(
+    tmp_path, monkeypatch, small_shards, precision, tolerance
+):
+    preprocess(arrays(replace(SMALL, nodes=3000)), tmp_path / "s")
+    monkeypatch.setattr(session, "stream_budget", lambda *_: 30_000)
+    exact = {"epochs": 5, "hidden": 32, "dropout": 0, "input_dropout": 0, "precision": precision, "batch_size": 40}
+    losses = []
+    for device in ("cuda", "cpu"):
+        train(tmp_path / "s", tmp_path / device, device=device, **exact)
+        losses.append([epoch["loss"] for epoch in load_model(tmp_path / device).description["history"]])
+    assert losses[0] == pytest.approx(losses[1], rel=tolerance)
+
+
+def test_rows_get_only_what_other_programs_leave_of_the_gpu(shared_store, tmp_path, monkeypatch):
+    budgets = []
+    original = session.stream_budget
+    monkeypatch.setattr(session, "stream_budget", lambda *given: budgets.append(original(*given)) or budgets[-1])
+    monkeypatch.setattr(torch.cuda, "memory_reserved", torch.cuda.memory_allocated)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1 << 30, 80 << 30))
+    train(shared_store, tmp_path / "roomy", device="cuda", epochs=1, memory="8GiB")
+    assert 1 << 28 < budgets[0] < 1 << 29
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1 << 20, 80 << 30))
+    with pytest.raises(ResourceError, match="on the GPU"):
+        train(shared_store, tmp_path / "full", device="cuda", epochs=1)
 
 
 def test_streams_scarce_multilabel_data(tmp_path, monkeypatch, small_shards):
