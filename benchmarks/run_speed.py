@@ -16,10 +16,11 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import diffusion, gpu, reading, scale, serving, training
+    from speed import diffusion, gpu, reading, scale, serving, streaming, training
 
     functions = (
-        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse, reading.loader),
+        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse),
+        *(reading.reading, reading.loader, reading.lookup, streaming.streaming),
         *(serving.predict, serving.startup, scale.tables, scale.others, scale.memory, gpu.gpu),
     )
     parts = {function.__name__: function for function in functions}

@@ -8,11 +8,14 @@ import torch
 from peers.training import train_plain
 from records import print_table
 
+from infomlp.pipeline.runtime import machine
 from infomlp.storage import FeatureStore
 
-from .diffusion import SHAPED, OurHop, adjacency_of
+from .diffusion import OTHERS, SHAPED, OurHop, adjacency_of
+from .reading import wide_store
+from .streaming import BOTH_SETS
 from .timing import figure, in_turn, ratio, seconds
-from .training import last_epoch, ours
+from .training import TIGHT, last_epoch, ours
 
 
 def _milliseconds(function, calls=10):
@@ -25,13 +28,11 @@ def _milliseconds(function, calls=10):
     return 1000 * seconds(run) / calls
 
 
-def gpu(repeats, names):
-    if not torch.cuda.is_available():
-        return print("No GPU.\n")
+def _hops(repeats, names):
     from infomlp.pipeline.diffusion.gpu import GpuEngine
 
     rows = []
-    for name in names or SHAPED:
+    for name in names or (*SHAPED, *OTHERS):
         store = FeatureStore(graphs.store(name, k=2, max_k=2))
         x, adjacency = store.read("x", store.rows()), adjacency_of(store)
         hop = OurHop(store, x, GpuEngine)
@@ -48,19 +49,36 @@ def gpu(repeats, names):
         in_turn(contenders, 1)
         own, peer = in_turn(contenders, repeats).values()
         rows.append([name, figure(panels * own), figure(peer), ratio(peer, panels * own)])
-    print(torch.cuda.get_device_name())
     print_table(["One hop on the device, ms", "ours", "torch.sparse", "ratio"], rows)
 
-    path = graphs.store("reddit", k=2, max_k=2)
-    store, (settings, _) = FeatureStore(path), ours(path, 1, device="cuda")
+
+def _training(repeats):
+    path = wide_store()
+    store = FeatureStore(path)
+    settings, _ = ours(path, 1, device="cuda", **BOTH_SETS)
+
+    def epoch(**options):
+        return last_epoch(ours(path, 3, device="cuda", **BOTH_SETS, **options)[1])
+
     contenders = {
-        "ours": lambda: last_epoch(ours(path, 3, device="cuda")[1]),
+        "ours": epoch,
         "eager, rows on the device (like for like)": lambda: last_epoch(train_plain(store, settings, 3, True, "cuda")),
         "eager, DataLoader": lambda: last_epoch(train_plain(store, settings, 3, True, "cuda", loader=True)),
-        "ours, streamed": lambda: last_epoch(ours(path, 3, device="cuda", memory="1GiB")[1]),
+        "ours, streamed": partial(epoch, memory=TIGHT),
     }
     times = in_turn(contenders, repeats)
     print_table(
-        ["Reddit-shaped training", "rows/s", "ours against it"],
-        [[key, f"{len(store) / np.median(t):,.0f}", ratio(t, times["ours"])] for key, t in times.items()],
+        ["Reddit-shaped training", "rows/s", "ours against it", "ours, streamed, against it"],
+        [
+            [key, f"{len(store) / np.median(t):,.0f}", ratio(t, times["ours"]), ratio(t, times["ours, streamed"])]
+            for key, t in times.items()
+        ],
     )
+
+
+def gpu(repeats, names):
+    if not torch.cuda.is_available():
+        return print("No GPU.\n")
+    print(f"{torch.cuda.get_device_name()}, {machine.cores()} cores, torch {torch.__version__}\n")
+    _hops(repeats, names)
+    _training(repeats)

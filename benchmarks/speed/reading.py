@@ -1,6 +1,7 @@
-"""Reading a store: against `np.load`, against Ray Data, while training, and one id at a time."""
+"""Reading a store: against `np.load`, against Ray Data, and one id at a time."""
 
 import logging
+import os
 import shutil
 import time
 from dataclasses import replace
@@ -16,7 +17,6 @@ from infomlp.pipeline.sources.generator import SHAPES, generate
 from infomlp.storage import FeatureStore
 
 from .timing import figure, in_turn, ratio, seconds
-from .training import TIGHT, last_epoch, ours
 
 # Reading does not depend on the edges, so these have few.
 WIDE = replace(SHAPES["reddit"], edges=1_000_000)
@@ -24,7 +24,6 @@ MILLION = replace(SHAPES["arxiv"], nodes=1_000_000)
 BATCH_ROWS = 4096
 BUFFER_ROWS = 32_768
 LOOKUPS = 2000
-LOOKUP_TARGET = 0.2  # ms
 
 
 def _store(name, shape, text_ids=False, density=1.0):
@@ -44,6 +43,22 @@ def _store(name, shape, text_ids=False, density=1.0):
     return path
 
 
+def wide_store():
+    return _store("wide", WIDE)
+
+
+def write_again(path, *sets):
+    """A file that was just written lies in the cache in larger pages than one that was evicted, and reads faster.
+
+    So every contender's files are written just before they are timed.
+    """
+    for file in (file for name in sets for file in (path / name).iterdir()):
+        draft = path / "draft"
+        draft.write_bytes(file.read_bytes())
+        draft.replace(file)
+    os.sync()
+
+
 def _clocks(function):
     """Seconds on the wall, and of this process's CPU time."""
     started = time.process_time()
@@ -53,16 +68,21 @@ def _clocks(function):
 def _whole_set(path, repeats):
     array = graphs.WORK / "rows.npy"
     np.save(array, FeatureStore(path).to_numpy("x")["x"])
+    write_again(path, "x")
+    store = FeatureStore(path)
     contenders = {
-        "ours": partial(_clocks, lambda: FeatureStore(path).to_numpy("x")),
+        "read": partial(_clocks, partial(store.read, "x", store.rows())),
+        "open and to_numpy": partial(_clocks, lambda: FeatureStore(path).to_numpy("x")),
         "np.load": partial(_clocks, partial(np.load, array)),
     }
     in_turn(contenders, 1)
-    own, plain = (times.T for times in in_turn(contenders, 3 * repeats).values())
+    times = in_turn(contenders, 3 * repeats)
+    plain = times.pop("np.load").T
     array.unlink()
     return [
-        [f"open and to_numpy, {clock}", figure(own[index]), figure(plain[index]), ratio(own[index], plain[index])]
-        for index, clock in enumerate(("s", "CPU s"))
+        [f"{name}, {clock}; ours over np.load's", figure(mine), figure(theirs), ratio(mine, theirs)]
+        for name, own in times.items()
+        for clock, mine, theirs in zip(("s", "CPU s"), own.T, plain)
     ]
 
 
@@ -72,6 +92,7 @@ def _drain(batches, rows):
 
 def _shuffled(path):
     """An epoch of batches through a window of `BUFFER_ROWS`, and the bytes that it delivers."""
+    write_again(path, "x")
     store = FeatureStore(path)
     row_bytes = 4 * store.sets["x"]
     dataset = store.dataset("x", None, batch_size=BATCH_ROWS, memory=3 * BUFFER_ROWS * row_bytes)
@@ -79,11 +100,14 @@ def _shuffled(path):
 
 
 def _batch_rate(path, repeats):
+    """Beside a plain copy in memory. Shuffling moves each value twice: from the file cache, and to its batch."""
     epoch, size = _shuffled(path)
-    times = np.array([epoch() for _ in range(1 + 3 * repeats)])[1:]
-    rates = size / 1e9 / times[:, 1]
-    width = FeatureStore(path).sets["x"]
-    return [f"shuffled batches of {width} features, GB a CPU second", figure(rates), "a target of 5", ratio(rates, 5)]
+    source, target = np.ones((2, size), np.uint8)
+    contenders = {"ours": epoch, "copy": partial(_clocks, partial(np.copyto, target, source))}
+    in_turn(contenders, 1)
+    own, copy = (size / 1e9 / times[:, 1] for times in in_turn(contenders, 3 * repeats).values())
+    name = f"shuffled batches of {FeatureStore(path).sets['x']} features against a copy, GB a CPU second"
+    return [name, figure(own), figure(copy), ratio(own, copy)]
 
 
 def _against_ray(path, repeats):
@@ -102,37 +126,37 @@ def _against_ray(path, repeats):
     return ["an epoch of shuffled batches, s; Ray Data's over ours", figure(own), figure(peer), ratio(peer, own)]
 
 
-def _streamed_training(path, repeats):
-    contenders = {
-        "streamed": lambda: last_epoch(ours(path, 2, memory=TIGHT)[1]),
-        "in memory": lambda: last_epoch(ours(path, 2)[1]),
-    }
-    streamed, held = (len(FeatureStore(path)) / times for times in in_turn(contenders, repeats).values())
-    rates = (f"{np.median(rate):,.0f}" for rate in (streamed, held))
-    return ["streamed training against in memory, rows/s", *rates, ratio(streamed, held)]
-
-
-def _lookup(name, path):
-    """The median over ids that were not asked for before, once each shard has been used."""
+def _lookups(path):
+    """A round of lookups, which gives their median milliseconds. Each round draws other ids."""
+    write_again(path, "x")
     store = FeatureStore(path)
-    rows = np.random.default_rng(graphs.SEED).choice(len(store), 2 * LOOKUPS, replace=False)
-    times = [1000 * seconds(store.lookup, [node], "x") for node in store.ids.take(rows).to_pylist()][LOOKUPS:]
-    median = np.median(times)
-    return [f"lookup of one id, {name}, ms", figure(times), f"a limit of {LOOKUP_TARGET}", ratio(median, LOOKUP_TARGET)]
+    rng = np.random.default_rng(graphs.SEED)
+
+    def median():
+        ids = store.ids.take(rng.choice(len(store), LOOKUPS, replace=False)).to_pylist()
+        return 1000 * np.median([seconds(store.lookup, [node], "x") for node in ids])
+
+    return median
+
+
+def _print(rows):
+    print_table(["Reading, from the file cache", "ours", "against", "ratio"], rows)
+
+
+def reading(repeats, names):
+    wide = wide_store()
+    narrow = _store("numbers", MILLION)
+    _print([*_whole_set(wide, repeats), _batch_rate(wide, repeats), _batch_rate(narrow, repeats)])
 
 
 def loader(repeats, names):
-    wide = _store("wide", WIDE)
-    millions = {
-        "whole numbers": _store("numbers", MILLION),
-        "text": _store("text", MILLION, text_ids=True),
-        "mostly zeros": _store("sparse", MILLION, density=0.05),
-    }
-    rows = [
-        *_whole_set(wide, repeats),
-        *(_batch_rate(path, repeats) for path in (wide, millions["whole numbers"])),
-        _streamed_training(wide, repeats),
-        *(_lookup(name, path) for name, path in millions.items()),
-        _against_ray(wide, repeats),
-    ]
-    print_table(["Reading, from the file cache", "ours", "against", "ratio"], rows)
+    _print([_against_ray(wide_store(), repeats)])
+
+
+def lookup(repeats, names):
+    kinds = {"numbers": {}, "text": {"text_ids": True}, "sparse": {"density": 0.05}}
+    contenders = {name: _lookups(_store(name, MILLION, **options)) for name, options in kinds.items()}
+    in_turn(contenders, 1)
+    times = in_turn(contenders, 3 * repeats)
+    rows = [[name, figure(own), f"{own.min():.3g}-{own.max():.3g}"] for name, own in times.items()]
+    print_table(["Lookup of one id among a million", "ms", "range"], rows)

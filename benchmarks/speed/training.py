@@ -47,7 +47,6 @@ def throughput(repeats, names):
         store, (settings, _) = FeatureStore(path), ours(path, 1)
         contenders = {
             "ours": lambda path=path: last_epoch(ours(path, 2)[1]),
-            "ours, streamed": lambda path=path: last_epoch(ours(path, 2, memory=TIGHT)[1]),
             "PyTorch, bf16": lambda store=store, settings=settings: last_epoch(
                 train_peer(store, settings, 2, autocast=True)
             ),
@@ -60,7 +59,6 @@ def throughput(repeats, names):
         ratios = (
             ratio(times["PyTorch, bf16"], times["ours"]),
             ratio(times["PyTorch, float32"], times["ours"]),
-            ratio(times["ours"], times["ours, streamed"]),
         )
         rows.append([name, *rates, *ratios, f"{flops / peak:.0%}"])
     header = [
@@ -68,7 +66,6 @@ def throughput(repeats, names):
         *contenders,
         "like for like, both in bf16",
         "our bf16 against float32",
-        "streamed share",
         "share of the matrix-product rate",
     ]
     print_table(header, rows)
