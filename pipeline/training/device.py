@@ -1,7 +1,6 @@
 """Where and in what precision a model trains, and how rows get there."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,10 +9,6 @@ from torch import distributed
 
 from ..runtime import machine
 from ..runtime.gpu_checks import uses_gpu
-
-SPARSE_DENSITY = 0.03  # below this share of non-zeros, the sparse product is the faster
-SAMPLE_ROWS = 256
-MOST_PINNED_BYTES = 1 << 28  # pinning more than one window would hold that much memory from the system
 
 
 def _has_bf16(device: torch.device) -> bool:
@@ -27,22 +22,6 @@ def _has_peers_on_gpus() -> bool:
     if not (distributed.is_available() and distributed.is_initialized()):
         return False
     return distributed.get_world_size() > 1 and distributed.get_backend() == "nccl"
-
-
-class _OnDevice:
-    """Rows on a GPU, indexed from the host."""
-
-    def __init__(self, values: torch.Tensor, device: "Device") -> None:
-        self.values = values
-        self.device = device
-
-    def __getitem__(self, rows: slice | np.ndarray) -> torch.Tensor:
-        self.values.record_stream(torch.cuda.current_stream())
-        return self.values[rows] if isinstance(rows, slice) else self.values.index_select(0, self.device.put(rows))
-
-
-# Rows in memory, from which batches are cut by indexing.
-Held: TypeAlias = np.ndarray | sp.csr_matrix | _OnDevice
 
 
 @dataclass(frozen=True)
@@ -61,34 +40,6 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.place.type == "cuda"
-
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """Features in the training precision. NumPy has no bf16, so those travel as int16."""
-        values = values.astype(np.float32, copy=False)
-        if self.dtype == torch.float32:
-            return values
-        rounded = values.view(np.uint32) + np.uint32(0x8000)  # bf16 is a float32's upper half, here to the nearest
-        return (rounded >> 16).astype(np.uint16).view(np.int16)
-
-    def hold(self, values: np.ndarray, may_be_sparse: bool) -> Held:
-        """Keep encoded rows for batches to be cut from. This runs on the reading thread."""
-        if self.is_gpu:
-            # Its own stream and pinned memory let the copy overlap the steps on the window before.
-            with torch.cuda.stream(stream := torch.cuda.Stream(self.place)):
-                pinned = (
-                    torch.from_numpy(values).pin_memory()
-                    if values.nbytes <= MOST_PINNED_BYTES
-                    else torch.from_numpy(values)
-                )
-                tensor = pinned.to(self.place, non_blocking=True).view(self.dtype)
-            stream.synchronize()
-            return _OnDevice(tensor, self)
-        sample = values[:SAMPLE_ROWS]
-        if may_be_sparse and np.count_nonzero(sample) < SPARSE_DENSITY * sample.size:
-            rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])
-            data = torch.from_numpy(values[rows, columns]).view(self.dtype).float().numpy()
-            return sp.csr_matrix((data, (rows, columns)), values.shape)
-        return values
 
     def put(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(array)
