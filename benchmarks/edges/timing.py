@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from .problems import PROBLEMS
 from .runs import peer_module
 
 GRAPH = "computers"
-TIMED_EPOCHS = 5  # after one to warm up. The GCN's epochs all do the same work.
+TIMED_EPOCHS = 8  # the GCN's epochs all do the same work, and the quickest of these stands for all
 
 
 def _clocks():
@@ -24,10 +23,8 @@ def _clocks():
 def _time_both(seed, device):
     """Wall and CPU seconds: of all our work, and of one of the GCN's epochs with its validation."""
     epochs = peer_module("gcn").epochs(PROBLEMS[GRAPH](seed).graph, seed, device)
-    next(epochs)
-    started = _clocks()
-    list(islice(epochs, TIMED_EPOCHS))
-    epoch = (_clocks() - started) / TIMED_EPOCHS
+    ends = [_clocks() for _ in zip(range(TIMED_EPOCHS + 1), epochs)]
+    epoch = np.diff(ends, axis=0).min(axis=0)
 
     preprocess, train, predict = pipeline.preprocess, pipeline.train, pipeline.predict
     with tempfile.TemporaryDirectory() as folder:
