@@ -74,6 +74,7 @@ def store(name, **options):
 def labelled_store(name, path, seed, **options):
     """A real graph's store. The seed picks one of its given splits, or draws one where it has none."""
     options |= {"seed": seed, "split_index": seed if name in GIVEN_SPLITS else 0, "overwrite": True}
+    options["neighbours"] = False  # so that the default method is infomlp, also for a graph in tables
     if name == "facebook":
         folder = DATA / name
         files = {

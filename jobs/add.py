@@ -13,7 +13,9 @@ from infomlp.storage.records import StoreSummary
 
 @command(show=text.store)
 def add(
-    store: Store, kind: Annotated[str, Argument(help="hops, aug, ppr, gpca or labels.")], **options: Unpack[AddOptions]
+    store: Store,
+    kind: Annotated[str, Argument(help="hops, aug, ppr, gpca, neighbours or labels.")],
+    **options: Unpack[AddOptions],
 ) -> StoreSummary:
     """Add a feature set, or new labels, to a finished store."""
     return pipeline.add(store, kind, **options)

@@ -22,7 +22,7 @@ from infomlp.pipeline.options import COMMANDS, Inputs, base_type, choices, flag,
 from infomlp.pipeline.training.methods import method_names
 from infomlp.storage.errors import InfoMLPError
 
-ABOUT = "Node classification on large graphs, with an MLP that needs no graph to predict."
+ABOUT = "Node classification on large graphs, with MLPs that use a node's edges where it has any."
 RESUMABLE = ("preprocess", "add", "train")
 STOP_SECONDS = 10  # how long a stopped job may take to unwind
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -32,6 +32,9 @@ Command = Callable[..., None]
 Store = Annotated[str, typer.Argument(help="A feature store: a folder or an s3:// address.")]
 ModelFile = Annotated[str, typer.Argument(help="A file that `train` wrote.")]
 Input = Annotated[str, typer.Argument(help="A store, a node table, a .npy or a sparse .npz.")]
+StoreOfEdges = Annotated[
+    str | None, typer.Option(help="The model's store, which holds the nodes that --edges lead to.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output that is there.")]
 Config = Annotated[str | None, typer.Option(help="A JSON file of options, as `tune` writes. Flags override it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -14,7 +14,9 @@ from infomlp.pipeline.results import ComparisonResult
 @command(show=text.comparison)
 def compare(
     store: Store,
-    methods: Annotated[str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sgc,sign.")] = "",
+    methods: Annotated[
+        str, Option(metavar="A,B", help="Default: mlp,infomlp,distill,sgc,sign, and hybrid if it can.")
+    ] = "",
     seeds: Annotated[int, Option(help="Runs of each method.")] = 3,
     config: Annotated[list[str] | None, Option(help="A file from `tune`, for its own method. May be repeated.")] = None,
     **options: Unpack[CompareOptions],

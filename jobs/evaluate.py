@@ -6,7 +6,7 @@ from typer import Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
-from infomlp.jobs.command import Input, ModelFile, command, run
+from infomlp.jobs.command import Input, ModelFile, StoreOfEdges, command, run
 from infomlp.pipeline.keywords import EvaluateOptions
 from infomlp.pipeline.options import Metric, choices
 from infomlp.pipeline.results import EvaluationResult
@@ -16,6 +16,7 @@ from infomlp.pipeline.results import EvaluationResult
 def evaluate(
     model: ModelFile,
     input: Input,
+    store: StoreOfEdges = None,
     metric: Annotated[str | None, Option(help="Default: the model's own.", metavar="|".join(choices(Metric)))] = None,
     split: Annotated[
         str | None,
@@ -26,7 +27,7 @@ def evaluate(
     **options: Unpack[EvaluateOptions],
 ) -> EvaluationResult:
     """Score a model on labelled nodes."""
-    return pipeline.evaluate(model, input, metric=metric, split=split, **options)
+    return pipeline.evaluate(model, input, store=store, metric=metric, split=split, **options)
 
 
 if __name__ == "__main__":

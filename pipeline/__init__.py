@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .commands.report import report as report
     from .commands.train import train as train
     from .commands.tune import tune as tune
-    from .models.model import load_model as load_model
+    from .models.loading import load_model as load_model
 
 # Each is imported on first use: preprocessing loads no torch, and training loads no Ray.
 __all__ = [
@@ -37,7 +37,7 @@ __all__ = [
 def _public(name: str) -> object:
     if name not in __all__:
         raise AttributeError(name)
-    module = ".models.model" if name == "load_model" else f".commands.{name}"
+    module = ".models.loading" if name == "load_model" else f".commands.{name}"
     return getattr(import_module(module, __name__), name)
 
 

@@ -27,6 +27,7 @@ class PreprocessOptions(TypedDict, total=False):
     split_index: int | None
     labels_per_class: int | None
     keep_hops: bool | None
+    neighbours: bool | None
     dtype: Literal["float32", "float16"] | None
     seed: int | None
     ray: str | None
@@ -58,13 +59,13 @@ class PreprocessOptions(TypedDict, total=False):
     text_lines: bool | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None
-    nodes: TableInput | Sequence[TableInput] | None
     edges: TableInput | Sequence[TableInput] | None
     source_column: str | int | None
     target_column: str | int | None
     weight_column: str | int | None
     adjacency_list: bool | None
     drop_unknown_edges: bool | None
+    nodes: TableInput | Sequence[TableInput] | None
     categorical: str | int | Sequence[str | int] | None
     text: str | int | Sequence[str | int] | None
     index_lists: str | int | Sequence[str | int] | None
@@ -134,11 +135,15 @@ class TrainOptions(TypedDict, total=False):
     soft_weight: float | None
     temperature: float | None
     diffusion_steps: int | None
+    edge_learning_rate: float | None
+    edge_dropout: float | None
+    edge_input_dropout: float | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
     class_weights: Literal["none", "balanced"] | None
     calibrate: bool | None
+    refit: bool | None
     precision: Literal["auto", "float32", "bf16"] | None
     seed: int | None
     ray: str | None
@@ -176,6 +181,9 @@ class TuneOptions(TypedDict, total=False):
     soft_weight: float | None
     temperature: float | None
     diffusion_steps: int | None
+    edge_learning_rate: float | None
+    edge_dropout: float | None
+    edge_input_dropout: float | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
@@ -215,6 +223,9 @@ class CompareOptions(TypedDict, total=False):
     soft_weight: float | None
     temperature: float | None
     diffusion_steps: int | None
+    edge_learning_rate: float | None
+    edge_dropout: float | None
+    edge_input_dropout: float | None
     sets: str | int | Sequence[str | int] | None
     label_set: str | None
     metric: Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"] | None
@@ -240,6 +251,12 @@ class PredictOptions(TypedDict, total=False):
     text_lines: bool | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None
+    edges: TableInput | Sequence[TableInput] | None
+    source_column: str | int | None
+    target_column: str | int | None
+    weight_column: str | int | None
+    adjacency_list: bool | None
+    drop_unknown_edges: bool | None
 
 
 class EvaluateOptions(TypedDict, total=False):
@@ -260,3 +277,9 @@ class EvaluateOptions(TypedDict, total=False):
     text_lines: bool | None
     fill_missing: float | None
     text_device: Literal["auto", "cpu", "cuda"] | None
+    edges: TableInput | Sequence[TableInput] | None
+    source_column: str | int | None
+    target_column: str | int | None
+    weight_column: str | int | None
+    adjacency_list: bool | None
+    drop_unknown_edges: bool | None

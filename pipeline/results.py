@@ -58,6 +58,11 @@ class Scores(Breakdown):
     nodes: int
 
 
+class ScorePair(TypedDict):
+    valid: float | None
+    test: float | None
+
+
 class TrainingResult(Breakdown, Threshold):
     model: NotRequired[str]
     method: str
@@ -68,6 +73,11 @@ class TrainingResult(Breakdown, Threshold):
     test: float | None
     baseline: float | None
     test_nodes: NotRequired[int]
+    # A hybrid model's scores are with edges. These are its scores without, and the test score of a vote of neighbours.
+    without_edges: NotRequired[ScorePair]
+    vote: NotRequired[float | None]
+    refitted_on: NotRequired[int]  # the labelled nodes that it learnt from, after its scores were taken
+    notes: NotRequired[list[str]]
     calibrated_on: NotRequired[int]  # validation nodes; absent where the probabilities are as training left them
     log_scale: NotRequired[bool]  # of a regression: whether the target has a heavy tail, and was learnt on that scale
     epochs: int

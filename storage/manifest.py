@@ -45,13 +45,13 @@ class Shard:
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Generic[Details]):
-    """One folder of shards. `kind` is features, labels, edges or entropy."""
+    """One folder of shards. `kind` is features, labels, edges, entropy or components."""
 
     kind: str
     shards: list[Shard]
     width: int = 0
     dtype: str = ""
-    details: Details  # by kind: `SetDetails`, `LabelDetails`, `EdgeDetails`, and for the entropy an empty dict
+    details: Details  # by kind: `SetDetails`, `LabelDetails`, `EdgeDetails`, or else an empty dict
 
 
 @dataclass(frozen=True, kw_only=True)

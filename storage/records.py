@@ -30,6 +30,7 @@ class StoreConfig(TypedDict):
     split_index: int
     labels_per_class: int | None
     keep_hops: bool
+    neighbours: NotRequired[bool | None]
     dtype: str
     seed: int
 
@@ -46,10 +47,17 @@ class Sweep(TypedDict):
     notes: list[str]
 
 
+class LabelCoding(TypedDict):
+    """How labels became the numbers that a set averages over neighbours."""
+
+    classes: list[ClassName]
+    scale: NotRequired[dict[str, Any]]  # where the labels are numbers
+
+
 class SetDetails(TypedDict):
     """How a feature set was made: all that it takes to make it again."""
 
-    kind: str  # x, x_aug, hop, aug or gpca
+    kind: str  # x, x_aug, hop, aug, gpca, neighbours or neighbour_labels
     k: int
     # aug
     hop_weights: NotRequired[list[float]]
@@ -58,6 +66,16 @@ class SetDetails(TypedDict):
     alpha: NotRequired[float]
     beta: NotRequired[float]
     components: NotRequired[int]
+    # neighbours and neighbour_labels
+    everything: NotRequired[bool]  # whether validation and test nodes gave their edges and labels
+    directed: NotRequired[bool]
+    # neighbours
+    weighted: NotRequired[bool]
+    widths: NotRequired[list[int]]  # the components at each hop, from 0
+    basis: NotRequired[str]  # their checksum
+    # neighbour_labels
+    coding: NotRequired[LabelCoding]
+    labels: NotRequired[str]  # the fingerprint of labels from `add`
 
 
 class LabelDetails(TypedDict):
@@ -81,6 +99,7 @@ class EdgeDetails(TypedDict):
     loops: int  # dropped
     repeats: int  # dropped
     visible: int  # kept, and between two nodes that training may see
+    columns: NotRequired[dict[str, str]]  # the options that named the columns of the user's table, for `predict`
 
 
 class StoreSummary(Sweep):

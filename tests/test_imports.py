@@ -15,6 +15,7 @@ LAYERS = [
     "pipeline.training",
     "pipeline.models",
     "pipeline.preprocessing",
+    "pipeline.neighbours",
     "pipeline.entropy",
     "pipeline.diffusion",
     "pipeline.graph",

@@ -39,7 +39,15 @@ def _store(name, shape, text_ids=False, density=1.0):
         arrays = {"features": graph.features, "edges": graph.pairs, "labels": graph.labels}
         arrays |= {split: graph.split == code for code, split in enumerate(("train", "valid", "test"))}
         arrays["ids"] = [f"user-{number}" for number in ids] if text_ids else ids
-        preprocess(arrays, path, k=1, max_k=1, setting="transductive", scale="none" if density < 1 else "auto")
+        preprocess(
+            arrays,
+            path,
+            k=1,
+            max_k=1,
+            neighbours=False,
+            setting="transductive",
+            scale="none" if density < 1 else "auto",
+        )
     return path
 
 

@@ -98,24 +98,41 @@ def _by_class(result: Breakdown) -> list[str]:
     return table([("class", "nodes", "recall", "precision"), *rows]) + footnote
 
 
+def _with_and_without_edges(result: TrainingResult) -> list[str]:
+    plain = result["without_edges"]["test"]
+    with_edges = f"With their edges: {score(result['test'])}. A vote of neighbours scores {score(result.get('vote'))}."
+    without = f"With no edge: {score(plain)}. Always giving the same answer would score {score(result['baseline'])}."
+    return [with_edges, without]
+
+
+def _refitted(result: TrainingResult) -> list[str]:
+    if "refitted_on" not in result:
+        return []
+    return [f"After it was scored, it was trained again on all {result['refitted_on']:,} labelled nodes."]
+
+
 def training(result: TrainingResult) -> str:
     """For `train`."""
     if "test_nodes" in result:
         answer = f"Test {result['metric']} {score(result['test'])} on {result['test_nodes']:,} nodes."
     else:
         answer = "The model is trained, but there is no labelled test node to score it on."
-    scores = [answer, *_baseline(result["baseline"]), *_numbers(result), *_by_edges(result)]
+    is_hybrid = "without_edges" in result and "test_nodes" in result
+    baselines = _with_and_without_edges(result) if is_hybrid else _baseline(result["baseline"])
+    scores = [answer, *baselines, *_numbers(result), *_by_edges(result)]
     if result["valid"] is not None:
         scores.append(f"Validation {result['metric']} {score(result['valid'])}.")
     scores += _calibration(result)
     scores += _how_calibrated(result)
+    network = " for the network that reads no edge" if result["method"] == "hybrid" else ""
     run = [
         f"Method: {result['method']}, on {result['source']}.",
         setting(result["setting"]),
-        f"Kept the weights of epoch {result['best_epoch']} of {result['epochs']}.",
+        f"Kept the weights of epoch {result['best_epoch']} of {result['epochs']}{network}.",
         f"Trained at {result['rows_per_second']:,.0f} nodes a second ({result['device']}).",
+        *_refitted(result),
     ]
-    return paragraphs(scores + _threshold(result), _by_class(result), run)
+    return paragraphs(scores + _threshold(result), result.get("notes", []), _by_class(result), run)
 
 
 def store_or_model(result: StoreInfo | TrainingResult) -> str:

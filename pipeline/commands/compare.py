@@ -16,11 +16,12 @@ from ..models.metrics import merit
 from ..models.model import Model
 from ..models.number_metrics import OF_NUMBERS
 from ..models.scoring import hidden_rows
+from ..neighbours.names import suits_hybrid
 from ..options import Resources, Training, TrainingResources, refuse_unknown
 from ..results import VOTE, ComparisonResult, MethodScores, VoteScores
 from ..runtime.progress import log
 from ..training.config_files import training_options
-from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
+from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, method_name, refuse_idle, resolve
 from ..training.session import fit
 from ..training.task import Task
 from ..training.vote import can_vote, vote_scores
@@ -37,7 +38,7 @@ def _latency(model: Model, store: FeatureStore) -> float:
         started = time.perf_counter()
         list(hidden_rows(model, store, first_row))
         return time.perf_counter() - started
-    inputs = [store.read(name, first_row).astype(np.float32) for name in model.sets]
+    inputs = [model.readable(store).read(name, first_row).astype(np.float32) for name in model.sets]
     times = []
     for _ in range(LATENCY_RUNS):
         started = time.perf_counter()
@@ -91,18 +92,18 @@ def _verdict(ranking: Sequence[str], methods: Mapping[str, MethodScores], seeds:
 
 
 def _options_of_each(
-    names: Sequence[str], configs: Sequence[PathLike], given: Mapping[str, object]
+    names: Sequence[str], configs: Sequence[PathLike], given: Mapping[str, object], store: FeatureStore
 ) -> dict[str, Training]:
     """A config applies to its own method. All share one label set, or their test nodes would differ."""
     shared = Training.take(given)
-    tuned = {options.method: options for options in (training_options(file, given) for file in configs)}
+    tuned = {method_name(options, store): options for options in (training_options(file, given) for file in configs)}
     if unused := sorted(tuned.keys() - set(names)):
         raise InputError(f"A config is for {unused[0]}, which is not among the methods. Add it to --methods.")
     label_sets = {options.label_set for options in (shared, *tuned.values())} - {None}
     if len(label_sets) > 1:
         raise InputError("The configs name different label sets. Give --label-set to choose one.")
     label_set = next(iter(label_sets), None)
-    return {name: replace(tuned.get(name, shared), method=name, label_set=label_set) for name in names}
+    return {name: replace(tuned.get(name, shared), method=name, label_set=label_set, refit=False) for name in names}
 
 
 def _summary(models: Sequence[Model], store: FeatureStore) -> MethodScores:
@@ -112,6 +113,7 @@ def _summary(models: Sequence[Model], store: FeatureStore) -> MethodScores:
         raise InputError(
             f"{results[0]['metric']} is undefined on the test nodes, whose labels are all alike. Give another --metric."
         )
+    answering = models[0].on_store(store)
     valid_scores = [result["valid"] for result in results if result["valid"] is not None]
     return {
         "mean": float(np.mean(scores)),
@@ -120,8 +122,8 @@ def _summary(models: Sequence[Model], store: FeatureStore) -> MethodScores:
         "valid": float(np.mean(valid_scores)) if valid_scores else None,
         "valid_scores": valid_scores,
         "training_seconds": float(np.mean([result["seconds"] for result in results])),
-        "latency_seconds": _latency(models[0], store),
-        "needs_graph": models[0].needs_graph,
+        "latency_seconds": _latency(answering, store),
+        "needs_graph": answering.needs_graph,
     }
 
 
@@ -139,11 +141,14 @@ def compare(
         raise InputError("compare takes --methods, and --seeds of at least 1.")
     resources = TrainingResources.take(options)
     resources.refuse(["ray", "overwrite"], "to compare")
+    Training.take(options).refuse(["refit"], "to compare, which saves no model")
     names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    asked = _options_of_each([name.lower() for name in names or DEFAULT_METHODS], configs, options)
+    opened = FeatureStore(store)
+    names = names or [*DEFAULT_METHODS, *["hybrid"] * suits_hybrid(opened)]
+    asked = _options_of_each([name.lower() for name in names], configs, options, opened)
 
     label_set = next(iter(asked.values())).label_set
-    task = Task(FeatureStore(store, label_set), keeps_rows=True)
+    task = Task(opened.view(label_set), keeps_rows=True)
     if not len(task.store.labelled_rows("test")):
         raise InputError(f"{task.store.root} has no labelled test node to compare on.")
     planned = {name: resolve(given, task) for name, given in asked.items()}

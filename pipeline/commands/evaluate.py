@@ -10,13 +10,14 @@ from ...storage.labels import TRAIN, VALID, Labels, lists_of
 from ...storage.location import PathLike
 from ...storage.store import FeatureStore
 from ..keywords import EvaluateOptions
+from ..models.loading import load_model
 from ..models.metrics import ClassMap, Outcome, check_metric
-from ..models.model import Model, load_model
+from ..models.model import Model, Store
 from ..models.scoring import describe, store_report
 from ..options import TableInput, Training
 from ..results import EvaluationResult, Scores
 from ..runtime.progress import log
-from .predict import hidden_chunks, open_nodes
+from .predict import Chunks, answering, open_nodes, with_edge_table, with_own_labels
 
 if TYPE_CHECKING:
     from ..sources.columns.new_nodes import NewNodes
@@ -66,7 +67,7 @@ def _no_labels(model: Model) -> Labels:
     return Labels(values, model.classes)
 
 
-def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> EvaluationResult:
+def _score_table(model: Model, nodes: "NewNodes", chunks: Chunks, metric: str, split: str) -> EvaluationResult:
     if split not in ("unseen", "all"):
         raise InputError("A table has no splits. Give --split unseen, the default, or all.")
     labels = nodes.labels(_no_labels(model))
@@ -84,7 +85,7 @@ def _score_table(model: Model, nodes: "NewNodes", metric: str, split: str) -> Ev
 
     def outcomes() -> Iterator[Outcome]:
         done = 0
-        for _, hidden in hidden_chunks(model, nodes):
+        for _, hidden in chunks:
             chosen = np.flatnonzero(scored[done : done + len(hidden)])
             truth = classes.truth(labels, done + chosen)
             yield Outcome(truth, model.answers(hidden[chosen]), len(classes.names))
@@ -107,13 +108,16 @@ def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) 
 
 
 def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> EvaluationResult:
-    label_set = model.description["options"]["label_set"]
-    if label_set in store.manifest.tables:
-        store = store.view(label_set)
+    store = with_own_labels(model, store)
+    model = model.on_store(store)
     rows = store.labelled_rows(None if split in ("all", "unseen") else split)
     _check_labels(model, store.labels, rows, store.root)
     seen = _seen_rows(model, store, rows, split)
     if split in ("test", "valid") and seen.any():
+        if "refitted_on" in model.description["result"]:
+            raise InputError(
+                "With --refit, the model learnt from these nodes too. `infomlp info` has its score before."
+            )
         raise InputError(
             f"The model has learnt from {seen.sum():,} of the {len(rows):,} {split} nodes of {store.root}, which has "
             "another split than its own. Give --split unseen to score the nodes that are new to it, or train again."
@@ -132,6 +136,7 @@ def evaluate(
     model: PathLike | Model,
     input: TableInput | Sequence[TableInput],
     *,
+    store: Store = None,
     metric: str | None = None,
     split: str | None = None,
     **options: Unpack[EvaluateOptions],
@@ -140,7 +145,9 @@ def evaluate(
     loaded = load_model(model)
     chosen = Training.take({"metric": metric}).metric or loaded.description["options"]["metric"]
     check_metric(chosen, loaded.target is not None)
-    nodes = open_nodes(loaded, input, options)
+    given = with_edge_table(options)
+    nodes = open_nodes(loaded, input, store, given)
     if isinstance(nodes, FeatureStore):
         return _score_store(loaded, nodes, chosen, split or "test")
-    return _score_table(loaded, nodes, chosen, split or "unseen")
+    loaded, chunks = answering(loaded, nodes, store, given)
+    return _score_table(loaded, nodes, chunks, chosen, split or "unseen")

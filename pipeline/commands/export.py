@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...storage.location import PathLike
-from ..models.model import Model, load_model
+from ..models.loading import load_model
+from ..models.model import Model
 from ..results import ExportResult
 from ..runtime.progress import log
 from .outputs import new_file

@@ -11,7 +11,7 @@ def info(store: PathLike, *, verify: bool = False) -> StoreInfo | TrainingResult
     For a model, whose checksum is always checked, it is what `train` returned.
     """
     if (file := Location.of(store)).is_file():
-        from ..models.model import load_model
+        from ..models.loading import load_model
 
         return {"model": str(file), **load_model(file).description["result"]}
     opened = FeatureStore(store)

@@ -1,4 +1,4 @@
-"""`predict`: a saved model on a store, a node table or an array file. It needs no graph."""
+"""`predict`: a saved model on a store, a node table or an array file."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +12,10 @@ from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
 from ...storage.transaction import is_store
 from ..keywords import PredictOptions
-from ..models.model import Model, load_model
+from ..models.loading import load_model
+from ..models.model import NO_EDGES, Model, ScaledChunk, Store
 from ..models.scoring import hidden_rows
-from ..options import LABEL_OPTIONS, NodeTable, TableInput, refuse_unknown
+from ..options import LABEL_OPTIONS, EdgeTable, NodeTable, TableInput, Tables, refuse_unknown
 from ..results import PredictionResult
 from ..runtime.progress import log
 from ..runtime.watching import Watch
@@ -27,27 +28,74 @@ if TYPE_CHECKING:
 Chunks = Iterator[tuple[pa.Array, np.ndarray]]
 
 
-def open_nodes(model: Model, given: object, options: Mapping[str, object]) -> "FeatureStore | NewNodes":
+def with_edge_table(options: Mapping[str, object]) -> Mapping[str, object]:
+    """In Python, `edges` may be pairs of ids."""
+    if options.get("edges") is None:
+        return options
+    from ..sources.columns.new_edges import as_edge_table
+
+    return {**options, "edges": as_edge_table(options["edges"])}
+
+
+def open_nodes(model: Model, given: object, store: Store, options: Mapping[str, object]) -> "FeatureStore | NewNodes":
     table = NodeTable.take(options)
-    refuse_unknown(options, NodeTable)
+    edges = EdgeTable.take(options)
+    refuse_unknown(options, NodeTable, EdgeTable)
     if isinstance(given, str | os.PathLike) and Location.of(given).is_dir() and is_store(Location.of(given)):
-        table.refuse(table.changed(), "to a store, which is read as it is")
+        for group in (table, edges):
+            group.refuse(group.changed(), "to a store, which is read as it is")
+        if store is not None:
+            raise InputError("--store does not apply where the input is a store itself. Leave it out.")
         return FeatureStore(given)
+    if not edges.edges:
+        edges.refuse(edges.changed(), "without --edges")
+        if store is not None:
+            raise InputError(NO_EDGES)
     return model.new_nodes(given, table)
 
 
-def hidden_chunks(model: Model, nodes: "NewNodes") -> Chunks:
-    """Ids and hidden layers. It ends with an error if there was no row, or if a file changed meanwhile."""
+def with_own_labels(model: Model, store: FeatureStore) -> FeatureStore:
+    """The store with the label set that the model was trained on, if it has one of that name."""
+    label_set = model.description["options"]["label_set"]
+    return store.view(label_set) if label_set in store.manifest.tables else store
+
+
+def _watched(model: Model, nodes: "NewNodes") -> Iterator[ScaledChunk]:
+    """It ends with an error if there was no row, or if a file changed meanwhile."""
     done = 0
     with Watch(nodes.files).guarding():
-        for ids, parts in nodes:
-            start = 0
-            for hidden in model.hidden_of_raw(parts, nodes.drift):
-                yield ids.slice(start, len(hidden)), hidden
-                start += len(hidden)
-            done += len(ids)
+        for ids, x in model.scaled_pieces(nodes):
+            yield ids, x
+            done += len(x)
     if not done:
         raise InputError(f"{nodes.name} has no rows to classify.")
+
+
+def _from_features(model: Model, nodes: "NewNodes") -> Chunks:
+    done = 0
+    for ids, x in _watched(model, nodes):
+        yield pa.array(np.arange(done, done + len(x))) if ids is None else ids, model.hidden([x])
+        done += len(x)
+
+
+def answering(model: Model, nodes: "NewNodes", store: Store, options: Mapping[str, object]) -> tuple[Model, Chunks]:
+    """The model that answers for new nodes, with their edges if those are given; and their ids and hidden layers."""
+    if not EdgeTable.take(options).edges:
+        if "edges" in model.description:
+            log.info("The nodes are scored from their features alone. --edges and --store would use their edges.")
+        return model, _from_features(model, nodes)
+    arrivals = model.arrivals(store)
+    return arrivals.model, arrivals.hidden(_watched(model, nodes), Tables.take(options), nodes.name)
+
+
+def _of_store(model: Model, store: FeatureStore, unlabelled: bool) -> tuple[Model, Chunks]:
+    rows = store.rows()
+    if unlabelled:
+        rows = rows[~with_own_labels(model, store).labels.known]
+        if not len(rows):
+            raise InputError(f"Every node of {store.root} has a label. Leave out --unlabelled to score them all.")
+    model = model.on_store(store, everything=unlabelled)
+    return model, ((store.ids.take(chunk), hidden) for chunk, hidden in hidden_rows(model, store, rows))
 
 
 def predict(
@@ -55,26 +103,33 @@ def predict(
     input: TableInput | Sequence[TableInput],
     out: PathLike,
     *,
+    store: Store = None,
+    unlabelled: bool = False,
     probabilities: bool = False,
     embeddings: bool = False,
     overwrite: bool = False,
     **options: Unpack[PredictOptions],
 ) -> PredictionResult:
-    """Answer for each node of a store, a node table, a data frame, a .npy or a sparse .npz, in a .parquet or .csv."""
+    """Answer for each node of a store, a node table, a data frame, a .npy or a sparse .npz, in a .parquet or .csv.
+
+    A hybrid model also takes new nodes' `edges`, to each other and to the nodes of its `store`.
+    """
     loaded = load_model(model)
     if probabilities:
         loaded.require_classes()
     NodeTable.take(options).refuse(LABEL_OPTIONS, "to predict, which reads no labels")
-    nodes = open_nodes(loaded, input, options)
-    chunks: Chunks
+    given = with_edge_table(options)
+    nodes = open_nodes(loaded, input, store, given)
     if isinstance(nodes, FeatureStore):
         inputs = []
-        ids = nodes.ids
-        chunks = ((ids.take(rows), hidden) for rows, hidden in hidden_rows(loaded, nodes, nodes.rows()))
+        loaded, chunks = _of_store(loaded, nodes, unlabelled)
     else:
-        inputs = nodes.files
-        chunks = hidden_chunks(loaded, nodes)
-        if nodes.tables and nodes.key is None:
+        if unlabelled:
+            raise InputError("--unlabelled picks among the nodes of a store. Give a store as the input.")
+        edges = EdgeTable.take(given).edges
+        inputs = nodes.files_with(edges)
+        loaded, chunks = answering(loaded, nodes, store, given)
+        if nodes.tables and nodes.key is None and not edges:
             log.warning(f"{nodes.name} has no id column, so nodes are numbered from 0. --id-column names one.")
     file = new_file(out, overwrite, ".parquet", ".csv", inputs=[model, *inputs])
     with claimed(file, overwrite):

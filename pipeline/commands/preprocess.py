@@ -9,11 +9,12 @@ from ...storage.records import PlanSummary, StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, store_of, writing
 from ..keywords import PreprocessOptions
+from ..neighbours.names import is_neighbour_table
 from ..options import Preprocessing, Resources, Spreading, Tables, refuse_unknown
-from ..preprocessing.added_sets import repair_added
 from ..preprocessing.inputs import Download, Input, open_input
 from ..preprocessing.job import Repair, Request, open_source, size_of
 from ..preprocessing.planning import measure_gpu, plan_on
+from ..preprocessing.repairing import repair_added
 from ..preprocessing.stages import build_store
 from ..runtime.placement import open_runner
 from ..runtime.progress import log
@@ -23,8 +24,9 @@ from .outputs import lasting
 
 
 def _added_tables(manifest: Manifest) -> list[str]:
-    """Those that `add` made. The shards that `preprocess` writes are named by the store's own fingerprint."""
-    return [name for name, table in manifest.tables.items() if manifest.fingerprint not in table.shards[0].file]
+    """Those that took the user an `add`. `preprocess` names its own shards by the store's fingerprint."""
+    others = {name: table for name, table in manifest.tables.items() if not is_neighbour_table(table)}
+    return [name for name, table in others.items() if manifest.fingerprint not in table.shards[0].file]
 
 
 def _existing_store(transaction: Transaction, fingerprint: str, overwrite: bool) -> Manifest | None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
-from ..models.model import Model, load_model
+from ..models.loading import load_model
+from ..models.model import Model
 from ..results import ReportResult
 from .outputs import new_file
 
@@ -32,6 +33,8 @@ def _check_comparable(models: dict[str, Model], store: FeatureStore) -> None:
     for name, model in models.items():
         if model.description["store"] != store.manifest.fingerprint:
             raise InputError(f"{name} was trained on another store than {store.root}. Report on its own store.")
+        if "refitted_on" in model.description["result"]:
+            raise InputError(f"{name} has learnt from the test nodes too. Report on a model trained without --refit.")
     label_sets = {_labels_of(model, store) for model in models.values()}
     if len(label_sets) > 1:
         raise InputError(

@@ -8,7 +8,7 @@ from ...storage.errors import StoreError
 from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
 from ..keywords import TrainOptions
-from ..models.model import load_model
+from ..models.loading import load_model
 from ..options import Training, TrainingResources, refuse_unknown
 from ..results import TrainingResult
 from ..runtime.placement import trains_on_ray
@@ -24,11 +24,16 @@ from .outputs import claimed, new_file
 ALGORITHM = 2
 
 
+def _chosen(settings: Settings) -> dict[str, object]:
+    """A setting at its option's default is left out, so a new option outdates no model."""
+    defaults = Training(method="infomlp").as_dict()
+    return {name: getattr(settings, name) for name in defaults if getattr(settings, name) != defaults[name]}
+
+
 def _stamp(settings: Settings, task: Task, workers: int) -> str:
-    """All that shapes a model. A setting at its option's default is left out, so a new option outdates no model."""
-    defaults = Training().as_dict()
-    chosen = {name: getattr(settings, name) for name in defaults if getattr(settings, name) != defaults[name]}
-    return fingerprint(ALGORITHM, chosen, workers, task.store.identity(settings.training_sets))
+    """All that shapes a model. The neighbour sets follow from the rest of the store."""
+    inputs = task.store.identity(settings.training_sets)
+    return fingerprint(ALGORITHM, _chosen(settings), workers, inputs, *map(_chosen, settings.companions))
 
 
 def _saved_stamp(file: Location, kind: str) -> str | None:

@@ -1,6 +1,7 @@
 """`tune`: search a method's settings on the validation score. It never reads a test label."""
 
 import json
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
@@ -12,6 +13,7 @@ from ...storage.location import PathLike
 from ...storage.manifest import FILE_NAME
 from ...storage.store import FeatureStore
 from ..keywords import TuneOptions
+from ..models.metrics import merit
 from ..options import Resources, Training, TrainingResources, refuse_unknown
 from ..results import TuningResult
 from ..runtime.placement import open_runner
@@ -21,13 +23,13 @@ from ..training.footprint import footprint
 from ..training.loop import Diverged
 from ..training.methods import find_method
 from ..training.resolving import refuse_idle, resolve
-from ..training.search import run_off, search, search_space
+from ..training.search import Trial, run_off, search, search_space
 from ..training.session import fit
 from ..training.settings import Settings
 from ..training.task import Task
 from .outputs import claimed, new_file
 
-DIVERGED = -0.001  # below every score, and near enough to them for the sampler
+DIVERGED = -math.inf
 RUN_OFF_SEEDS = 2  # for each of a trial's
 _tasks: dict[str, Task] = {}
 
@@ -42,7 +44,7 @@ def _task(store: FeatureStore) -> Task:
 
 
 def _trial(store: FeatureStore, settings: Settings, seeds: range, resources: TrainingResources) -> float:
-    """The mean validation score."""
+    """The merit of the mean validation score."""
     scores = []
     for seed in seeds:
         try:
@@ -55,7 +57,11 @@ def _trial(store: FeatureStore, settings: Settings, seeds: range, resources: Tra
                 f"{settings.metric} is undefined on the validation nodes, which have one class. See --metric."
             )
         scores.append(score)
-    return float(np.mean(scores))
+    return merit(settings.metric, float(np.mean(scores)))
+
+
+def _score(trial: Trial, metric: str) -> float | None:
+    return None if trial.score == DIVERGED else merit(metric, trial.score)
 
 
 def tune(
@@ -71,6 +77,7 @@ def tune(
     refuse_unknown(options, Training, Resources)
     fixed = training_options(config, options)
     resources = Resources.take(options)
+    fixed.refuse(["refit"], "to tune, which saves no model")
     if min(trials, repeats) < 1:
         raise InputError("--trials and --repeats must be at least 1.")
     file = new_file(out, resources.overwrite, ".json", inputs=[config])
@@ -104,20 +111,20 @@ def tune(
         raise InputError("The loss became infinite in every trial. Lower --learning-rate, or scale the features.")
     chosen = resolve(best.options, task)
     given = [name for name in fixed.changed() if name != "seed"]
-    names = ["method", *find_method(fixed.method).search_space, *space, *given]
-    saved = {name: getattr(chosen, name) for name in names}
+    names = ["method", *find_method(chosen.method).search_space, *space, *given]
+    saved = {name: getattr(chosen, name) for name in names if name not in task.idle_options}
     with claimed(file, resources.overwrite):
         file.write((json.dumps(saved, indent=2) + "\n").encode(), durable=True)
 
     history = []
     for trial in results:
         settings = resolve(trial.options, task)
-        history.append({"valid": max(trial.score, 0), **{name: getattr(settings, name) for name in space}})
+        history.append({"valid": _score(trial, defaults.metric), **{name: getattr(settings, name) for name in space}})
     return {
         "out": str(file),
         "metric": defaults.metric,
-        "valid": best.score,
-        "default_valid": max(finalists[0].score, 0),
+        "valid": merit(defaults.metric, best.score),
+        "default_valid": _score(finalists[0], defaults.metric),
         "config": saved,
         "trials": history,
     }

@@ -13,6 +13,11 @@ class Output:
     depth: int
     factor: float = 1.0
     is_hop: bool = False
+    columns: range | None = None  # those to save, if not all
+
+    def covers(self, first: int, width: int) -> bool:
+        """Whether any of its columns is in the panel that starts at `first`."""
+        return self.columns is None or (first < self.columns.stop and self.columns.start < first + width)
 
 
 def aug_gains(weights: HopWeights, depth: int) -> list[float]:

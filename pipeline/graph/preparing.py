@@ -76,9 +76,13 @@ class Preparation:
         self.plan = plan
         self.nodes = entries.edges.nodes
 
+    def inward(self) -> Degrees:
+        """Those of the entries in each store row."""
+        return self._joined(self._survey(self.entries, samples=False))
+
     def degrees(self) -> np.ndarray:
         """The edges at each store row, in either direction."""
-        inward = self._joined(self._survey(self.entries, samples=False))
+        inward = self.inward()
         return self._both_ways(inward, self._outward(inward))
 
     def operator(self) -> SharedOperator:

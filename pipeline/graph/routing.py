@@ -36,7 +36,7 @@ class Entries:
         """In store rows, or with `place_of` in places."""
         for sources, targets, weights in self.edges.chunks(self.limit, self.without):
             if place_of is not None:
-                sources, targets = _placed(sources, place_of), _placed(targets, place_of)
+                sources, targets = placed(sources, place_of), placed(targets, place_of)
             if self.transposed:
                 sources, targets = targets, sources
             yield targets, sources, weights
@@ -63,7 +63,7 @@ class RoutedEntries:
         return fields[0], fields[1], fields[2].view(np.float32) if self.weighted else None
 
 
-def _placed(rows: np.ndarray, place_of: np.ndarray) -> np.ndarray:
+def placed(rows: np.ndarray, place_of: np.ndarray) -> np.ndarray:
     places = np.empty_like(rows)
     _look_up(rows, place_of, places)
     places.flags.writeable = False

@@ -21,6 +21,24 @@ class ArchitectureRecord(TypedDict):
     diffuses: bool
 
 
+class NetworkRecord(TypedDict):
+    """One network that reads edges. The names of its weights begin with its own."""
+
+    architecture: ArchitectureRecord
+    sets: list[str]
+    history: list[Epoch]
+
+
+class EdgesRecord(TypedDict):
+    """What a hybrid model has beside its graph-free network."""
+
+    networks: dict[str, NetworkRecord]
+    sets: Json  # how the neighbour sets were made
+    mixture: list[float]  # the weight of the graph-free network's logits, and then of each other's
+    shifts: list[float]
+    thresholds: list[float]  # wherever edges are used
+
+
 class ModelDescription(TypedDict):
     options: Json  # every training setting, with its defaults filled in
     architecture: NotRequired[ArchitectureRecord]  # without it, there is one hidden layer or none
@@ -36,6 +54,7 @@ class ModelDescription(TypedDict):
     columns: Json  # how its table named the ids and the labels
     store: str  # its store's fingerprint
     labels: NotRequired[str]  # a checksum of its labels and split
+    edges: NotRequired[EdgesRecord]
     history: list[Epoch]
     result: TrainingResult
     fingerprint: NotRequired[str]  # of all that shaped it

@@ -1,9 +1,9 @@
 """A trained model. It predicts with NumPy alone, in float32, wherever it was trained."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,11 @@ from ...storage import model_file
 from ...storage.errors import InputError
 from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
+from ...storage.store import FeatureStore
 from ..nodes.drift import Drift
 from ..nodes.targets import TargetScale
 from ..nodes.transforms import Transforms, side_by_side
-from ..options import NodeTable, TableInput
+from ..options import NodeTable, TableInput, Tables
 from ..results import ClassName, Threshold
 from ..sources.source import check_finite, chunk_rows, is_frame
 from .architecture import Architecture
@@ -30,7 +31,28 @@ if TYPE_CHECKING:
 
 # Unscaled features: an array, a sparse matrix, a data frame or records.
 Nodes = ArrayLike | TableInput
+# A table with two columns of ids, or pairs of ids.
+EdgeInput = TableInput | Sequence[Sequence[object]] | np.ndarray
+Store = FeatureStore | PathLike | None
+ScaledChunk = tuple[pa.Array | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
+NO_EDGES = "--store is read only for the nodes that edges lead to. Give --edges too, or leave it out."
 LOWEST_LOGIT = -80  # the exponential of a little more overflows float32
+
+
+class EdgeReader(Protocol):
+    """A model on a store, for new nodes that come with edges."""
+
+    @property
+    def model(self) -> "Model": ...
+
+    def hidden(
+        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object
+    ) -> Iterator[tuple[pa.Array, np.ndarray]]: ...
+
+
+def _applied(function: Callable[[np.ndarray], np.ndarray], chunks: Iterator[np.ndarray]) -> np.ndarray:
+    parts = [function(hidden) for hidden in chunks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 class Model:
@@ -166,9 +188,11 @@ class Model:
             scaled.append(values)
         return side_by_side(scaled)
 
-    def hidden_of_raw(self, parts: Sequence[np.ndarray], drift: Drift) -> Iterator[np.ndarray]:
-        for start in range(0, max(len(parts[0]), 1), self.chunk_rows):
-            yield self.hidden([self.scaled([part[start : start + self.chunk_rows] for part in parts], drift)])
+    def scaled_pieces(self, nodes: "NewNodes") -> Iterator[ScaledChunk]:
+        for ids, parts in nodes:
+            for start in range(0, max(len(parts[0]), 1), self.chunk_rows):
+                own = slice(start, start + self.chunk_rows)
+                yield ids[own] if nodes.key else None, self.scaled([part[own] for part in parts], nodes.drift)
 
     def new_nodes(self, given: object, options: NodeTable) -> "NewNodes":
         from ..sources.columns.new_nodes import NewNodes
@@ -176,18 +200,18 @@ class Model:
         self.require_raw_input()
         return NewNodes(given, self.transforms, options, self.description["columns"])
 
-    def _frame_chunks(self, frame: object) -> Iterator[np.ndarray]:
+    def _frame_chunks(self, frame: object, reads_ids: bool) -> Iterator[ScaledChunk]:
         nodes = self.new_nodes(frame, NodeTable())
         is_empty = True
-        nodes.reads_ids = False
-        for _, parts in nodes:
+        nodes.reads_ids = reads_ids
+        for chunk in self.scaled_pieces(nodes):
             is_empty = False
-            yield from self.hidden_of_raw(parts, nodes.drift)
+            yield chunk
         if is_empty:
-            yield self.hidden([np.empty((0, self.transforms.width), np.float32)])
+            yield None, np.empty((0, self.transforms.width), np.float32)
         nodes.drift.report("The data frame")
 
-    def _array_chunks(self, data: Any) -> Iterator[np.ndarray]:
+    def _array_chunks(self, data: Any) -> Iterator[ScaledChunk]:
         self.require_raw_input()
         matrix = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data)
         drift = Drift(self.transforms)
@@ -198,30 +222,64 @@ class Model:
         for start in range(0, max(matrix.shape[0], 1), self.chunk_rows):
             rows = matrix[start : start + self.chunk_rows]
             values = check_finite(rows, range(start, matrix.shape[0]), "The input", None)
-            yield self.hidden([self.scaled(self.transforms.split(values), drift)])
+            yield None, self.scaled(self.transforms.split(values), drift)
         drift.report("The input")
 
-    def _apply(self, function: Callable[[np.ndarray], np.ndarray], data: Nodes) -> np.ndarray:
-        chunks = self._frame_chunks(data) if is_frame(data) else self._array_chunks(data)
-        parts = [function(hidden) for hidden in chunks]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _scaled_chunks(self, data: Nodes, reads_ids: bool = False) -> Iterator[ScaledChunk]:
+        return self._frame_chunks(data, reads_ids) if is_frame(data) else self._array_chunks(data)
 
-    def predict_proba(self, data: Nodes) -> np.ndarray:
-        """(nodes, classes), in the order of `classes`. `data` is unscaled: an array, a data frame or records."""
-        return self._apply(self.probabilities, data)
+    def on_store(self, store: FeatureStore, everything: bool = False) -> "Model":
+        """What answers for a store's own nodes. With `everything`, it may use every edge and every known label."""
+        return self
+
+    def readable(self, store: FeatureStore) -> FeatureStore:
+        """The store, with each of `sets`."""
+        return store
+
+    def arrivals(self, store: Store) -> EdgeReader:
+        """What answers for new nodes that have edges to the nodes of `store`."""
+        raise InputError(f"This {self.method} model cannot use new nodes' edges. Train with --method hybrid.")
+
+    def _hidden_with_edges(self, data: Nodes, edges: EdgeInput, store: Store) -> tuple["Model", Iterator[np.ndarray]]:
+        from ..sources.columns.new_edges import as_edge_table
+
+        arrivals = self.arrivals(store)
+        options = Tables.take({"edges": as_edge_table(edges)})
+        origin = "The data frame" if is_frame(data) else "The input"
+        chunks = arrivals.hidden(self._scaled_chunks(data, reads_ids=True), options, origin)
+        return arrivals.model, (hidden for _, hidden in chunks)
+
+    def _hidden_of(self, data: Nodes, edges: EdgeInput | None, store: Store) -> tuple["Model", Iterator[np.ndarray]]:
+        """The model that answers, and its hidden layer in chunks."""
+        if edges is not None:
+            return self._hidden_with_edges(data, edges, store)
+        if store is not None:
+            raise InputError(NO_EDGES)
+        return self, (self.hidden([x]) for _, x in self._scaled_chunks(data))
+
+    def predict_proba(self, data: Nodes, *, edges: EdgeInput | None = None, store: Store = None) -> np.ndarray:
+        """(nodes, classes), in the order of `classes`. `data` is unscaled: an array, a data frame or records.
+
+        A hybrid model also takes the nodes' `edges`, to each other and to the nodes of its `store`. For many calls,
+        give the same open `FeatureStore`.
+        """
+        model, chunks = self._hidden_of(data, edges, store)
+        return _applied(model.probabilities, chunks)
 
     def embed(self, data: Nodes) -> np.ndarray:
         """The embeddings Z."""
-        return self._apply(self.embeddings, data)
+        return _applied(self.embeddings, self._hidden_of(data, None, None)[1])
 
-    def predict(self, data: Nodes) -> np.ndarray | list[list[ClassName]]:
+    def predict(
+        self, data: Nodes, *, edges: EdgeInput | None = None, store: Store = None
+    ) -> np.ndarray | list[list[ClassName]]:
         """An array of class names or of numbers, or for multi-label data a list of names for each node."""
+        model, chunks = self._hidden_of(data, edges, store)
         if self.target:
-            return self._apply(self.answers, data)
-        if self.decider.multilabel:
-            return [self._names[row].tolist() for row in self.decider.decide(self.predict_proba(data))]
-        ranked = self.logits if self.decider.positive is None else self.probabilities
-        return self._names[self.decider.decide(self._apply(ranked, data))]
+            return _applied(model.answers, chunks)
+        ranked = model.probabilities if model.decider.has_thresholds else model.logits
+        decided = model.decider.decide(_applied(ranked, chunks))
+        return [self._names[row].tolist() for row in decided] if self.decider.multilabel else self._names[decided]
 
     def _confidence(self, chances: np.ndarray, decided: np.ndarray) -> np.ndarray:
         """With two classes the odds are taken against the threshold's, so that the predicted class has at least 0.5."""
@@ -257,11 +315,3 @@ class Model:
             values = self.embeddings(hidden)
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
         return pa.table(columns)
-
-
-def load_model(path: PathLike | Location | Model) -> Model:
-    """Open a model file. It needs neither torch nor Ray."""
-    if isinstance(path, Model):
-        return path
-    description, arrays = model_file.load(Location.of(path), "model")
-    return Model(cast(ModelDescription, description), arrays)

@@ -46,7 +46,7 @@ def _check_store(model: Model, store: FeatureStore, theirs: Transforms) -> None:
     ours = model.transforms
     if theirs.width != ours.width:
         raise InputError(f"{store.root} has {theirs.width} features, but the model takes {ours.width}.")
-    if model.needs_graph:
+    if model.description["diffusion"]:
         record = diffusion_record(store, model.sets, model.architecture)
         if theirs.blocks != ours.blocks or record != model.description["diffusion"]:
             raise InputError(
@@ -73,6 +73,7 @@ def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator
     """(rows, hidden layer) in chunks. A store that was scaled differently from the model's own is converted."""
     theirs = Transforms.from_json(store.manifest.transforms)
     _check_store(model, store, theirs)
+    store = model.readable(store)
     if model.architecture.diffuses:
         hidden = _hidden_over_graph(model, store)
         for chunk in np.split(rows, range(model.chunk_rows, len(rows), model.chunk_rows)):

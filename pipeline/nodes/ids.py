@@ -129,6 +129,8 @@ def _find(
 class IdIndex:
     """From ids to positions. Arrow's `index_in` would build its table again for every chunk of edges."""
 
+    place = "--nodes"  # where an error says that they are
+
     def __init__(self, ids: pa.Array) -> None:
         # Copies, because NumPy asks for huge pages and Arrow does not.
         self._starts, self._data = map(np.array, _bytes(ids))

@@ -6,7 +6,17 @@ from dataclasses import Field, fields
 from .checking import Inputs, Options, as_inputs, base_type, choices, flag, parse_size, refuse_unknown, show_size
 from .preprocessing import MAX_K, Adding, HopWeights, Preprocessing, Spreading
 from .resources import Resources, TrainingResources
-from .tables import LABEL_OPTIONS, ArrowStream, NodeTable, Relabelling, SplitTable, TableFormat, TableInput, Tables
+from .tables import (
+    LABEL_OPTIONS,
+    ArrowStream,
+    EdgeTable,
+    NodeTable,
+    Relabelling,
+    SplitTable,
+    TableFormat,
+    TableInput,
+    Tables,
+)
 from .training import Metric, Training
 
 __all__ = [
@@ -15,6 +25,7 @@ __all__ = [
     "MAX_K",
     "Adding",
     "ArrowStream",
+    "EdgeTable",
     "HopWeights",
     "Inputs",
     "Metric",
@@ -45,10 +56,10 @@ COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
     "preprocess": ([Preprocessing, Resources, Spreading, Tables], []),
     "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
     "train": ([Training, TrainingResources], []),
-    "tune": ([Training, Resources], []),
-    "compare": ([Training, Resources], ["method", "ray", "wait", "overwrite"]),
-    "predict": ([NodeTable], LABEL_OPTIONS),
-    "evaluate": ([NodeTable], []),
+    "tune": ([Training, Resources], ["refit"]),
+    "compare": ([Training, Resources], ["method", "refit", "ray", "wait", "overwrite"]),
+    "predict": ([NodeTable, EdgeTable], LABEL_OPTIONS),
+    "evaluate": ([NodeTable, EdgeTable], []),
 }
 
 

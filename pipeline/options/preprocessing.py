@@ -41,6 +41,9 @@ class Preprocessing(HopWeights):
     split_index: int = option(0, "Which split to use, where the source has several.", 0)
     labels_per_class: int | None = option(None, "Train on this many labelled nodes of each class.", 1)
     keep_hops: bool = option(False, "Also store hop_1 to hop_K.")
+    neighbours: bool | None = option(
+        None, "Write the sets that --method hybrid reads. Default: unless it is a benchmark, or cold-start."
+    )
     dtype: Literal["float32", "float16"] = option("float32", "The type of the stored features.")
     seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
 

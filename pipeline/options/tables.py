@@ -108,14 +108,20 @@ class Relabelling(SplitTable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tables(NodeTable, SplitTable):
-    nodes: Inputs = option((), "The table of nodes: a file, a folder or a glob. May be repeated.")
+class EdgeTable(Options):
+    """How to read edges. `predict` and `evaluate` take these too, for the edges of new nodes."""
+
     edges: Inputs = option((), "The table of edges: a file, a folder or a glob. May be repeated.")
     source_column: str | None = option(None, "Default: src, source or from.")
     target_column: str | None = option(None, "Default: dst, target or to.")
     weight_column: str | None = option(None, "The column of edge weights.")
     adjacency_list: bool = option(False, "Each line of --edges is a node and then its neighbours.")
     drop_unknown_edges: bool = option(False, "Drop edges to ids that are not among the nodes.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tables(EdgeTable, NodeTable, SplitTable):
+    nodes: Inputs = option((), "The table of nodes: a file, a folder or a glob. May be repeated.")
     categorical: tuple[str, ...] = option((), "Columns to one-hot encode.")
     text: tuple[str, ...] = option((), "Columns of free text.")
     index_lists: tuple[str, ...] = option((), "Columns that list the positions of a node's ones.")

@@ -12,7 +12,7 @@ Metric = Literal["accuracy", "macro-f1", "micro-f1", "roc-auc", "average-precisi
 class Training(Options):
     """An option left at None takes the method's default, or one that suits the store."""
 
-    method: str = option("infomlp", "What to train.")
+    method: str | None = option(None, "What to train. Default: hybrid if the store has neighbour sets, else infomlp.")
     epochs: int | None = option(None, "The most passes over the visible nodes.", 1)
     patience: int | None = option(None, "Stop after this many epochs with no better validation score.", 1)
     batch_size: int | None = option(None, "Rows in a batch, on each worker.", 2)
@@ -45,6 +45,9 @@ class Training(Options):
     soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
     temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
     diffusion_steps: int = option(10, "gpcanet: the rounds of diffusion before each layer.", 1, 1000)
+    edge_learning_rate: float | None = option(None, "hybrid: the step size of the main network that reads edges.", 0)
+    edge_dropout: float | None = option(None, "hybrid: dropout on that network's hidden layer.", 0, 0.95)
+    edge_input_dropout: float | None = option(None, "hybrid: dropout on its features and its neighbours'.", 0, 0.95)
     sets: tuple[str, ...] = option((), "The diffused feature sets to use. Default: the method's own.")
     label_set: str | None = option(None, "Labels and splits from `add labels`, in place of the store's own.")
     metric: Metric | None = option(
@@ -52,9 +55,10 @@ class Training(Options):
     )
     class_weights: Literal["none", "balanced"] = option("none", "Weigh classes by their rarity.")
     calibrate: bool = option(True, "Fit the probabilities, or a heavy-tailed number's mean, to the validation nodes.")
+    refit: bool = option(False, "Once the scores are taken, train again on every label, and save that model.")
     precision: Literal["auto", "float32", "bf16"] = option("auto", "auto is bf16 where the processor has it.")
     seed: int = option(0, "Seeds every random choice.", 0, 2**32 - 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "method", self.method.lower())
+        object.__setattr__(self, "method", self.method and self.method.lower())

@@ -18,6 +18,7 @@ from ...storage.shards import is_intact
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction
 from ..graph.edges import store_edges
+from ..neighbours.names import is_reserved
 from ..nodes.transforms import Block, Transforms
 from ..options import Resources
 from ..runtime.progress import log
@@ -31,7 +32,7 @@ from .feature_sets import keep_shards, make_sets
 from .label_tables import label_columns, write_label_shards
 from .passes import Diffuser
 from .planning import plan_on
-from .recipes import DEFAULT_DEPTH, Recipe, added_recipe
+from .recipes import DEFAULT_DEPTH, Recipe
 from .rows import RowLayout
 from .size import Size
 
@@ -155,8 +156,10 @@ def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bo
     """
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name) or name in RESERVED:
         raise InputError(f"--name {name}: use small letters, digits and _, and none of {', '.join(RESERVED)}.")
+    if is_reserved(name):
+        raise InputError(f"--name {name} is kept for `infomlp add STORE neighbours`. Give another.")
     if name not in store.manifest.tables:
-        _refuse_foreign_files(store, name)
+        refuse_foreign_files(store, name)
         return True
     if is_same:
         return not all(is_intact(store.root, shard) for shard in store.manifest.tables[name].shards)
@@ -165,23 +168,8 @@ def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bo
     return True
 
 
-def _refuse_foreign_files(store: FeatureStore, name: str) -> None:
+def refuse_foreign_files(store: FeatureStore, name: str) -> None:
     """A new table's folder may hold only shards of a commit that was cut short."""
     folder = store.root / name
     if folder.is_file() or {file.relative_to(store.root) for file in folder.files()} - known_shards(store.root):
         raise StoreError(f"{folder} is there already, and is no part of the store. Move it, or give another --name.")
-
-
-def repair_added(transaction: Transaction, runner: Runner, resources: Resources) -> None:
-    """Make damaged sets from `add` again. Labels came from files that the store does not keep, so they cannot be."""
-    store = transaction.store()
-    names = [file.partition("/")[0] for file in store.verify()]
-    damaged = {name: store.manifest.tables[name] for name in names}
-    for name, table in damaged.items():
-        if table.kind == "features":
-            add_sets(transaction, runner, resources, [added_recipe(store.manifest, name, table.details, table.dtype)])
-    lost = [name for name, table in damaged.items() if table.kind == "labels"]
-    if lost:
-        raise StoreError(
-            f"The labels {lost[0]} of {store.root} are damaged. Run the `infomlp add` that made them again."
-        )

@@ -59,7 +59,7 @@ def _keep(trip: Pass, panel: BandedPanel, band: int, depth: int, sampled: np.nda
     if len(sampled):
         start, stop = np.searchsorted(sampled, panel.bounds[band : band + 2])
         panel.write(trip, f"sampled-{depth}", band, total[sampled[start:stop] - panel.bounds[band]])
-    for output in trip.diffusion.outputs:
+    for output in trip.outputs_of(panel.first):
         if output.depth == depth and not output.is_hop:
             panel.write(trip, f"output-{output.name}", band, total)
 
@@ -91,7 +91,7 @@ def hop_band(trip: Pass, panel: BandedPanel, band: int, depth: int, sampled: np.
     panel.read_band(trip, f"hop-{depth - 1}/total", band, total)
     hop_blocks(blocks, source, target, total, trip.diffusion.gains[depth], trip.threads)
     _keep(trip, panel, band, depth, sampled, total)
-    for output in trip.diffusion.outputs:
+    for output in trip.outputs_of(panel.first):
         if output.depth == depth and output.is_hop:
             panel.write(trip, f"output-{output.name}", band, target / _before(blocks))
     _pass_on(trip, panel, band, depth, target, total)
@@ -101,8 +101,8 @@ def join_bands(
     trip: Pass, panel: BandedPanel, sample: Sample | None, sampled: np.ndarray, place_of: np.ndarray
 ) -> DiffusedGroup:
     """Save a panel's outputs in store order, and sum up the sample from the rows that its bands kept."""
-    saved = {}
-    for output in trip.diffusion.outputs:
+    saved: dict[str, dict[str, str]] = {output.name: {} for output in trip.diffusion.outputs}
+    for output in trip.outputs_of(panel.first):
         values = panel.read(trip, f"output-{output.name}", panel.bounds)
         saved[output.name] = save_panel(trip, output, panel.first, place_of, partial(values.take, axis=0))
     if sample is None:

@@ -91,6 +91,11 @@ class Plan:
         self.task_slots = int(np.clip((self.spare - self._beside_tasks) // TASK, 1, cores))
         self.task_needs = Needs(memory=TASK + self._beside_tasks + size.held, slots=self.task_slots)
 
+    def holding(self, extra: int) -> Needs:
+        """For tasks that each hold so many bytes more than the usual one."""
+        slots = int(np.clip((self.spare - self._beside_tasks) // (TASK + extra), 1, self.cores))
+        return replace(self.task_needs, memory=self.task_needs.memory + extra, slots=slots)
+
     @property
     def saved_cut(self) -> SavedCut:
         return {"width": self.width, "groups": self.cut.groups}
@@ -242,7 +247,7 @@ class Plan:
         if self.cut.bands > 1:  # two hops with their totals, and each output before its bands are joined
             diffusing += (4 + size.sets) * size.copy_bytes
         peak = size.copy_bytes + max(sorting, diffusing + self._graph_disk_bytes) + size.edges_and_ids_bytes
-        return max(peak, size.store_bytes)
+        return max(peak, size.store_bytes + size.neighbour_scratch)
 
     def keeps_every_depth(self, free: float) -> bool:
         """Whether to save each X_aug(K) during the sweep. On a dense graph that costs less than diffusing again."""

@@ -8,6 +8,8 @@ from ...storage.labels import Labels
 from ...storage.location import Location
 from ...storage.manifest import Manifest
 from ...storage.transaction import Transaction
+from ..neighbours.columns import HOP_COMPONENTS, FeatureColumns, LabelColumns
+from ..neighbours.label_codes import code_width
 from ..options import Preprocessing
 from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
@@ -16,6 +18,7 @@ from ..sources.source import Source
 from .budget import Plan
 from .inputs import Input
 from .rows import RowLayout
+from .signals import FOLDS
 from .size import Size
 
 
@@ -72,6 +75,24 @@ def open_source(given: Input, options: Preprocessing, runner: Runner, scratch: L
     return source
 
 
+def wants_neighbours(source: Source, options: Preprocessing) -> bool:
+    """Only a benchmark has a published metric."""
+    by_default = source.metric is None and options.setting != "cold-start"
+    return by_default if options.neighbours is None else options.neighbours
+
+
+def _neighbour_values(source: Source, options: Preprocessing) -> tuple[int, int]:
+    """At most, for each node: in the neighbour sets, and on the disk beside them while they are made."""
+    if not wants_neighbours(source, options):
+        return 0, 0
+    components = tuple(min(count, source.width) for count in HOP_COMPONENTS)
+    features = FeatureColumns(components=components, directed=options.directed, weighted=source.weighted).width
+    codes = code_width({"classes": source.labels.classes or [None]})
+    labels = LabelColumns(code_width=codes, directed=options.directed).width
+    copies = 1 if (options.setting or source.setting) == "transductive" else 2
+    return copies * features + 2 * labels, 2 * features + 2 * FOLDS * (codes + labels) // copies
+
+
 def size_of(source: Source, options: Preprocessing) -> Size:
     sets = 2  # x and x_aug
     if options.keep_hops:
@@ -79,6 +100,8 @@ def size_of(source: Source, options: Preprocessing) -> Size:
     held = 2 * (source.ids.nbytes + source.labels.values.nbytes)  # in the source's order, and in the store's
     if source.index:
         held += source.index.nbytes
+    bytes_a_value = 2 if options.dtype == "float16" else 4
+    kept, passing = _neighbour_values(source, options)
     return Size(
         nodes=len(source.ids),
         edges=sum(part.count for part in source.edges),
@@ -89,4 +112,6 @@ def size_of(source: Source, options: Preprocessing) -> Size:
         held=held,
         stored=sets / 2 if options.dtype == "float16" else sets,
         sets=sets,
+        neighbour_bytes=bytes_a_value * kept * len(source.ids) + (4 * held if kept else 0),
+        neighbour_scratch=4 * passing * len(source.ids),
     )

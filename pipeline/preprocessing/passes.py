@@ -1,5 +1,6 @@
 """Sending every column of the features through the graph, as resumable tasks. `preprocess` and `add` share this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -43,6 +44,7 @@ class Diffuser:
     normalisation: str
     self_loops: bool
     gpu: bool
+    entries: Callable[[Edges, int, np.ndarray | None], Entries] = Entries
     # The last operator, by its limit: the sweep and the final pass often need the same one, and two may not fit.
     _operators: dict[int, SharedOperator] = field(default_factory=dict)
 
@@ -60,9 +62,9 @@ class Diffuser:
             for output in found:
                 key = self._pass_key(FINAL if output in left else SWEEP, section)
                 folder = self.ledger.work / panel_folder(key, output)
-                found[output].append(
-                    Panels(folder, section.start, section.stop, self.plan.width, self.plan.size.features)
-                )
+                features = self.plan.size.features
+                columns = output.columns or range(features)
+                found[output].append(Panels(folder, section.start, section.stop, self.plan.width, features, columns))
         self._operators.clear()
         return found
 
@@ -126,7 +128,7 @@ class Diffuser:
 
     def _preparation(self, limit: int, without: np.ndarray | None, folder: str) -> Preparation:
         plan = self.plan.operator(self.edges.count, self.normalisation, self.self_loops, self.ledger.work / folder)
-        return Preparation(self.ledger.runner, Entries(self.edges, limit, without), plan)
+        return Preparation(self.ledger.runner, self.entries(self.edges, limit, without), plan)
 
     def _operator(self, limit: int, without: np.ndarray | None) -> SharedOperator:
         """One that leaves edges out serves no other pass, and is not kept."""

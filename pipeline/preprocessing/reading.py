@@ -195,6 +195,8 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
         "repeats": sum(result["repeats"] for result in written),
         "visible": sum(result["visible"] for result in written),
     }
+    if job.source.edge_columns:
+        details["columns"] = job.source.edge_columns
     _report_dropped(details)
     checksums = {file: checksum for result in written for file, checksum in result["files"].items()}
     entries = [entry for result in written for entry in result["shards"]]
@@ -202,11 +204,7 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
 
 
 def _locate_edges(job: Job, table: Table[EdgeDetails]) -> Edges:
-    """A shard is in the store if this is a repair, or if a commit was cut short after moving it."""
-    files = []
-    for shard in table.shards:
-        folder = job.work if (job.work / shard.file).is_file() else job.ledger.store
-        files.append((folder, shard))
+    files = [job.ledger.located(shard) for shard in table.shards]
     return Edges(files=files, nodes=job.rows.nodes, directed=job.options.directed, weighted=job.source.weighted)
 
 

@@ -19,6 +19,8 @@ class Size:
     held: int = 0  # bytes of ids and labels
     stored: float = 2  # the new feature sets, in float32 copies of the features
     sets: int = 2
+    neighbour_bytes: int = 0  # of the neighbour sets, which are made last
+    neighbour_scratch: int = 0
 
     @property
     def is_dense(self) -> bool:
@@ -43,4 +45,4 @@ class Size:
 
     @property
     def store_bytes(self) -> int:
-        return int(self.stored * self.copy_bytes) + self.edges_and_ids_bytes
+        return int(self.stored * self.copy_bytes) + self.edges_and_ids_bytes + self.neighbour_bytes

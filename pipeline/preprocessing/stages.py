@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage import shards
 from ...storage.errors import InputError
-from ...storage.labels import SPLIT_NAMES
+from ...storage.labels import OWN_LABELS, SPLIT_NAMES, split_codes
 from ...storage.manifest import Manifest
 from ..nodes.splits import complete, row_order
 from ..runtime import machine
@@ -14,9 +14,11 @@ from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..sources.source import Source
 from .feature_sets import keep_shards
-from .job import Job, Repair, Request, open_source, size_of
+from .job import Job, Repair, Request, open_source, size_of, wants_neighbours
+from .neighbour_passes import Ground
+from .neighbour_sets import Labelling, make_neighbour_sets
 from .planning import plan_on
-from .reading import EDGES, keep_edges, read
+from .reading import EDGES, Graph, keep_edges, read
 from .rows import RowLayout
 from .sweeping import ENTROPY, choose_k, keep_choice, sweep
 from .writing import write
@@ -30,6 +32,8 @@ def build_store(request: Request) -> None:
         sums = sweep(job, graph)
         choice = choose_k(job, sums)
         manifest = write(job, graph, choice)
+    if not request.repair and wants_neighbours(job.source, job.options) and manifest.edges:
+        manifest = _with_neighbours(job, graph, manifest)
     commit(request, manifest)
 
 
@@ -66,6 +70,21 @@ def start_job(request: Request) -> Job:
         rows=_lay_out(source, split, order, options.setting or source.setting),
         labels=source.labels.take(order),
     )
+
+
+def _with_neighbours(job: Job, graph: Graph, manifest: Manifest) -> Manifest:
+    """The end of step 4, from the shards that it has just written."""
+    ground = Ground(
+        fingerprint=job.fingerprint,
+        rows=job.rows,
+        x=[job.ledger.located(shard) for shard in manifest.tables["x"].shards],
+        features=manifest.features,
+        edges=graph.edges,
+        dtype=job.options.dtype,
+        gpu=job.gpu,
+    )
+    labellings = {OWN_LABELS: Labelling(job.labels, split_codes(job.rows.split_rows))}
+    return replace(manifest, tables=manifest.tables | make_neighbour_sets(ground, job.ledger, labellings, {}))
 
 
 def commit(request: Request, manifest: Manifest) -> None:

@@ -52,6 +52,10 @@ class Pass:
     threads: int
     gpu: bool = False
 
+    def outputs_of(self, first: int) -> list[Output]:
+        """Those that the panel at column `first` has a part in."""
+        return [output for output in self.diffusion.outputs if output.covers(first, self.width)]
+
 
 class DiffusedGroup(TypedDict):
     """The result of one task of a pass. Only the sweep's have sums."""
@@ -69,18 +73,20 @@ class Panels:
     start: int
     stop: int
     width: int
-    columns: int
+    features: int  # the columns of the pass
+    columns: range  # those of them that are the set's
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        values = np.empty((stop - start, self.columns), np.float32)
-        firsts = range(0, self.columns, self.width)
+        low, high = self.columns.start, self.columns.stop
+        values = np.empty((stop - start, len(self.columns)), np.float32)
+        firsts = range(low - low % self.width, high, self.width)
         reads = (partial(self._read_panel, first, start, stop) for first in firsts)
         for first, panel in zip(firsts, fetched(self.folder, reads)):
-            values[:, first : first + self.width] = panel
+            values[:, max(first - low, 0) : first + self.width - low] = panel[:, max(low - first, 0) : high - first]
         return values
 
     def _read_panel(self, first: int, start: int, stop: int) -> np.ndarray:
-        width = min(self.width, self.columns - first)
+        width = min(self.width, self.features - first)
         with (self.folder / str(first)).open() as file:
             return read_array(file, VALUE_BYTES * width * (start - self.start), (stop - start, width), np.float32)
 
@@ -141,19 +147,20 @@ def diffuse_group(
 ) -> DiffusedGroup:
     """Diffuse the panels that start at the columns `firsts`. With a sample, also fold each depth into its sums."""
     gains = trip.diffusion.gains
-    outputs = trip.diffusion.outputs
     engine = _engine(trip, Operator(place_of, blocks))
     sums = None if sample is None else Sums(sample, place_of.take, len(gains), trip.threads)
-    panels: dict[str, dict[str, str]] = {output.name: {} for output in outputs}
+    panels: dict[str, dict[str, str]] = {output.name: {} for output in trip.diffusion.outputs}
     for first in firsts:
-        for depth in engine.run(partial(fill_panel, trip, first, place_of), gains):
+        outputs = trip.outputs_of(first)
+        deepest = trip.diffusion.deepest if sums else max(output.depth for output in outputs)
+        for depth in engine.run(partial(fill_panel, trip, first, place_of), gains[: deepest + 1]):
             if sums is not None:
                 sums.fold(depth, engine.total())
             for output in outputs:
                 if output.depth == depth:
                     rows_at = engine.hop if output.is_hop else partial(engine.total().take, axis=0)
                     panels[output.name] |= save_panel(trip, output, first, place_of, rows_at)
-            progress.tick(1 / (len(firsts) * len(gains)))
+            progress.tick(1 / (len(firsts) * (deepest + 1)))
     return group_result(trip, firsts[0], panels, sums)
 
 
@@ -177,9 +184,16 @@ def write_feature_shard(
 ) -> WrittenShard:
     """Write the rows from `start` on, one for each id. With a basis, they are projected on it."""
     values = panels.read(start, start + len(ids))
-    with np.errstate(over="ignore", invalid="ignore"):
-        if basis is not None:
+    if basis is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
             values = values @ basis
+    return write_rows(work, file, ids, values, group_rows, dtype)
+
+
+def write_rows(
+    work: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int, dtype: str
+) -> WrittenShard:
+    with np.errstate(over="ignore", invalid="ignore"):
         values = values.astype(dtype, copy=False)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]

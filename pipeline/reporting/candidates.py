@@ -1,7 +1,7 @@
 """What the report weighs: each model and the vote of neighbours, with their answers on one sample of nodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..models.model import Model
 from ..models.number_metrics import number_scores
 from ..models.reliability import Reliability
 from ..models.scoring import sample_of, store_outcomes
-from ..results import VOTE, ClassName, ClassScore, NumberScores
+from ..results import VOTE, ClassName, ClassScore, NumberScores, ScorePair
 from ..training.task import Task
 from ..training.vote import Vote, can_vote
 
@@ -75,9 +75,10 @@ class Candidate:
     valid_baseline: float | None = None
     model: Model | None = None
     answers: Answers | None = None
+    without_edges: "Candidate | None" = None  # of a hybrid model
 
 
-def _of_model(name: str, model: Model, store: FeatureStore, sample: Sample) -> Candidate:
+def _of_model(name: str, model: Model, scores: ScorePair, store: FeatureStore, sample: Sample) -> Candidate:
     answers = None
     if len(sample.rows):
         outcome = Outcome.join(list(store_outcomes(model, store, sample.rows)))
@@ -87,12 +88,22 @@ def _of_model(name: str, model: Model, store: FeatureStore, sample: Sample) -> C
         name=name,
         metric=result["metric"],
         needs_graph=model.needs_graph,
-        valid=result["valid"],
-        test=result["test"],
+        valid=scores["valid"],
+        test=scores["test"],
         baseline=result["baseline"],
         model=model,
         answers=answers,
     )
+
+
+def _of_file(name: str, model: Model, store: FeatureStore, sample: Sample) -> list[Candidate]:
+    """A hybrid model is two candidates."""
+    result = model.description["result"]
+    whole = _of_model(name, model.on_store(store), result, store, sample)
+    if "without_edges" not in result:
+        return [whole]
+    alone = _of_model(f"{name} without edges", model, result["without_edges"], store, sample)
+    return [replace(whole, without_edges=alone), alone]
 
 
 def _of_vote(task: Task, sample: Sample, first: Candidate) -> Candidate:
@@ -114,7 +125,7 @@ def _of_vote(task: Task, sample: Sample, first: Candidate) -> Candidate:
 def measure(store: FeatureStore, models: Mapping[str, Model]) -> tuple[list[Candidate], Sample]:
     """The candidates, best on validation first. Those with another metric than the first model's come last."""
     sample = Sample.of(store, "test" if len(store.labelled_rows("test")) else "valid")
-    candidates = [_of_model(name, model, store, sample) for name, model in models.items()]
+    candidates = [one for name, model in models.items() for one in _of_file(name, model, store, sample)]
     if not candidates:
         return [], sample
     first = candidates[0]

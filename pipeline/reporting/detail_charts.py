@@ -137,6 +137,7 @@ def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: st
 def contribution(chosen: Candidate, leaders: Leaders, store: FeatureStore) -> Chart | None:
     """On validation nodes, since a user may drop features by it, and the test score should stay a test."""
     sample = Sample.of(store, "valid")
+    chosen = chosen.without_edges or chosen  # the neighbour sets mix the features
     if chosen.model is None or chosen.valid is None:
         return None
     name = short_name(chosen.name, IN_A_CHART)

@@ -38,7 +38,7 @@ def recommended(leaders: Leaders) -> Candidate:
 
 def _before_training(entropy: float | None) -> Verdict:
     """Only the entropy at K = 0 says whether features explain the graph: beyond it, they hold the edges."""
-    action = "Train mlp, infomlp and sign on this store, and report again with those models."
+    action = "Train mlp and hybrid on this store, and report again with those models."
     if entropy is None:
         return Verdict(action, ["The graph has too few edges to tell whether the features explain it."])
     if entropy < WELL_EXPLAINED:
@@ -73,6 +73,8 @@ def _action(leaders: Leaders, chosen: Candidate) -> str:
         return f"Use a vote of neighbours for nodes with labelled ones, and {short_name(fallback.name)} for the others."
     if not chosen.needs_graph:
         return f"Use {name}. It needs no edges to predict."
+    if chosen.without_edges:
+        return f"Use {name}, and give it new nodes' edges with --edges. It also scores nodes that have none."
     if leaders.graph_free and not _is_useless(leaders.graph_free):
         return f"Use {name} for nodes in the store, and {short_name(leaders.graph_free.name)} for new ones."
     return f"Use {name} for nodes in the store. It cannot score others."
@@ -104,7 +106,7 @@ def _on_edges(leaders: Leaders) -> list[str]:
     elif leaders.graph_free is None:
         sentences.append("For new nodes with no edges, train infomlp or distill.")
     elif leaders.with_edges is None and leaders.vote:
-        sentences.append("To see what reading the edges would add, train sign and report again with it.")
+        sentences.append("To see what reading the edges would add, train hybrid and report again with it.")
     if _vote_lead(leaders) > CLOSE:
         ahead = f"{100 * _vote_lead(leaders):.1f}{'%' if metric in ERRORS else ' points'}"
         sentences.append(f"A vote of labelled neighbours is {ahead} ahead of every model here on validation.")

@@ -105,6 +105,10 @@ class Ledger:
         """The shards that finished tasks wrote."""
         return [Shard(**result["shard"]) for result in self.results(keys, WrittenShard)]
 
+    def located(self, shard: Shard) -> tuple[Location, Shard]:
+        """With its folder: the store, if this is a repair or a commit was cut short after moving it."""
+        return self.work if (self.work / shard.file).is_file() else self.store, shard
+
     def run(self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], needs: Needs) -> list[Result]:
         """Run those of `calls` whose keys are not finished. Returns the results of all, in order."""
         if not self.finished(keys):

@@ -94,6 +94,7 @@ class Source:
     split_is_final: bool = False  # the reader has already completed it, to fit vocabularies on the training nodes
     has_several_splits: bool = False  # so --split-index applies
     columns: Json = field(default_factory=dict)  # how a table named its ids and labels, for `predict`
+    edge_columns: dict[str, str] = field(default_factory=dict)  # the same for its edges
 
     def __post_init__(self) -> None:
         if not 0 < len(self.ids) <= MAX_NODES:

@@ -95,12 +95,14 @@ def fit_calibration(logits: np.ndarray, truth: np.ndarray, decider: Decider) -> 
     return Calibration(found.scale, np.where(np.arange(classes) == decider.positive, found.shifts, 0))
 
 
-def calibrate(model: Model, task: Task) -> None:
-    """Change the model's last layer and thresholds. The task has at least one validation node."""
+def calibrate(model: Model, task: Task) -> Calibration | None:
+    """Change the model's last layer and thresholds, unless it is not to be calibrated or cannot be."""
+    if not len(task.valid) or not model.description["options"]["calibrate"]:
+        return None
     store = task.store
     target = model.target
     if target and (not target.is_logarithmic or model.description["options"]["metric"] == "mae"):
-        return  # it predicts means already; or medians, which is best for that metric
+        return None  # it predicts means already; or medians, which is best for that metric
     rows = sample_of(task.valid, min(MOST_ROWS, threshold_rows(len(model.classes))))
     logits = np.concatenate([model.logits(hidden) for _, hidden in hidden_rows(model, store, rows)])
     truth = ClassMap(model.classes, store.classes).truth(store.labels, rows)
@@ -111,3 +113,4 @@ def calibrate(model: Model, task: Task) -> None:
     model.rescale_logits(calibration.scale, calibration.shifts)
     model.set_decider(calibration.moved(model.decider))
     model.description["result"]["calibrated_on"] = len(rows)
+    return calibration

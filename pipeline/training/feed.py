@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...storage.batches import BatchStream
+from ...storage.batches import BatchStream, RowBatch
 from ...storage.labels import NO_SPLIT, TRAIN
 from ..models.in_numpy import Diffusion
 from ..models.metrics import ClassMap
@@ -147,12 +147,15 @@ class StreamFeed(Feed):
         with machine.reusing_memory() if is_streamed_on_cpu else nullcontext():
             yield from self._batches(epoch)
 
+    def further_rows(self, first_step: int) -> list[Iterator[RowBatch]]:
+        """Endless streams of labelled rows, each of which adds to every batch."""
+        if self.extra is None:
+            return []
+        return [itertools.chain.from_iterable(map(self.extra.epoch, itertools.count(first_step)))]
+
     def _batches(self, epoch: int) -> Iterator[Batch]:
         first_step = epoch * self.steps
-        streams = [self.main.epoch(epoch)]
-        if self.extra is not None:
-            passes = map(self.extra.epoch, itertools.count(first_step))
-            streams.append(itertools.chain.from_iterable(passes))
+        streams = [self.main.epoch(epoch), *self.further_rows(first_step)]
         for step, parts in enumerate(zip(*streams), first_step):
             rows = np.concatenate([part_rows for part_rows, _ in parts])
             inputs = [self.device.features(*(values[name] for _, values in parts)) for name in self.main.sets]

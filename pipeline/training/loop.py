@@ -3,15 +3,15 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.optim.adam import adam
 
-from ...storage import model_file
 from ...storage.errors import InputError
-from ...storage.location import Location
+from ...storage.model_file import Arrays
 from ..models.description import Epoch
 from ..models.metrics import Outcome
 from ..runtime import progress
@@ -47,6 +47,25 @@ def _validation_loss(chances: np.ndarray, truth: np.ndarray) -> float:
     return -float(np.log(right + TINY).sum())
 
 
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """What training one network leaves. `rows` are those of an epoch."""
+
+    settings: Settings
+    weights: Arrays
+    history: list[Epoch]
+    rows: int
+    device: str
+
+    @property
+    def kept_epochs(self) -> int:
+        return best_epoch(self.history, self.settings.metric) + 1
+
+    @property
+    def seconds(self) -> float:
+        return sum(epoch["seconds"] for epoch in self.history)
+
+
 class Trainer:
     """All randomness is a function of the seed and the epoch, so an epoch's end is all that a resumed run needs."""
 
@@ -58,7 +77,8 @@ class Trainer:
         self.device = device
         self.rank = rank
         self.world = world
-        self.method = find_method(settings.method)
+        method = find_method(settings.method)
+        self.method = method.companions[settings.companion] if settings.companion else method
         self.feed = self.method.feed(settings, task, device, memory, rank, world)
         self.objective = Objective(settings, task, device, self.feed.labelled_share)
 
@@ -120,6 +140,7 @@ class Trainer:
             eps=1e-8,
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
+            decoupled_weight_decay=self.method.decouples_decay,
         )
         if self.settings.averaging:
             rate = (AVERAGE_WARM_UP / (step + AVERAGE_WARM_UP)).clamp_min(1 - self.settings.averaging)
@@ -198,14 +219,24 @@ class Trainer:
         }
         return {f"{group}/{name}": value.detach() for group, own in groups.items() for name, value in own.items()}
 
-    def save(self, file: Location, fingerprint: str) -> None:
-        arrays = {name: tensor.cpu().numpy() for name, tensor in self._state().items()}
-        model_file.save(file, "checkpoint", {"fingerprint": fingerprint, "history": self.history}, arrays)
+    def state(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self._state().items()}
 
-    def restore(self, history: list[Epoch], arrays: dict[str, np.ndarray]) -> None:
+    def restore(self, history: list[Epoch], arrays: Arrays) -> None:
+        """`arrays` are from `state`. Of a network that has finished, the best weights are enough."""
         self.history = history
-        for name, tensor in self._state().items():
-            tensor.copy_(torch.tensor(arrays[name]))
+        state = self._state()
+        for name, array in arrays.items():
+            state[name].copy_(torch.tensor(array))
+
+    def outcome(self) -> Trained:
+        return Trained(
+            settings=self.settings,
+            weights={name: weight.cpu().numpy() for name, weight in self.best.items()},
+            history=self.history,
+            rows=self.feed.rows,
+            device=f"{self.device.place.type}, {str(self.device.dtype).removeprefix('torch.')}",
+        )
 
     def _run_epoch(self, stage: progress.Stage) -> None:
         epoch = len(self.history)
@@ -227,7 +258,8 @@ class Trainer:
 
     def fit(self, after_epoch: Callable[[], None] = lambda: None) -> None:
         resumed = len(self.history)
-        with progress.stage("Training", self.settings.epochs - resumed) as stage:
+        title = f"Training with edges ({self.settings.companion})" if self.settings.companion else "Training"
+        with progress.stage(title, self.settings.epochs - resumed) as stage:
             while len(self.history) < (last := last_epoch(self.history, self.settings)):
                 stage.expect(last - resumed)
                 self._run_epoch(stage)

@@ -28,6 +28,14 @@ class Method:
     may_ignore_graph = False
     # Whether it can train on a GPU, on several workers and in bf16.
     is_portable = True
+    # Whether weight decay shrinks the weights directly, as in AdamW, and is no part of the gradient.
+    decouples_decay = False
+    # Further networks, by name, which read a node's neighbours. Their answers are added to this one's.
+    companions: Mapping[str, "Method"] = {}
+
+    def companion_names(self, task: Task) -> list[str]:
+        """Those to train on this task."""
+        return list(self.companions)
 
     def defaults(self, task: Task) -> Defaults:
         """They may follow the store, and never a dataset's name. `presets.PLAIN` fills in the rest."""

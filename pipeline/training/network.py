@@ -63,7 +63,7 @@ class Network:
         self.dropout = 0 if masks is None or architecture.is_linear else dropout
         self.prefix = prefix
         self.diffusion = diffusion
-        self._input_dropout = 0.0
+        self._input_dropout: dict[str, float] = {}  # by layer
         self._cast: Weights = {}
 
     def without_dropout(self) -> "Network":
@@ -83,7 +83,7 @@ class Network:
         return torch.addmm(bias, values, weight, alpha=1 / (1 - dropped))
 
     def _input_linear(self, layer: str, values: Rows) -> Tensor:
-        rate = self._input_dropout if self.masks else 0
+        rate = self._input_dropout[layer] if self.masks else 0
         if isinstance(values, Tensor):
             if self.masks and rate:
                 values = values * self.masks.like(values, rate)
@@ -122,8 +122,10 @@ class Network:
         assert self.diffusion is not None
         return diffused(values - values.mean(0), self.diffusion)
 
-    def first_sums(self, inputs: Sequence[Rows], input_dropout: float = 0) -> Tensor:
-        self._input_dropout = input_dropout
+    def first_sums(self, inputs: Sequence[Rows], input_dropout: float | Sequence[float] = 0) -> Tensor:
+        """`input_dropout` is one rate, or one for each input."""
+        rates = input_dropout if isinstance(input_dropout, Sequence) else [input_dropout] * len(inputs)
+        self._input_dropout = {f"input{place}": rate for place, rate in enumerate(rates)}
         return self.architecture.first_sums(self, inputs)
 
     def hidden_from(self, first_sums: Tensor) -> Tensor:
@@ -133,7 +135,7 @@ class Network:
     def hidden(self, inputs: Sequence[Rows], input_dropout: float = 0) -> Tensor:
         """The last hidden layer. A linear model has none, and gives its logits."""
         if self.architecture.is_linear:
-            self._input_dropout = input_dropout
+            self._input_dropout = {"head": input_dropout}
             return self._input_linear("head", self.side_by_side(inputs))
         return self.hidden_from(self.first_sums(inputs, input_dropout))
 

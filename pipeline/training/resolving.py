@@ -7,11 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from ...storage.errors import InputError
+from ...storage.store import FeatureStore
 from ..models.metrics import check_metric, default_metric
+from ..neighbours.names import suits_hybrid
 from ..options import Training
 from . import presets
 from .method import Method
 from .methods import find_method, method_names
+from .presets import Defaults
 from .settings import Settings
 from .task import Task
 
@@ -28,21 +31,46 @@ PATIENCE_STEPS = 400
 PATIENCE_BOUNDS = (4, 100)
 
 
-def ignores_graph(options: Training, task: Task) -> bool:
+# What the user chose of these holds for a method's further networks too.
+SHARED_OPTIONS = (
+    "epochs",
+    "patience",
+    "batch_size",
+    "hidden",
+    "label_set",
+    "metric",
+    "class_weights",
+    "precision",
+    "seed",
+)
+EDGE = "edge_"  # begins the name of an option that is theirs alone
+
+
+def method_name(options: Training, store: FeatureStore) -> str:
+    return options.method or ("hybrid" if suits_hybrid(store) else "infomlp")
+
+
+def _lacks_graph_terms(options: Training, task: Task) -> bool:
     """Whether the defaults are a plain MLP's, because the edges join unlike nodes."""
     asks_for_graph = any([options.alpha, options.beta, options.soft_weight, options.sets, options.label_set])
-    return find_method(options.method).may_ignore_graph and task.edges_mislead and not asks_for_graph
+    method = find_method(method_name(options, task.store))
+    return method.may_ignore_graph and task.edges_mislead and not asks_for_graph
+
+
+def ignores_graph(options: Training, task: Task) -> bool:
+    """Whether no part of the model learns from the edges, although its method usually does."""
+    return _lacks_graph_terms(options, task) and not find_method(method_name(options, task.store)).companions
 
 
 def method_of_defaults(options: Training, task: Task) -> Method:
-    return find_method("mlp" if ignores_graph(options, task) else options.method)
+    return find_method("mlp" if ignores_graph(options, task) else method_name(options, task.store))
 
 
-def _with_defaults(options: Training, task: Task) -> Training:
-    defaults = presets.PLAIN | method_of_defaults(options, task).defaults(task)
+def _with_defaults(options: Training, method: Method, own: Defaults, task: Task) -> Training:
+    defaults = presets.PLAIN | own
     if task.store.manifest.features < presets.NARROW:
         defaults["input_dropout"] = 0.0
-    defaults["sets"] = find_method(options.method).default_sets(task.store)
+    defaults["sets"] = method.default_sets(task.store)
     if task.target:
         defaults |= presets.NUMBERS
     else:
@@ -74,6 +102,8 @@ def _check(settings: Settings, task: Task) -> None:
         raise InputError(
             "That GPCA set was made with the store's own training labels, which would leak into another split."
         )
+    if settings.refit and settings.architecture.diffuses:
+        raise InputError(f"--refit does not apply to {settings.method}, which reads the training labels to predict.")
     if settings.ensemble > 1 and settings.architecture.norm_layers():
         raise InputError(
             "Normalised layers cannot be joined into one wider MLP. Leave out --ensemble or --normalisation."
@@ -81,22 +111,40 @@ def _check(settings: Settings, task: Task) -> None:
     find_method(settings.method).check(settings, task)
 
 
-def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
-    method = find_method(options.method)
-    filled = _with_defaults(options, task)
+def _settings(options: Training, method: Method, defaults: Defaults, task: Task, workers: int) -> Settings:
+    filled = _with_defaults(options, method, defaults, task)
     uses_unlabelled = method.uses_unlabelled(filled)
     epoch_rows = task.store.rows("visible") if uses_unlabelled else task.train
     filled = _with_schedule(filled, math.ceil(len(epoch_rows) / workers))
     values = filled.as_dict()
     values["embedding"] = filled.embedding or 0
-    settings = Settings(
+    return Settings(
         **values,
         architecture=method.architecture(filled),
         training_sets=method.training_sets(filled),
         model_sets=method.model_sets(filled),
         uses_unlabelled=uses_unlabelled,
     )
+
+
+def _companion(options: Training, name: str, method: Method, task: Task, workers: int) -> Settings:
+    given = options.changed()
+    values = {option: given.get(option) for option in ("method", *SHARED_OPTIONS)}
+    values |= {option.removeprefix(EDGE): given.get(option) for option in method.own_options}
+    return replace(_settings(Training.take(values), method, method.defaults(task), task, workers), companion=name)
+
+
+def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
+    name = method_name(options, task.store)
+    options = replace(options, method=name)
+    method = find_method(name)
+    defaults = find_method("mlp" if _lacks_graph_terms(options, task) else name).defaults(task)
+    settings = _settings(options, method, defaults, task, workers)
     _check(settings, task)
+    for name in method.companion_names(task):
+        companion = _companion(options, name, method.companions[name], task, workers)
+        own = {option: getattr(companion, option.removeprefix(EDGE)) for option in method.companions[name].own_options}
+        settings = replace(settings, companions=(*settings.companions, companion), **own)
     return settings
 
 

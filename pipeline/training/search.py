@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
-from ...storage.errors import InputError
+from ..models.metrics import merit
 from ..options import Training
 from ..results import Setting
 from ..runtime.progress import log
@@ -20,7 +20,7 @@ from .task import Task
 DRAWN_AT_FIRST = 3
 FEWEST_FIRST_TRIALS = 4
 TRIALS_FOR_A_FINALIST = 10
-# From some candidates and the seeds to run each on, to their mean validation scores.
+# From some candidates and the seeds to run each on, to the `merit` of their mean validation scores.
 Scorer = Callable[[list[Training], range], list[float]]
 
 
@@ -33,16 +33,13 @@ class Trial:
 def search_space(fixed: Training, task: Task) -> SearchSpace:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
     store = task.store
-    if task.target:
-        raise InputError("tune cannot search for a regression yet. Train with the defaults.")
     method = method_of_defaults(fixed, task)
-    space = {name: values for name, values in method.search_space.items() if name not in fixed.changed()}
-    if not task.has_unit_rows:
-        space.pop("renormalise", None)
+    settled = fixed.changed().keys() | task.idle_options
+    space = {name: values for name, values in method.search_space.items() if name not in settled}
     views: list[Setting] = [
         name for name in store.sets if store.feature_table(name).details["kind"] in ("x_aug", "aug")
     ]
-    if isinstance(method, TwoViews) and not fixed.sets and len(views) > 1:
+    if isinstance(method, TwoViews) and not method.companions and not fixed.sets and len(views) > 1:
         space["sets"] = views
     return space
 
@@ -97,7 +94,8 @@ def search(
         for trial, candidate, valid in zip(asked, candidates, score(candidates, seeds)):
             study.tell(trial, valid)
             results.append(Trial(candidate, valid))
-        log.info(f"Trial {len(results)} of {trials}: the best validation score is {study.best_value:.4f}.")
+        best = merit(defaults.metric, study.best_value)
+        log.info(f"Trial {len(results)} of {trials}: the best validation score is {best:.4f}.")
     return results
 
 

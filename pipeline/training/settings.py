@@ -14,8 +14,11 @@ class Settings(Training):
     training_sets: tuple[str, ...]  # the feature sets in a batch
     model_sets: tuple[str, ...]  # those that the saved model reads
     uses_unlabelled: bool  # whether an epoch covers every visible node, or only the labelled ones
+    companions: tuple["Settings", ...] = ()  # those of the method's further networks
+    companion: str = ""  # the name of the one that these are for, if they are for one
 
     # The options that a user may leave at None. They are declared again so that mypy knows that they have values.
+    method: str
     epochs: int
     patience: int
     batch_size: int

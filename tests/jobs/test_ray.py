@@ -218,6 +218,7 @@ class TestOnAHead:
             {**graph, "train": range(101), "valid": range(101, 200), "test": range(200, 300)},
             tmp_path / "s",
             setting="transductive",
+            neighbours=False,
         )
         assert FeatureStore(tmp_path / "s").manifest.shard_rows == [100, 1, 99, 100]
         options = (
@@ -251,7 +252,8 @@ class TestOnAHead:
     def test_more_workers_than_labelled_rows_of_a_split(self, head, tmp_path):
         graph = arrays()
         preprocess({**graph, "train": range(40), "valid": [40], "test": [41]}, tmp_path / "s")
-        assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], method="mlp", **QUICK)["valid"] in (0, 1)
+        assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], **QUICK)["valid"] in (0, 1)
+        assert load_model(tmp_path / "m").description["edges"]["networks"].keys() == {"smooth", "shallow", "deep"}
 
 
 LISTENERS = """

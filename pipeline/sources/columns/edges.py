@@ -109,7 +109,7 @@ class _Unknown:
         if self.may_be_off_by_one:
             remedy = "One file seems to count from 0 and the other from 1. Number them alike, or remove those edges."
         return InputError(
-            f"{table}: {self.count:,} edges name nodes that are not in --nodes{where}, "
+            f"{table}: {self.count:,} edges name nodes that are not in {self.index.place}{where}, "
             f"such as {', '.join(repr(name[:40]) for name in self.examples)}. {remedy}"
         )
 

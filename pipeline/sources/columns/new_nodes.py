@@ -13,7 +13,7 @@ from ....storage.manifest import Json
 from ....storage.prefetching import prefetch
 from ...nodes.drift import Drift
 from ...nodes.transforms import Transforms
-from ...options import NodeTable, Resources, as_inputs
+from ...options import Inputs, NodeTable, Resources, as_inputs
 from ...runtime.runner import Runner
 from ..tables.listing import Part
 from ..tables.opening import entries, open_tables
@@ -68,7 +68,10 @@ class NewNodes:
     @property
     def files(self) -> list[Location]:
         """Every file that is read."""
-        others = entries([*self.options.features, *self.options.labels], "features")
+        return self.files_with(())
+
+    def files_with(self, edges: Inputs) -> list[Location]:
+        others = entries([*self.options.features, *self.options.labels, *edges], "features")
         return [entry.file for entry in (*self.entries, *others) if isinstance(entry, Part)]
 
     def _options_for(self, tables: Sequence[Table]) -> NodeTable:

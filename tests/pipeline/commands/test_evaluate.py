@@ -29,7 +29,7 @@ def test_nodes_that_a_model_learnt_from_are_no_test_nodes_of_another_split(tmp_p
         with pytest.raises(InputError, match=f"has learnt from .* {split} nodes"):
             evaluate(tmp_path / "m", tmp_path / "other", split=split)
     unseen = evaluate(tmp_path / "m", tmp_path / "other", split="unseen")
-    assert (unseen["nodes"], unseen["score"]) == (result["test_nodes"], result["test"])
+    assert (unseen["nodes"], unseen["score"]) == (result["test_nodes"], result["without_edges"]["test"])
     assert evaluate(tmp_path / "m", tmp_path / "other", split="all")["seen"] == 600 - result["test_nodes"]
 
 

@@ -71,7 +71,7 @@ def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
     files = write_tables(folder)
     files["nodes"].write_text(files["nodes"].read_text().replace("c0", "=1+1"))
-    preprocess(out=folder / "s", **files)
+    preprocess(out=folder / "s", neighbours=False, **files)
     train(folder / "s", folder / "m", epochs=20, hidden=16, learning_rate=0.01)
     return folder
 
@@ -116,7 +116,7 @@ def test_onnx_agrees_with_predict(tmp_path, kind):
     graph = arrays(replace(SMALL, multilabel=kind == "multilabel", classes=8))
     graph["labels"] = graph["labels"] < 2 if kind == "binary" else graph["labels"]
     graph["features"][0] = 0
-    preprocess(graph, tmp_path / "s", scale="l2" if kind == "classes" else "standard")
+    preprocess(graph, tmp_path / "s", scale="l2" if kind == "classes" else "standard", neighbours=False)
     train(tmp_path / "s", tmp_path / "m", epochs=20, hidden=16, learning_rate=0.01)
     export(tmp_path / "m", tmp_path / "m.onnx")
     chances, decided = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"features": graph["features"]})

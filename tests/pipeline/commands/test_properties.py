@@ -70,7 +70,7 @@ def test_the_units_and_the_zero_of_a_column_change_nothing(tmp_path, shape, comp
     def features(factor, offset, as_table):
         values = np.column_stack([dummies, column * factor + offset])
         given = pd.DataFrame(values).add_prefix("f") if as_table else values
-        summary = preprocess({**graph, "features": given}, tmp_path / "s", max_k=3, overwrite=True)
+        summary = preprocess({**graph, "features": given}, tmp_path / "s", max_k=3, neighbours=False, overwrite=True)
         return summary["k"], by_id(tmp_path / "s", "x")
 
     depth, expected = features(1, 0, False)

@@ -16,7 +16,7 @@ def test_cora_as_shuffled_tables_gives_the_planetoid_x_aug(tmp_path):
     files = write_tables(
         tmp_path, {"features": raw.to_numpy()["x"], "labels": raw.labels.dense(raw.rows()), "edges": pairs}
     )
-    preprocess(out=tmp_path / "tables", k=3, setting="transductive", **files)
+    preprocess(out=tmp_path / "tables", k=3, setting="transductive", neighbours=False, **files)
     preprocess(real("cora"), tmp_path / "planetoid", k=3)
     found = FeatureStore(tmp_path / "tables").lookup([f"n{row}" for row in range(2708)], "x_aug")["x_aug"]
     assert_close(found, FeatureStore(tmp_path / "planetoid").lookup(raw.ids.to_pylist(), "x_aug")["x_aug"])
@@ -71,7 +71,7 @@ def dblp(folder):
 )
 def test_real_tables_go_to_predictions_with_flags_alone(tmp_path, name, flags, nodes, edges, least):
     reading, others = flags(real(name))
-    summary = preprocess(out=tmp_path / "s", max_k=2, **reading, **others)
+    summary = preprocess(out=tmp_path / "s", max_k=2, neighbours=False, **reading, **others)
     assert (summary["nodes"], summary["edges"]) == (nodes, edges)
     assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=150 if nodes < 10_000 else 8)["test"] > least
     predict(tmp_path / "m", others["nodes"], tmp_path / "table.parquet", **reading)

@@ -37,6 +37,7 @@ def test_a_hub_is_summed_exactly(tmp_path):
         k=1,
         max_k=1,
         scale="none",
+        neighbours=False,
         device="cuda",
     )
     assert by_id(tmp_path / "s", "x_aug")[0, 0] == pytest.approx(
@@ -61,7 +62,7 @@ def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     "options", [{}, {"method": "distill", "teacher": "shared", "renormalise": True, "ensemble": 2}]
 )
 def test_replayed_steps_follow_the_cpu_exactly(tmp_path, options):
-    preprocess(arrays(), tmp_path / "s", scale="l2")
+    preprocess(arrays(), tmp_path / "s", scale="l2", neighbours=False)
     exact = {"epochs": 10, "hidden": 32, "dropout": 0, "input_dropout": 0, "precision": "float32", "batch_size": 70}
     losses = []
     for device in ("cuda", "cpu"):

@@ -71,7 +71,13 @@ def test_thousands_of_classes_stay_in_the_budget(tmp_path, multilabel):
     rng, nodes = np.random.default_rng(0), np.arange(45_000)
     columns = {"id": nodes, "f": rng.random(45_000), "split": np.where(nodes < 6000, "train", "test")}
     labels = [[f"c{node % 3000}", f"c{node % 7}"] if multilabel else f"c{node % 3000}" for node in nodes]
-    preprocess(out=tmp_path / "s", nodes={**columns, "label": labels}, edges={"src": nodes, "dst": nodes[::-1]}, k=1)
+    preprocess(
+        out=tmp_path / "s",
+        nodes={**columns, "label": labels},
+        edges={"src": nodes, "dst": nodes[::-1]},
+        k=1,
+        neighbours=not multilabel,
+    )
     budget = "1300MiB" if torch.version.cuda else "1000MiB"
     small = ("--epochs", 1, "--hidden", 32, "--device", "cpu")
     assert peak("train", tmp_path / "s", "--out", tmp_path / "m", "--memory", budget, *small) < parse_size(budget)

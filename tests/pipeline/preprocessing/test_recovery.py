@@ -53,6 +53,9 @@ def test_a_signal_stops_training_cleanly_and_it_resumes(shared_store, tmp_path, 
     assert weights(tmp_path / "m") == weights(tmp_path / "clean")
 
 
+DEPTH = {"k": 3, "max_k": 3, "neighbours": False}  # test_neighbour_sets.py interrupts those passes
+
+
 def counted(monkeypatch, owner, name, fail_at=None):
     """Record the calls of a function. From call `fail_at` on, the disk is full."""
     calls, original = [], getattr(owner, name)
@@ -71,30 +74,30 @@ def interrupt(graph, store, owner, name, call):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("infomlp.pipeline.runtime.machine.cores", lambda: 1)
         counted(patch, owner, name, call)
-        preprocess(graph, store, k=3, max_k=3)
+        preprocess(graph, store, **DEPTH)
     with pytest.raises(StoreError, match="not a finished store"):
         FeatureStore(store)
 
 
 def test_a_run_stopped_in_a_hop_redoes_only_the_unfinished_columns(tmp_path, monkeypatch):
-    preprocess(WIDE, tmp_path / "clean", k=3, max_k=3)
+    preprocess(WIDE, tmp_path / "clean", **DEPTH)
     interrupt(WIDE, tmp_path / "s", Engine, "_step", 8)  # hop 2 of the third of four panels
     staged = counted(monkeypatch, reading, "stage_part")
     diffused = counted(monkeypatch, passes, "diffuse_group")
-    preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
+    preprocess(WIDE, tmp_path / "s", **DEPTH)
     assert not staged
     assert sorted(call[1] for call in diffused if call[2]) == [[128], [192]]
     assert contents(tmp_path / "s") == contents(tmp_path / "clean")
 
 
 def test_a_rerun_writes_only_missing_and_truncated_shards(tmp_path, monkeypatch):
-    preprocess(WIDE, tmp_path / "clean", k=3, max_k=3)
+    preprocess(WIDE, tmp_path / "clean", **DEPTH)
     interrupt(WIDE, tmp_path / "s", shards, "write_features", 6)
     (damaged,) = (tmp_path / "s").glob("_work/*/x/part-00001-*.parquet")
     damaged.write_bytes(damaged.read_bytes()[:100])
     written = counted(monkeypatch, shards, "write_features")
     spilled = counted(monkeypatch, cleaning, "spill_part")
-    preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
+    preprocess(WIDE, tmp_path / "s", **DEPTH)
     assert not spilled
     assert sorted(call[1].rpartition("-")[0] for call in written) == ["x/part-00001", "x_aug/part-00002"]
     assert contents(tmp_path / "s") == contents(tmp_path / "clean")
@@ -102,12 +105,12 @@ def test_a_rerun_writes_only_missing_and_truncated_shards(tmp_path, monkeypatch)
 
 def test_changed_input_is_never_mixed_with_unfinished_work(tmp_path):
     changed = {**WIDE, "edges": np.hstack([WIDE["edges"][:, 1:], [[0], [599]]])}
-    preprocess(changed, tmp_path / "clean", k=3, max_k=3)
+    preprocess(changed, tmp_path / "clean", **DEPTH)
     interrupt(WIDE, tmp_path / "s", shards, "write_features", 6)
-    preprocess(changed, tmp_path / "s", k=3, max_k=3)
+    preprocess(changed, tmp_path / "s", **DEPTH)
     assert contents(tmp_path / "s") == contents(tmp_path / "clean")
     with pytest.raises(StoreError, match="--overwrite"):
-        preprocess(WIDE, tmp_path / "s", k=3, max_k=3)
+        preprocess(WIDE, tmp_path / "s", **DEPTH)
 
 
 @pytest.mark.parametrize("table", ["x_aug", "nodes", "edges", "entropy", "hop_3", "gpca"])

@@ -82,15 +82,17 @@ def test_any_cut_of_a_random_graph_matches_the_dense_formula(tmp_path, stages, m
     monkeypatch.setattr(Plan, "_reorders", lambda plan, edges: seed % 2 == 0)
     monkeypatch.setattr(Plan, "_holds_graph", lambda plan, edges: seed < 2)
     machines = int(rng.integers(2, 40))
-    raw = {"scale": "none", "setting": "transductive", "hop_weights": [0.5, 0.3, 0.2]}
+    raw = {"neighbours": False, "scale": "none", "setting": "transductive", "hop_weights": [0.5, 0.3, 0.2]}
     preprocess({"features": x, "edges": edges}, tmp_path, machines=machines, **raw)
     assert_close(by_id(tmp_path, "x_aug"), dense_sum(dense_operator(nodes, edges), x, [0, 0.5, 0.3, 0.2]))
 
 
-@pytest.mark.parametrize(("name", "options"), [("hops", {"k": 2}), ("ppr", {}), ("gpca", {"beta": 0.2})])
+@pytest.mark.parametrize(
+    ("name", "options"), [("hops", {"k": 2}), ("ppr", {}), ("neighbours", {}), ("gpca", {"beta": 0.2})]
+)
 def test_a_cluster_adds_the_sets_of_one_machine(tmp_path, stages, monkeypatch, name, options):
     for folder, machines in (("one", 1), ("many", 6)):
-        preprocess(NARROW, tmp_path / folder, k=1, max_k=1)
+        preprocess(NARROW, tmp_path / folder, k=1, max_k=1, neighbours=False)
         with monkeypatch.context() as patch:
             patch.setattr(Runner, "machines", machines)
             add(tmp_path / folder, name, **options)
@@ -104,23 +106,23 @@ def fail(*arguments):
 
 @pytest.mark.parametrize(("first", "then"), [(6, 1), (1, 6), (6, 13)])
 def test_a_job_resumes_on_a_cluster_of_another_size(tmp_path, stages, monkeypatch, first, then):
-    preprocess(NARROW, tmp_path / "clean", max_k=3)
+    preprocess(NARROW, tmp_path / "clean", max_k=3, neighbours=False)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="lost"):
         patch.setattr("infomlp.pipeline.preprocessing.sweeping.score_depth", fail)
-        preprocess(NARROW, tmp_path / "s", max_k=3, machines=first)
+        preprocess(NARROW, tmp_path / "s", max_k=3, neighbours=False, machines=first)
     stages.clear()
-    preprocess(NARROW, tmp_path / "s", max_k=3, machines=then)
+    preprocess(NARROW, tmp_path / "s", max_k=3, neighbours=False, machines=then)
     assert not [title for title in stages if title.startswith(("Reading", "Sweeping"))]
     assert_same_store(tmp_path / "s", tmp_path / "clean")
 
 
 def test_a_job_stopped_between_the_hops_of_bands_resumes(tmp_path, stages, monkeypatch):
-    preprocess(NARROW, tmp_path / "clean", max_k=3)
+    preprocess(NARROW, tmp_path / "clean", max_k=3, neighbours=False)
     hop = bands.hop_band
     with monkeypatch.context() as patch, pytest.raises(OSError, match="lost"):
         patch.setattr(bands, "hop_band", lambda *arguments: (fail if arguments[3] == 2 else hop)(*arguments))
-        preprocess(NARROW, tmp_path / "s", max_k=3, machines=6)
-    preprocess(NARROW, tmp_path / "s", max_k=3, machines=8)
+        preprocess(NARROW, tmp_path / "s", max_k=3, neighbours=False, machines=6)
+    preprocess(NARROW, tmp_path / "s", max_k=3, neighbours=False, machines=8)
     assert_same_store(tmp_path / "s", tmp_path / "clean")
 
 
@@ -130,12 +132,12 @@ def test_sorting_edges_on_s3_takes_few_requests(tmp_path, stages, monkeypatch):
     monkeypatch.setattr(cleaning, "read_array", lambda *arguments: reads.append(1) or read(*arguments))
     monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 1 << 20)
     graph = {**NARROW, "weights": WEIGHTS}
-    preprocess(graph, tmp_path / "local", k=1, max_k=1)
+    preprocess(graph, tmp_path / "local", k=1, max_k=1, neighbours=False)
     on_disk = len(reads)
     reads.clear()
     monkeypatch.setattr("infomlp.pipeline.runtime.machine.cores", lambda: 1)
     with s3_bucket(monkeypatch) as bucket:
-        preprocess(graph, f"{bucket}/store", k=1, max_k=1)
+        preprocess(graph, f"{bucket}/store", k=1, max_k=1, neighbours=False)
         assert len(reads) < on_disk / 4
         assert_same_store(f"{bucket}/store", tmp_path / "local")
 

@@ -114,7 +114,7 @@ def test_odd_validation_nodes_give_no_certainty_and_change_no_decision(kind, ans
 )
 def test_every_way_to_predict_is_calibrated_alike_and_decides_as_before(tmp_path, kind, options):
     store, features = tmp_path / "s", GRAPH["features"]
-    preprocess({**GRAPH, "labels": LABELS[kind]}, store, max_k=1)
+    preprocess({**GRAPH, "labels": LABELS[kind]}, store, max_k=1, neighbours=False)
     options = QUICK | {"epochs": 15, "learning_rate": 0.02} | options
     before = train(store, tmp_path / "plain", calibrate=False, **options)
     after = train(store, tmp_path / "m", **options)

@@ -72,7 +72,7 @@ def test_every_method_learns_a_number_and_predicts_in_its_units(stores, tmp_path
 @pytest.mark.parametrize(("kind", "metric"), [("plain", "rmse"), ("heavy", "r2"), ("heavy", "mae")])
 def test_every_way_to_predict_and_to_score_agrees(stores, tmp_path, kind, metric):
     truth = TARGETS[kind]
-    result = train(stores[kind], path := tmp_path / "m", metric=metric, ensemble=2, **FAST)
+    result = train(stores[kind], path := tmp_path / "m", method="infomlp", metric=metric, ensemble=2, **FAST)
     answers = load_model(path).predict(FEATURES)
     centre = truth.mean()
     np.save(tmp_path / "x.npy", FEATURES)

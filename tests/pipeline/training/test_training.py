@@ -223,6 +223,7 @@ def scarce_store(tmp_path_factory):
         arrays(replace(SMALL, nodes=2000, edges=12_000, features=48, classes=6, split=(0.02, 0.3))),
         path,
         setting="transductive",
+        neighbours=False,
     )
     return path
 
@@ -236,7 +237,13 @@ def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options
 
 @pytest.mark.parametrize(("per_class", "teacher"), [(None, "shared"), (700, "separate"), (100, "separate")])
 def test_the_student_is_its_own_teacher_only_where_most_nodes_are_labelled(tmp_path, per_class, teacher):
-    preprocess(arrays(replace(SMALL, nodes=8000, split=(0.8, 0.1))), tmp_path, max_k=1, labels_per_class=per_class)
+    preprocess(
+        arrays(replace(SMALL, nodes=8000, split=(0.8, 0.1))),
+        tmp_path,
+        max_k=1,
+        neighbours=False,
+        labels_per_class=per_class,
+    )
     task = Task(FeatureStore(tmp_path))
     assert (len(task.train) >= 2000) == (per_class != 100)
     assert resolve(Training(method="distill"), task).teacher == teacher
@@ -254,7 +261,12 @@ def test_input_sorted_by_class_streams_as_well_as_a_full_shuffle(tmp_path, monke
     monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 125 * 80)
     graph = arrays(replace(SMALL, nodes=15_000, classes=10, communities=10, split=(0.667, 0.3)))
     order = np.argsort(graph["labels"], kind="stable")
-    preprocess({key: value if key == "edges" else value[order] for key, value in graph.items()}, tmp_path / "s", k=1)
+    preprocess(
+        {key: value if key == "edges" else value[order] for key, value in graph.items()},
+        tmp_path / "s",
+        k=1,
+        neighbours=False,
+    )
     assert max(FeatureStore(tmp_path / "s").manifest.shard_rows) == 1000
     options = {
         "method": "mlp",
@@ -316,6 +328,7 @@ def test_imbalanced_labels_get_a_ranking_metric_and_a_useful_threshold(tmp_path)
     preprocess(
         {"features": data["node_features"], "edges": data["edges"], "labels": data["node_labels"], **masks},
         tmp_path / "s",
+        neighbours=False,
     )
     result = train(tmp_path / "s", tmp_path / "m")
     assert (result["metric"], result["baseline"]) == ("roc-auc", 0.5)
@@ -325,7 +338,7 @@ def test_imbalanced_labels_get_a_ranking_metric_and_a_useful_threshold(tmp_path)
 
 def test_class_weights_lift_the_rare_classes(tmp_path):
     graph = arrays(replace(SMALL, nodes=3000, classes=12, communities=12))
-    preprocess({**graph, "labels": np.minimum(graph["labels"], 2)}, tmp_path / "s")
+    preprocess({**graph, "labels": np.minimum(graph["labels"], 2)}, tmp_path / "s", neighbours=False)
     results = [
         train(tmp_path / "s", tmp_path / w, class_weights=w, metric="roc-auc", epochs=15, hidden=32)
         for w in ("none", "balanced")

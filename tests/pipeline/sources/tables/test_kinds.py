@@ -89,6 +89,7 @@ def test_a_kind_with_no_features_is_known_through_its_edges(shop, tmp_path):
     stored(tmp_path / "s", [tmp_path / "users.csv", items[["id", "genre"]]], edges, categorical="genre")
     result = train(tmp_path / "s", tmp_path / "m", method="sign", epochs=60, hidden=16, learning_rate=0.02)
     assert result["test"] > 0.9
+    assert train(tmp_path / "s", tmp_path / "default", epochs=30, hidden=32)["test"] > 0.9
 
 
 def test_a_file_of_ids_alone_is_a_kind(shop, tmp_path):

@@ -1,0 +1,35 @@
+"""The graph as nodes arrive: each hears from those that came before it or with it, and changes none of the earlier."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .routing import Entries, EntryChunk, placed
+
+
+@dataclass(frozen=True)
+class Arrivals(Entries):
+    """A later group of nodes starts at each of the store rows `starts`. Only the rows of `hearing` have entries."""
+
+    starts: tuple[int, ...] = ()
+    hearing: range | None = None
+
+    def read(self, place_of: np.ndarray | None) -> Iterator[EntryChunk]:
+        for rows, others, weights in super().read(None):
+            conditions = [(rows >= start) | (others < start) for start in self.starts]
+            if self.hearing:
+                conditions += [rows >= self.hearing.start, rows < self.hearing.stop]
+            if conditions:
+                kept = np.logical_and.reduce(conditions)
+                rows, others = _kept(rows, kept), _kept(others, kept)
+                weights = None if weights is None else _kept(weights, kept)
+            if place_of is not None:
+                rows, others = placed(rows, place_of), placed(others, place_of)
+            yield rows, others, weights
+
+
+def _kept(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    values = values[kept]
+    values.flags.writeable = False  # one Numba signature, however the chunk was made
+    return values

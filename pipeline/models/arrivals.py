@@ -1,0 +1,95 @@
+"""New nodes that come with edges, to each other and to the nodes of a store. Nothing in the store changes."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage.errors import InputError
+from ...storage.store import FeatureStore
+from ..neighbours.arriving import Links
+from ..neighbours.inputs import Rows
+from ..nodes.ids import IdIndex
+from ..options import Tables
+from ..runtime.progress import log
+from ..sources.columns.ids import find_nodes
+from ..sources.columns.new_edges import KnownNodes, read_new_edges
+from .model import ScaledChunk
+from .with_edges import WithEdges
+
+SPARSE_DENSITY = 0.2
+
+
+class _Held:
+    """Scaled features, while they wait for every node's edges. Words are kept without their zeros."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.shape = x.shape
+        self.places = np.flatnonzero(x) if np.count_nonzero(x) < SPARSE_DENSITY * x.size else None
+        self.values = x if self.places is None else x.take(self.places)
+
+    def dense(self) -> np.ndarray:
+        if self.places is None:
+            return self.values
+        x = np.zeros(self.shape, np.float32)
+        x.put(self.places, self.values)
+        return x
+
+
+class Arrivals:
+    """One model on one version of a store. It reads the store's ids once, however many times it is asked."""
+
+    def __init__(self, model: WithEdges, store: FeatureStore) -> None:
+        self.model = model
+        self.given = store
+        self.neighbourhoods = model.readable(store).neighbourhoods
+        self.store = self.neighbourhoods.store
+        self.index = IdIndex(self.store.ids)
+
+    def _numbered(self, count: int, origin: object) -> pa.Array:
+        """Ids for nodes that have none, where the store's are just 0, 1, 2 and so on."""
+        ids = self.store.ids
+        if not pa.types.is_integer(ids.type) or not np.array_equal(np.sort(ids.to_numpy()), np.arange(len(ids))):
+            raise InputError(
+                f"{origin} has no ids, so no edge can name its nodes. Add a column id, or see --id-column."
+            )
+        log.info(f"{origin} has no ids, so its nodes are numbered from {len(ids)}, after the store's.")
+        return pa.array(np.arange(len(ids), len(ids) + count))
+
+    def _links(self, ids: pa.Array, edges: Tables, origin: object) -> Links:
+        details = self.store.manifest.tables["edges"].details
+        sources, targets, weights = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
+        links = Links.of(sources, targets, weights, len(self.store), details["directed"])
+        if len(ids) and not len(links.senders):
+            log.warning(f"No edge reaches a node of {origin}, so they are scored from their features alone.")
+        return links
+
+    def hidden(
+        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object
+    ) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        """Ids and hidden layers, in the chunks that were given. There is at least one."""
+        model = self.model
+        given_ids, held, projected = [], [], []
+        for own_ids, x in chunks:
+            given_ids += [] if own_ids is None else [own_ids]
+            held.append(_Held(x))
+            projected.append(self.neighbourhoods.components.project(x))
+        count = sum(map(len, projected))
+        ids = _joined(given_ids) if given_ids or not count else self._numbered(count, origin)
+        links = self._links(ids, edges, origin)
+        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), find_nodes(self.index, ids), links)
+
+        start = 0
+        for chunk in held:
+            x = chunk.dense()
+            own = slice(start, start + len(x))
+            groups = model.inputs.of(Rows(x[:, model.inputs.numbers], features[own], labels[own]), model.sets[1:])
+            yield ids[own], model.hidden([x, *groups.values()])
+            start = own.stop
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    """One file's ids may be numbers, and another's text."""
+    if len({part.type for part in parts}) == 1:
+        return pa.concat_arrays(parts)
+    return pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string()).combine_chunks()

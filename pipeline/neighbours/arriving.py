@@ -1,0 +1,155 @@
+"""The rows that new nodes would have in the neighbour sets, from one look-up for each of their edges.
+
+Stored nodes stay as they are. That is how an inductive store treats its validation and test nodes, so the two agree.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.labels import TRAIN
+from ...storage.store import FeatureStore
+from .columns import DECAY, DEEP_HOPS, Degree, FeatureColumns, LabelColumns, degree_columns, width_of
+from .components import Components
+from .label_codes import LabelCodes
+from .names import COMPONENTS, SetNames
+
+LINKS_AT_ONCE = 4096  # their rows take some megabytes, and a float32 sum of so few stays exact enough
+
+
+@dataclass(frozen=True)
+class Links:
+    """One for each edge at each of its new ends, the receiver. Stored nodes come first among the senders."""
+
+    receivers: np.ndarray
+    senders: np.ndarray
+    weights: np.ndarray
+    is_incoming: np.ndarray
+
+    @classmethod
+    def of(cls, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, stored: int, directed: bool) -> "Links":
+        """From edges between store rows and new nodes, which count on from `stored`. They are cleaned as a store's."""
+        kept = (sources != targets) & (np.maximum(sources, targets) >= stored) & (weights > 0)
+        sources, targets, weights = sources[kept].astype(np.int64), targets[kept].astype(np.int64), weights[kept]
+        if not directed:
+            sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
+        heaviest_first = np.argsort(-weights)
+        _, firsts = np.unique((sources << 32 | targets)[heaviest_first], return_index=True)
+        sources, targets, weights = (values[heaviest_first[firsts]] for values in (sources, targets, weights))
+        both_ways = cls(
+            np.concatenate([targets, sources]) - stored,
+            np.concatenate([sources, targets]),
+            np.tile(weights, 2),
+            np.repeat([True, False], len(sources)),
+        )
+        received = np.flatnonzero(both_ways.receivers >= 0)
+        return both_ways.take(received[np.argsort(both_ways.senders[received], kind="stable")])
+
+    def take(self, chosen: np.ndarray | slice) -> "Links":
+        return Links(self.receivers[chosen], self.senders[chosen], self.weights[chosen], self.is_incoming[chosen])
+
+    def degree(self, nodes: int) -> Degree:
+        return Degree(np.bincount(self.receivers, minlength=nodes), np.bincount(self.receivers, self.weights, nodes))
+
+    def add_means(self, out: np.ndarray, totals: np.ndarray, rows_of: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Add each link's share of its receiver's `totals`, times its sender's row."""
+        for first in range(0, len(self.senders), LINKS_AT_ONCE):
+            some = self.take(slice(first, first + LINKS_AT_ONCE))
+            some = some.take(np.argsort(some.receivers, kind="stable"))
+            shares = (some.weights / totals[some.receivers]).astype(np.float32)
+            receivers, starts = np.unique(some.receivers, return_index=True)
+            out[receivers] += np.add.reduceat(rows_of(some.senders) * shares[:, None], starts)
+
+
+class Means(NamedTuple):
+    """Over new nodes' neighbours: of their signal, their hop 1, their deep sum, their codes, and hop 1 of those."""
+
+    near: np.ndarray
+    far: np.ndarray
+    deep: np.ndarray
+    near_labels: np.ndarray
+    far_labels: np.ndarray
+
+
+class Neighbourhoods:
+    """A store's neighbour sets, for its label set. With `everything`, those of every edge and every known label."""
+
+    def __init__(self, store: FeatureStore, everything: bool) -> None:
+        self.store = store
+        self.everything = everything
+        self.names = SetNames.of(store.setting, store.label_set, everything)
+        self.features = FeatureColumns.of(store.feature_table(self.names.features).details)
+        self.codes = LabelCodes(store.feature_table(self.names.labels).details["coding"], store.labels)
+        self.labels = LabelColumns(code_width=self.codes.width, directed=self.features.directed)
+
+    @cached_property
+    def components(self) -> Components:
+        return Components.read(self.store.root, *self.store.manifest.tables[COMPONENTS].shards)
+
+    def codes_of(self, rows: np.ndarray) -> np.ndarray:
+        codes = self.codes.of(rows)
+        if not self.everything:
+            codes[self.store.split_codes[rows] != TRAIN] = 0
+        return codes
+
+    def _look_up(self, rows: np.ndarray) -> np.ndarray:
+        """What these stored nodes tell a neighbour, in the order of the fields of `Means`."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        features = self.store.read(self.names.features, distinct)
+        labels = self.store.read(self.names.labels, distinct)
+        own, near, far = self.features.hops
+        told = [features[:, own], features[:, near][:, : width_of(far)], features[:, self.features.deep]]
+        return np.hstack([*told, self.codes_of(distinct), labels[:, self.labels.hops[0]]], dtype=np.float32)[places]
+
+    def _means(self, signal: np.ndarray, codes: np.ndarray, links: Links, totals: np.ndarray) -> Means:
+        """`signal` and `codes` are the new nodes' own."""
+        stored = len(self.store)
+        widths = [*map(width_of, (*self.features.hops[1:], self.features.deep, *self.labels.hops))]
+        looked_up = np.zeros((len(signal), sum(widths)), np.float32)
+        links.take(links.senders < stored).add_means(looked_up, totals, self._look_up)
+        means = Means(*np.split(looked_up, np.cumsum(widths[:-1]), axis=1))
+        among_new = links.take(links.senders >= stored)
+
+        def add_from_new(out: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            among_new.add_means(out, totals, lambda senders: theirs[senders - stored, : out.shape[1]])
+            return out
+
+        add_from_new(means.far, add_from_new(means.near, signal))
+        add_from_new(means.far_labels, add_from_new(means.near_labels, codes))
+        hop = add_from_new(means.deep, signal[:, self.features.degree_width :]).copy()
+        for _ in range(DEEP_HOPS - 1 if len(among_new.senders) else 0):
+            hop = DECAY * add_from_new(np.zeros_like(hop), hop)
+            means.deep[:] += hop
+        return means
+
+    def arrive(self, projected: np.ndarray, codes: np.ndarray, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        """New nodes' rows of features and of labels. They have these components, and tell each other these codes."""
+        degree = links.degree(len(projected))
+        incoming = links.take(links.is_incoming)
+        inward = incoming.degree(len(projected)) if self.features.directed else None
+        signal = np.hstack([degree_columns(degree, inward, self.features.weighted), projected])
+        means = self._means(signal, codes, links, degree.totals)
+        features = [signal, means.near, means.far, projected + DECAY * means.deep]
+        labels = [means.near_labels, means.far_labels]
+        if inward:
+            means = self._means(signal, codes, incoming, inward.totals)
+            features.append(means.near[:, : width_of(self.features.incoming)])
+            labels.append(means.near_labels)
+        return np.hstack(features), np.hstack(labels)
+
+    def rows_of(self, projected: np.ndarray, stored_rows: np.ndarray, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        """As `arrive`, for nodes of which the store may hold some: `stored_rows` has their rows, or -1.
+
+        Such a node still tells its neighbours its label.
+        """
+        codes = np.zeros((len(projected), self.codes.width), np.float32)
+        codes[stored_rows >= 0] = self.codes_of(stored_rows[stored_rows >= 0])
+        features, labels = self.arrive(projected, codes, links)
+        labelled = np.flatnonzero(codes[:, -1])
+        if len(labelled):  # their own labels came back at hop 2, and the store has that hop without them
+            far = self.labels.hops[1]
+            labels[labelled, far] = self.store.read(self.names.labels, stored_rows[labelled])[:, far]
+        return features, labels

@@ -1,0 +1,109 @@
+"""The networks of `hybrid` that read a node's neighbours. Their defaults were chosen on validation."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..models.architecture import Architecture
+from ..neighbours.inputs import FAR, KNOWN, NEAR, SMOOTH
+from ..options import Training
+from . import losses, presets
+from .device import Device
+from .feed import Batch, Feed
+from .method import Method
+from .network import Weights
+from .objective import Objective
+from .presets import Defaults
+from .settings import Settings
+from .task import Task
+from .thinning import ThinnedFeed
+
+BATCH_BOUNDS = (384, 4096)
+PATIENCE_STEPS = 200
+WIDE: Defaults = {
+    "hidden": 512,
+    "learning_rate": 3e-3,
+    "weight_decay": 0.05,
+    "dropout": 0.5,
+    "input_dropout": 0.4,
+    "label_smoothing": 0.05,
+    "averaging": 0.98,
+}
+
+NOISE = 0.7  # added to each value, whose own size is about `SMOOTH_SIZE`
+SHARPENING = 0.3  # the temperature of the network's own answers
+RAMP_STEPS = 100  # its first answers are noise, so their weight rises from 0 over this many steps
+
+
+def _schedule(rows: int) -> Defaults:
+    batch_size = int(np.clip(rows // 32, *BATCH_BOUNDS))
+    return {"batch_size": batch_size, "patience": int(np.clip(PATIENCE_STEPS / math.ceil(rows / batch_size), 3, 60))}
+
+
+@dataclass(frozen=True)
+class Wide(Method):
+    """Reads everything, each group through units of its own. It needs many labels, and makes no guess about edges."""
+
+    layers: int
+    decouples_decay = True
+    own_options = frozenset({"edge_learning_rate", "edge_dropout", "edge_input_dropout"})
+
+    def defaults(self, task: Task) -> Defaults:
+        return WIDE | _schedule(len(task.train))
+
+    def model_sets(self, options: Training) -> tuple[str, ...]:
+        return ("x", NEAR, FAR, KNOWN)
+
+    def architecture(self, options: Training) -> Architecture:
+        normalisation = "layer" if self.layers > 1 else "none"
+        return Architecture(layers=self.layers, normalisation=normalisation, residual=True, has_embedding=False)
+
+    def feed(self, settings: Settings, task: Task, device: Device, memory: int, rank: int, world: int) -> Feed:
+        return ThinnedFeed(settings, task, device, memory, rank, world)
+
+    def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        network = objective.network(weights, batch)
+        rates = [0 if name == KNOWN else objective.settings.input_dropout for name in objective.settings.model_sets]
+        hidden = network.hidden_from(network.first_sums(batch.inputs, rates))
+        return objective.label_loss(network.logits(hidden), batch)
+
+
+class Smooth(Method):
+    """Reads the deep sum alone. With few labels it also learns to give every node, under noise, the same answer."""
+
+    def defaults(self, task: Task) -> Defaults:
+        teaches_itself = task.is_one_class_each and len(task.train) < presets.MANY_LABELS
+        return {
+            "hidden": 64,
+            "learning_rate": 1e-2,
+            "weight_decay": 2e-3,
+            "dropout": 0.5,
+            "label_smoothing": 0.1,
+            "averaging": 0.95,
+            "soft_weight": float(teaches_itself),
+        }
+
+    def model_sets(self, options: Training) -> tuple[str, ...]:
+        return (SMOOTH,)
+
+    def uses_unlabelled(self, options: Training) -> bool:
+        return bool(options.soft_weight)
+
+    def architecture(self, options: Training) -> Architecture:
+        return Architecture(has_embedding=False)
+
+    def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        (smooth,) = batch.inputs
+        network = objective.network(weights, batch)
+        logits = network.logits(network.hidden([smooth + NOISE * torch.randn_like(smooth)]))
+        loss = objective.label_loss(logits, batch)
+        if not objective.settings.soft_weight:
+            return loss
+        with torch.no_grad():
+            calm = network.without_dropout()
+            answers = (calm.logits(calm.hidden([batch.own_rows(smooth)])) / SHARPENING).softmax(1)
+        taught = losses.row_losses(batch.own_rows(logits), answers, multilabel=False).mean()
+        return loss + objective.settings.soft_weight * (batch.step / RAMP_STEPS).clamp_max(1) * taught
