@@ -98,11 +98,17 @@ def _by_class(result: Breakdown) -> list[str]:
     return table([("class", "nodes", "recall", "precision"), *rows]) + footnote
 
 
-def _with_and_without_edges(result: TrainingResult) -> list[str]:
-    plain = result["without_edges"]["test"]
-    with_edges = f"With their edges: {score(result['test'])}. A vote of neighbours scores {score(result.get('vote'))}."
-    without = f"With no edge: {score(plain)}. Always giving the same answer would score {score(result['baseline'])}."
-    return [with_edges, without]
+def _test_scores(result: TrainingResult) -> list[str]:
+    if "test_nodes" not in result:
+        return ["The model is trained, but there is no labelled test node to score it on."]
+    answer = f"Test {result['metric']} {score(result['test'])} on {result['test_nodes']:,} nodes"
+    if "without_edges" not in result:
+        return [f"{answer}."]
+    return [
+        f"{answer}, with their edges.",
+        f"A vote of neighbours would score {score(result['vote'])}.",
+        f"Without their edges, the model scores {score(result['without_edges']['test'])}.",
+    ]
 
 
 def _refitted(result: TrainingResult) -> list[str]:
@@ -113,13 +119,7 @@ def _refitted(result: TrainingResult) -> list[str]:
 
 def training(result: TrainingResult) -> str:
     """For `train`."""
-    if "test_nodes" in result:
-        answer = f"Test {result['metric']} {score(result['test'])} on {result['test_nodes']:,} nodes."
-    else:
-        answer = "The model is trained, but there is no labelled test node to score it on."
-    is_hybrid = "without_edges" in result and "test_nodes" in result
-    baselines = _with_and_without_edges(result) if is_hybrid else _baseline(result["baseline"])
-    scores = [answer, *baselines, *_numbers(result), *_by_edges(result)]
+    scores = [*_test_scores(result), *_baseline(result["baseline"]), *_numbers(result), *_by_edges(result)]
     if result["valid"] is not None:
         scores.append(f"Validation {result['metric']} {score(result['valid'])}.")
     scores += _calibration(result)

@@ -15,7 +15,7 @@ from . import presets
 from .method import Method
 from .methods import find_method, method_names
 from .presets import Defaults
-from .settings import Settings
+from .settings import EDGE, Settings
 from .task import Task
 
 GRAPH_TERMS_OFF = (
@@ -43,7 +43,6 @@ SHARED_OPTIONS = (
     "precision",
     "seed",
 )
-EDGE = "edge_"  # begins the name of an option that is theirs alone
 
 
 def method_name(options: Training, store: FeatureStore) -> str:

@@ -16,7 +16,7 @@ from .checkpoints import Checkpoint
 from .device import Device
 from .loop import Trained, Trainer
 from .methods import find_method
-from .settings import Settings
+from .settings import EDGE, Settings
 from .task import Task
 
 # Memory that is kept between steps counts against the budget, so it is kept only where the rows have this much.
@@ -69,6 +69,15 @@ class Session:
         machine.release_memory()
         return trainer.outcome()
 
+    def train_own(self, settings: Settings, task: Task) -> Trained:
+        """The method's own network. Trials that differ only in its companions share it."""
+        if not (settings.companions and task.keeps_rows):
+            return self.train(settings, task)
+        key = tuple(value for name, value in settings.as_dict().items() if not name.startswith((EDGE, "companions")))
+        if key not in task.trained:
+            task.trained[key] = self.train(settings, task)
+        return replace(task.trained[key], settings=settings)
+
 
 def fit(
     settings: Settings,
@@ -81,7 +90,7 @@ def fit(
     """The scores are those of the model as it is saved, in NumPy; with `refit`, as it was before."""
     session = Session(resources, checkpoint, rank)
     score_test = score_test and rank == 0
-    own = session.train(settings, task)
+    own = session.train_own(settings, task)
     model = finishing.new_model(own, task)
     calibration = finishing.fit_decisions(model, task)
     finishing.record_scores(model, task, score_test)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from ..models.architecture import Architecture
 from ..options import Metric, Training
 
+EDGE = "edge_"  # begins the name of an option that only a method's companions read
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Training):

@@ -1,6 +1,7 @@
 """What is to be learnt from a store."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +21,15 @@ class Task:
 
     Where the labels are numbers there are no classes, `target` is their scale, and `priors` are their mean and median.
 
-    With `keeps_rows`, the rows that one run reads into memory stay in `held` for the next.
+    With `keeps_rows`, the rows that one run reads into memory stay in `held` for the next, and a network that the
+    next may share stays in `trained`.
     """
 
     def __init__(self, store: FeatureStore, keeps_rows: bool = False) -> None:
         self.store = store
         self.keeps_rows = keeps_rows
         self.held: dict[Hashable, dict] = {}
+        self.trained: dict[Hashable, Any] = {}
         self.multilabel = store.labels.multilabel
         self.train = store.labelled_rows("train")
         self.valid = store.labelled_rows("valid")

@@ -112,7 +112,7 @@ def test_a_second_job_on_one_model_is_turned_away(shared_store, tmp_path):
 
 def test_a_checkpoint_of_other_settings_is_kept(shared_store, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("infomlp.pipeline.training.session._scored_model", lambda *given: 1 / 0)
+        patch.setattr("infomlp.pipeline.training.finishing.new_model", lambda *given: 1 / 0)
         train(shared_store, tmp_path / "m", checkpoint_seconds=0, **QUICK)
     with pytest.raises(StoreError, match="unfinished training"):
         train(shared_store, tmp_path / "m", seed=1, **QUICK)
@@ -127,8 +127,9 @@ def test_rows_and_ids_that_are_not_in_the_store(shared_store):
     assert opened.lookup("12")["node_id"].tolist() == opened.lookup(12)["node_id"].tolist() == [12]
 
 
-def test_loader_workers_read_nothing_again_that_fits(store):
-    loader = DataLoader(FeatureStore(store).dataset(batch_size=32), batch_size=None, num_workers=2)
+def test_forked_loader_workers_read_nothing_again_that_fits(store):
+    dataset = FeatureStore(store).dataset(batch_size=32)
+    loader = DataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context="fork")
     first = sorted(row for batch in loader for row in batch["row"].tolist())
     shutil.rmtree(store / "x")
     assert sorted(row for batch in loader for row in batch["row"].tolist()) == first == list(range(len(first)))

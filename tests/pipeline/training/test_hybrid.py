@@ -38,8 +38,8 @@ def test_with_no_edge_it_is_infomlp_and_other_methods_say_what_they_miss(tmp_pat
     assert hybrid["without_edges"] == {"valid": plain["valid"], "test": plain["test"]}
     assert weights(tmp_path / "plain").items() < weights(hybrid["model"]).items()
     assert hybrid["test"] > plain["test"] + 0.1
-    assert f"A vote of neighbours scores {hybrid['vote']:.4f}" in text.training(hybrid)
-    assert f"With no edge: {plain['test']:.4f}" in text.training(hybrid)
+    assert f"A vote of neighbours would score {hybrid['vote']:.4f}" in text.training(hybrid)
+    assert f"Without their edges, the model scores {plain['test']:.4f}" in text.training(hybrid)
     assert "train with --method hybrid" in text.training(plain)
     for name, model in [("plain.onnx", plain["model"]), ("hybrid.onnx", hybrid["model"])]:
         export(model, tmp_path / name)
@@ -155,12 +155,16 @@ def test_refit_keeps_the_scores_and_learns_from_every_label(tmp_path, linked, me
         report(linked, tmp_path / "report.html", [again["model"]])
 
 
-def test_compare_includes_it_and_tune_searches_its_networks_with_edges(tmp_path, linked, hybrid):
+def test_compare_includes_it_and_tune_searches_its_networks_with_edges(tmp_path, linked, hybrid, monkeypatch):
     compared = compare(linked, seeds=1, **LEARNS)["methods"]
     assert compared["hybrid"]["scores"] == [hybrid["test"]]
     assert compared["hybrid"]["needs_graph"]
 
+    fitted = []
+    fit = Trainer.fit
+    monkeypatch.setattr(Trainer, "fit", lambda self, *rest: fitted.append(self.settings.companion) or fit(self, *rest))
     tuned = tune(linked, tmp_path / "tuned.json", trials=3, **QUICK)
+    assert (fitted.count(""), fitted.count("deep")) == (3, 7)  # the graph-free network, once for each seed
     assert len({trial["edge_dropout"] for trial in tuned["trials"]}) > 1
     assert json.loads((tmp_path / "tuned.json").read_text())["method"] == "hybrid"
     config = tmp_path / "other.json"
