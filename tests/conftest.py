@@ -58,3 +58,9 @@ def small_shards(monkeypatch):
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.EDGE_CHUNK", 500)
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.PART_CHUNKS", 3)
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.chunk_rows", lambda width: 70)
+
+
+@pytest.fixture
+def pyg_imports(monkeypatch):
+    """PyG 2.8 calls `torch.jit.script` on two plain classes as it loads, and torch 2.16 has dropped that."""
+    monkeypatch.setattr("torch.jit.script", lambda plain_class: plain_class, raising=False)

@@ -121,7 +121,7 @@ def test_threads_node_order_and_a_spilled_graph_change_no_byte(tmp_path, monkeyp
     assert contents(tmp_path / "other") == contents(tmp_path / "plain")
 
 
-def test_hops_equal_pyg_sign(tmp_path):
+def test_hops_equal_pyg_sign(tmp_path, pyg_imports):
     from torch_geometric.data import Data
     from torch_geometric.transforms import SIGN
 

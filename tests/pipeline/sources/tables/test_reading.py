@@ -135,7 +135,7 @@ def test_a_long_line_is_read_and_what_is_past_a_limit_is_refused(load, tmp_path)
         preprocess(nodes=tmp_path / "rows.csv.gz", **options)
 
 
-def test_weights_of_objects_are_used_or_reported(tmp_path, caplog):
+def test_weights_of_objects_are_used_or_reported(tmp_path, caplog, pyg_imports):
     from torch_geometric.data import Data
     from torch_geometric.transforms import ToSparseTensor
 
