@@ -1,5 +1,6 @@
 """From raw graphs to a feature store, and from a store to a model that needs no graph."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from .commands.train import train as train
     from .commands.tune import tune as tune
     from .models.loading import load_model as load_model
+
+# torch's threads wait for each other by spinning, so long that on a busy machine they starve the one that has work.
+# OpenMP reads this as torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 # Each is imported on first use: preprocessing loads no torch, and training loads no Ray.
 __all__ = [

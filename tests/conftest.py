@@ -1,6 +1,8 @@
 import offline
 import pytest
 
+import infomlp.pipeline  # noqa: F401 - before torch, whose threads it sets up
+
 offline.apply()
 
 
