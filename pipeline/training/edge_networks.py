@@ -52,7 +52,9 @@ class Wide(Method):
     own_options = frozenset({"edge_learning_rate", "edge_dropout", "edge_input_dropout"})
 
     def defaults(self, task: Task) -> Defaults:
-        return WIDE | _schedule(len(task.train))
+        # A number follows its inputs closely, so dropping some of them adds to its error.
+        exact: Defaults = {"input_dropout": 0.0} if task.target else {}
+        return WIDE | exact | _schedule(len(task.train))
 
     def model_sets(self, options: Training) -> tuple[str, ...]:
         return ("x", NEAR, FAR, KNOWN)
