@@ -102,7 +102,7 @@ def _of_file(name: str, model: Model, store: FeatureStore, sample: Sample) -> li
     whole = _of_model(name, model.on_store(store), result, store, sample)
     if "without_edges" not in result:
         return [whole]
-    alone = _of_model(f"{name} without edges", model, result["without_edges"], store, sample)
+    alone = _of_model(f"{name} (no edges)", model, result["without_edges"], store, sample)
     return [replace(whole, without_edges=alone), alone]
 
 

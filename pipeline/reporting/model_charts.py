@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...storage.store import FeatureStore
 from ..models.number_metrics import OF_NUMBERS
+from ..training.stopping import best_epoch
 from .breakdowns import edge_groups
 from .candidates import Answers, Candidate, Sample
 from .charts import GREY, Chart, as_percent, as_scores, legend_beside, panels
@@ -105,6 +106,9 @@ def learning(candidates: Sequence[Candidate]) -> Chart:
             continue
         history = one.model.description["history"]
         best = one.model.description["result"]["best_epoch"] - 1
+        if one.without_edges:
+            history = one.model.description["edges"]["networks"]["deep"]["history"]
+            best = best_epoch(history, one.metric)
         epochs = range(1, len(history) + 1)
         valid = np.array([epoch["valid_loss"] if is_by_loss else epoch["valid"] for epoch in history], float)
         losses.plot(epochs, [epoch["loss"] for epoch in history], color=f"C{place}")
@@ -115,4 +119,7 @@ def learning(candidates: Sequence[Candidate]) -> Chart:
     for axes in (losses, scores):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_beside(figure, scores.lines, [one.name for one in candidates if one.model])
-    return Chart("Learning curves", "The dot marks the weights that were kept. Each method has its own loss.", figure)
+    caption = "The dot marks the weights that were kept. Each method has its own loss."
+    if any(one.without_edges for one in candidates):
+        caption += " A hybrid model's curves are those of its deep network, on nodes with edges."
+    return Chart("Learning curves", caption, figure)

@@ -31,7 +31,10 @@ class Verdict:
 
 
 def recommended(leaders: Leaders) -> Candidate:
-    """The best model, or a graph-free one that is nearly as good."""
+    """The best model, or a graph-free one that is nearly as good. A hybrid model is its own graph-free one."""
+    hybrid = leaders.with_edges
+    if hybrid and hybrid.without_edges and hybrid.without_edges is leaders.graph_free:
+        return hybrid if (lead(hybrid, leaders.graph_free) or 0) >= 0 else leaders.best
     gap = lead(leaders.best, leaders.graph_free)
     return leaders.graph_free if leaders.graph_free and gap is not None and gap <= CLOSE else leaders.best
 
