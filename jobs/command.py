@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import FrameType
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -27,7 +27,6 @@ RESUMABLE = ("preprocess", "add", "train")
 STOP_SECONDS = 10  # how long a stopped job may take to unwind
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-Result = TypeVar("Result", bound=Mapping[str, object])
 Command = Callable[..., None]
 Store = Annotated[str, typer.Argument(help="A feature store: a folder or an s3:// address.")]
 ModelFile = Annotated[str, typer.Argument(help="A file that `train` wrote.")]
@@ -84,7 +83,7 @@ def _fail_if_damaged(result: Mapping[str, object]) -> None:
         )
 
 
-def command(show: Callable[[Result], str]) -> Callable[[Callable[..., Result]], Command]:
+def command[Result: Mapping[str, object]](show: Callable[[Result], str]) -> Callable[[Callable[..., Result]], Command]:
     """Give a function the flags of the call of its name, and print what it returns: through `show`, or as JSON."""
 
     def decorate(function: Callable[..., Result]) -> Command:

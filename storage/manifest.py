@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from .checksums import fingerprint
 from .errors import StoreError
@@ -15,7 +15,6 @@ FORMAT = "infomlp-store"
 VERSION = 2
 FILE_NAME = "manifest.json"
 Json = dict[str, Any]
-Details = TypeVar("Details")
 
 
 class ShardEntry(TypedDict):
@@ -44,7 +43,7 @@ class Shard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Generic[Details]):
+class Table[Details]:
     """One folder of shards. `kind` is features, labels, edges, entropy or components."""
 
     kind: str

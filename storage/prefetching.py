@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def prefetch(items: Iterable[T]) -> Iterator[T]:
+def prefetch[T](items: Iterable[T]) -> Iterator[T]:
     """Yield `items` while another thread makes the next one."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:

@@ -1,9 +1,15 @@
+import multiprocessing
+import os
+
 import offline
 import pytest
 
 import infomlp.pipeline  # noqa: F401 - before torch, whose threads it sets up
 
 offline.apply()
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are running other tests
+multiprocessing.set_forkserver_preload(["torch"])  # or each loader worker imports it again
 
 
 def pytest_runtest_setup(item):

@@ -8,13 +8,12 @@ Every weight has the shape (inputs, outputs).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-Values = TypeVar("Values")
 NORM_EPSILON = 1e-5  # torch's and ONNX's default
 
 
-class Operations(Protocol[Values]):
+class Operations[Values](Protocol):
     """What a library has to supply. `layer` names the weights."""
 
     def linear(self, layer: str, values: Values) -> Values: ...
@@ -61,17 +60,17 @@ class Architecture:
             return []
         return [f"norm{depth}" for depth in range(self.layers)]
 
-    def first_sums(self, operations: Operations[Values], inputs: Sequence[Values]) -> Values:
+    def first_sums[Values](self, operations: Operations[Values], inputs: Sequence[Values]) -> Values:
         """The first hidden layer, before its activation. A diffusing network's inputs come diffused already."""
         parts = [operations.linear(f"input{place}", values) for place, values in enumerate(inputs)]
         return operations.side_by_side(parts)
 
-    def _finish_layer(self, operations: Operations[Values], depth: int, sums: Values) -> Values:
+    def _finish_layer[Values](self, operations: Operations[Values], depth: int, sums: Values) -> Values:
         if self.normalisation != "none":
             sums = operations.normalise(f"norm{depth}", sums)
         return operations.activate(sums)
 
-    def hidden_from(self, operations: Operations[Values], first_sums: Values) -> Values:
+    def hidden_from[Values](self, operations: Operations[Values], first_sums: Values) -> Values:
         """The last hidden layer."""
         values = self._finish_layer(operations, 0, first_sums)
         for depth in range(1, self.layers):
@@ -80,7 +79,7 @@ class Architecture:
             values = operations.add(values, block) if self.residual else block
         return values
 
-    def hidden(self, operations: Operations[Values], inputs: Sequence[Values]) -> Values:
+    def hidden[Values](self, operations: Operations[Values], inputs: Sequence[Values]) -> Values:
         """What the embedding and the head read. For a linear model, that is the inputs themselves."""
         if self.is_linear:
             return operations.side_by_side(inputs)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Generic, TypeVar
 
 from ...storage.checksums import fingerprint, range_checksum
 from ...storage.errors import InputError
@@ -22,7 +21,6 @@ ALGORITHM = 2
 TABLE_ROLES = ("nodes", "edges", "features", "labels")
 # Lists whose order changes nothing, and so must not change the fingerprint.
 UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
-TableOptions = TypeVar("TableOptions", bound=SplitTable)
 # Checksummed by one task. It is fixed, since a fingerprint must not depend on the cluster.
 RANGE_BYTES = 128 << 20
 
@@ -86,7 +84,7 @@ class Download:
 
 
 @dataclass(frozen=True)
-class PinnedTables(Generic[TableOptions]):
+class PinnedTables[TableOptions: SplitTable]:
     """Options whose folders and globs were listed once and for all, so that every pass reads the same files."""
 
     options: TableOptions
@@ -94,7 +92,7 @@ class PinnedTables(Generic[TableOptions]):
     identity: object  # whatever, beside the files' bytes, decides the result
 
 
-def pinned_tables(options: TableOptions) -> PinnedTables[TableOptions]:
+def pinned_tables[TableOptions: SplitTable](options: TableOptions) -> PinnedTables[TableOptions]:
     from ..sources.columns.splits import split_files
     from ..sources.tables.listing import Part
     from ..sources.tables.opening import entries

@@ -10,15 +10,13 @@ A result is a dict that JSON can hold. Two of its keys, both optional, are check
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 from ...storage.checksums import file_checksum, fingerprint
 from ...storage.location import Location
 from ...storage.manifest import Json, Shard, ShardEntry
 from .runner import Needs, Runner
 from .scratch import discard
-
-Result = TypeVar("Result", bound=Mapping[str, object])
 
 
 class WrittenShard(TypedDict):
@@ -36,14 +34,16 @@ def _marker(work: Location, key: str) -> Location:
     return work / f"markers/{key}.done"
 
 
-def _write_marker(work: Location, key: str, result: Result) -> Result:
+def _write_marker[Result: Mapping[str, object]](work: Location, key: str, result: Result) -> Result:
     """Returns the result as a resumed run would read it, with lists for tuples."""
     saved = json.loads(json.dumps(result))
     _marker(work, key).write(json.dumps([fingerprint(saved), saved]).encode())
     return saved
 
 
-def _run_and_mark(work: Location, key: str, function: Callable[..., Result], *arguments: object) -> Result:
+def _run_and_mark[Result: Mapping[str, object]](
+    work: Location, key: str, function: Callable[..., Result], *arguments: object
+) -> Result:
     return _write_marker(work, key, function(*arguments))
 
 
@@ -94,11 +94,11 @@ class Ledger:
                     self._results[key] = result
         return all(key in self._results for key in unknown)
 
-    def result(self, key: str, shape: type[Result]) -> Result:
+    def result[Result: Mapping[str, object]](self, key: str, shape: type[Result]) -> Result:
         """The result of a finished task. `shape` names its type."""
         return self._results[key]
 
-    def results(self, keys: Iterable[str], shape: type[Result]) -> list[Result]:
+    def results[Result: Mapping[str, object]](self, keys: Iterable[str], shape: type[Result]) -> list[Result]:
         return [self.result(key, shape) for key in keys]
 
     def shards(self, keys: Iterable[str]) -> list[Shard]:
@@ -109,7 +109,9 @@ class Ledger:
         """With its folder: the store, if this is a repair or a commit was cut short after moving it."""
         return self.work if (self.work / shard.file).is_file() else self.store, shard
 
-    def run(self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], needs: Needs) -> list[Result]:
+    def run[Result: Mapping[str, object]](
+        self, title: str, keys: Sequence[str], calls: Sequence[partial[Result]], needs: Needs
+    ) -> list[Result]:
         """Run those of `calls` whose keys are not finished. Returns the results of all, in order."""
         if not self.finished(keys):
             left = {key: call for key, call in zip(keys, calls, strict=True) if key not in self._results}
@@ -118,7 +120,7 @@ class Ledger:
             self._results.update(zip(left, self.runner.map(title, tasks, needs)))
         return [self._results[key] for key in keys]
 
-    def record(self, key: str, result: Result) -> Result:
+    def record[Result: Mapping[str, object]](self, key: str, result: Result) -> Result:
         """Mark as finished some work that the driver did itself."""
         self._results[key] = _write_marker(self.work, key, result)
         return self._results[key]

@@ -6,13 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeVar
 
 from ...storage.location import Location
 from ..options import Resources
 from . import machine, progress
 
-T = TypeVar("T")
 SMALL_TASK = 200 << 20
 
 
@@ -64,7 +62,7 @@ class Runner:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
         return self.cores
 
-    def map(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+    def map[T](self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
         """The results of `calls`, in order, with at most `needs.slots` running at once on a machine.
 
         A call has positional arguments only, since those are what Ray is given.
@@ -83,14 +81,14 @@ class Runner:
                 pool.shutdown(cancel_futures=True)
                 machine.release_memory()
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         """A handle to pass as a task's argument, so that each machine holds one copy of `value`.
 
         It is typed as the value, which is what the task receives. The caller may only pass it on.
         """
         return value
 
-    def compute(self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
+    def compute[T](self, title: str, calls: Sequence[partial[T]], needs: Needs = LIGHT) -> list[T]:
         """Like `map`, for results that the driver never needs: each is a handle, as from `share`."""
         return self.map(title, calls, needs)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ from numpy.typing import DTypeLike
 from ...storage.location import Location
 from .runner import Runner
 
-T = TypeVar("T")
 REQUESTS = 8  # to S3 at once, from one task: each waits far longer than it works
 LARGE_FOLDER = 256 << 20  # bytes, which a file system takes a noticeable time to free
 
@@ -63,7 +61,7 @@ def read_array(file: pa.NativeFile, offset: int, shape: int | tuple[int, ...], d
     return array
 
 
-def fetched(folder: Location, reads: Iterable[Callable[[], T]]) -> Iterator[T]:
+def fetched[T](folder: Location, reads: Iterable[Callable[[], T]]) -> Iterator[T]:
     """The results of `reads` of files in `folder`, in order. From S3, several are on their way at once."""
     if folder.is_local:
         yield from (read() for read in reads)

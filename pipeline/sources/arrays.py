@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ PART_CHUNKS = 16
 ENTRY_COST = 16
 
 # Features whose row i is node i: in a file, or in memory.
-FeatureMatrix: TypeAlias = "StoredArray | StoredSparse | Matrix"
+type FeatureMatrix = StoredArray | StoredSparse | Matrix
 
 
 def _stored_rows(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -32,9 +32,9 @@ WIDE_CHUNK_ROWS = 1024
 # as long as it stays within 32 MB of float32.
 WIDE_CHUNK_VALUES = 8 << 20
 
-Matrix: TypeAlias = "np.ndarray | csr_matrix"
+type Matrix = np.ndarray | csr_matrix
 # Node positions and their rows: one matrix, or from a table's encoder a list with one for each block.
-FeatureChunk: TypeAlias = "tuple[np.ndarray, Matrix | list[np.ndarray]]"
+type FeatureChunk = tuple[np.ndarray, Matrix | list[np.ndarray]]
 # Sources and targets as node positions, and weights or None.
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -56,7 +55,7 @@ class GpuStaging:
         return OnDevice(rows, self.device)
 
 
-Held: TypeAlias = np.ndarray | sp.csr_matrix | OnDevice
+type Held = np.ndarray | sp.csr_matrix | OnDevice
 
 
 @dataclass(frozen=True)

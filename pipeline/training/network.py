@@ -1,7 +1,6 @@
 """A network's operations in torch, for training: functions of a dict of float32 weights."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from .dropout import Masks
 from .products import diffused, sparse_product
 
 Weights = dict[str, Tensor]
-Rows: TypeAlias = Tensor | csr_matrix  # a batch of features; word counts stay sparse
+type Rows = Tensor | csr_matrix  # a batch of features; word counts stay sparse
 
 
 def new_layers(shapes: dict[str, tuple[int, int]], prefix: str = "") -> Weights:

@@ -3,12 +3,13 @@
 import errno
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from helpers import QUICK, arrays, cli, contents, weights, write_tables
-from torch.utils.data import DataLoader
 
 from infomlp.pipeline import add, export, predict, preprocess, report, train, tune
 from infomlp.pipeline.commands.outputs import claimed
@@ -127,9 +128,19 @@ def test_rows_and_ids_that_are_not_in_the_store(shared_store):
     assert opened.lookup("12")["node_id"].tolist() == opened.lookup(12)["node_id"].tolist() == [12]
 
 
+FORKING = """
+import shutil, sys
+from torch.utils.data import DataLoader
+from infomlp.storage import FeatureStore
+
+dataset = FeatureStore(sys.argv[1]).dataset(batch_size=32)
+loader = DataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context="fork")
+first = sorted(row for batch in loader for row in batch["row"].tolist())
+shutil.rmtree(sys.argv[1] + "/x")
+assert sorted(row for batch in loader for row in batch["row"].tolist()) == first == list(range(len(first)))
+"""
+
+
 def test_forked_loader_workers_read_nothing_again_that_fits(store):
-    dataset = FeatureStore(store).dataset(batch_size=32)
-    loader = DataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context="fork")
-    first = sorted(row for batch in loader for row in batch["row"].tolist())
-    shutil.rmtree(store / "x")
-    assert sorted(row for batch in loader for row in batch["row"].tolist()) == first == list(range(len(first)))
+    """In a new process, since it is not safe to fork one that has the threads of other tests."""
+    subprocess.run([sys.executable, "-c", FORKING, store], check=True)

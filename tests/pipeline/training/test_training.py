@@ -330,7 +330,7 @@ def test_imbalanced_labels_get_a_ranking_metric_and_a_useful_threshold(tmp_path)
         tmp_path / "s",
         neighbours=False,
     )
-    result = train(tmp_path / "s", tmp_path / "m")
+    result = train(tmp_path / "s", tmp_path / "m", epochs=30, hidden=64, embedding=64, learning_rate=0.01)
     assert (result["metric"], result["baseline"]) == ("roc-auc", 0.5)
     assert result["test"] >= 0.72
     assert result["by_class"][1]["recall"] > 0.3
