@@ -69,10 +69,12 @@ class SetDetails(TypedDict):
     # neighbours and neighbour_labels
     everything: NotRequired[bool]  # whether validation and test nodes gave their edges and labels
     directed: NotRequired[bool]
+    types: NotRequired[int]  # the groups of edge types that are kept apart
     # neighbours
     weighted: NotRequired[bool]
     widths: NotRequired[list[int]]  # the components at each hop, from 0
     basis: NotRequired[str]  # their checksum
+    type_names: NotRequired[str]  # the fingerprint of those groups
     # neighbour_labels
     coding: NotRequired[LabelCoding]
     labels: NotRequired[str]  # the fingerprint of labels from `add`
@@ -100,6 +102,7 @@ class EdgeDetails(TypedDict):
     repeats: int  # dropped
     visible: int  # kept, and between two nodes that training may see
     columns: NotRequired[dict[str, str]]  # the options that named the columns of the user's table, for `predict`
+    types: NotRequired[list[list[str]]]  # for each bit of an edge's `types`, the names that it stands for
 
 
 class StoreSummary(Sweep):

@@ -4,10 +4,11 @@ An edge is one 64-bit key, source << 32 | target, in store rows. Each part of th
 binned by source. A task then gathers some bins from every run, and sorts them into shards of `edges/` with no repeats.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,8 @@ from ...storage.prefetching import prefetch
 from ..nodes.ids import IdIndex, mix
 from ..runtime.compiling import kernel
 from ..runtime.scratch import array_file, fetched, read_array
-from ..sources.source import EdgeChunk, EdgePart
+from ..sources.edge_types import EdgeTypes, Groups, check_type_count, masks_of
+from ..sources.source import EdgePart, some_edges
 
 BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 16 KB
 SHARD_KEYS = 3_000_000  # sorting this many stays within the budget's allowance for one task
@@ -28,14 +30,19 @@ REMOTE_RUN_KEYS = 4_000_000  # on S3, where each run costs every sorting task a 
 KEY_BYTES = 8
 START_BYTES = 4
 WEIGHT_BYTES = 4
+TYPE_BYTES = 2
+
+# Sources and targets, and if the graph has them, weights and the places of types among the part's.
+type _Run = tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]
 
 
 class SpilledRuns(TypedDict):
-    """A scratch file of runs. Each is its keys and then its weights."""
+    """A scratch file of runs. Each is its keys, then its weights, and then the places of its types in `types`."""
 
     name: str
     runs: list[tuple[int, int]]  # where each starts, and its number of keys
     starts: int  # where the table begins that has, for each bin, its start in every run
+    types: NotRequired[list[str]]
 
 
 class SpilledPart(SpilledRuns):
@@ -45,6 +52,7 @@ class SpilledPart(SpilledRuns):
     bins: list[int]  # the keys in each bin
     listed: int  # the edges between known nodes, loops included
     unknown: int
+    visible_types: NotRequired[dict[str, int]]  # of each type, the listed edges that training may see
 
 
 class WrittenEdges(TypedDict):
@@ -61,6 +69,7 @@ class Cleaning:
     """Keep a seeded `fraction` of the edges, and count those among the first `visible` rows."""
 
     weighted: bool
+    types: Groups | None
     fraction: float
     seed: int
     visible: int
@@ -117,62 +126,87 @@ class _Reader:
         self.nodes = nodes
         self.listed = 0
         self.unknown = 0
+        self.types: dict[str, int] = {}  # each one's place, in the order that they came
 
-    def _chunks(self) -> Iterator[EdgeChunk]:
-        for sources, targets, weights in prefetch(self.part.read(self.index)):
+    def _places(self, types: EdgeTypes) -> np.ndarray:
+        places = [self.types.setdefault(name, len(self.types)) for name in types.names]
+        check_type_count(len(self.types), self.part.origin)
+        return np.array(places, np.uint16)[types.codes]
+
+    def _chunks(self) -> Iterator[_Run]:
+        for chunk in prefetch(self.part.chunks(self.index)):
             if self.part.drops_unknown:
-                kept = np.minimum(sources, targets) >= 0
+                kept = np.minimum(*chunk[:2]) >= 0
                 self.unknown += len(kept) - int(np.count_nonzero(kept))
-                sources, targets = sources[kept], targets[kept]
-                weights = None if weights is None else weights[kept]
+                chunk = some_edges(chunk, kept)
+            sources, targets, weights, types = chunk
             if len(sources) == 0:
                 continue
             weights = None if weights is None else weights.astype(np.float32)
             _check(self.part.origin, self.part.first + self.listed, (sources, targets), weights, self.nodes)
             self.listed += len(sources)
-            yield sources.astype(np.int32), targets.astype(np.int32), weights
+            places = None if types is None else self._places(types)
+            yield sources.astype(np.int32), targets.astype(np.int32), weights, places
 
-    def runs(self, most: int) -> Iterator[EdgeChunk]:
+    def runs(self, most: int) -> Iterator[_Run]:
         """Chunks, joined while they make at most so many edges."""
-        held: list[EdgeChunk] = []
+        held: list[_Run] = []
         for chunk in self._chunks():
             held.append(chunk)
-            if sum(len(sources) for sources, _, _ in held) + len(chunk[0]) > most:  # another like it would not fit
+            if sum(len(sources) for sources, *_ in held) + len(chunk[0]) > most:  # another like it would not fit
                 yield _emptied(held)
         if held:
             yield _emptied(held)
 
 
-def _emptied(held: list[EdgeChunk]) -> EdgeChunk:
+def _if_any(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    given = [part for part in parts if part is not None]
+    return np.concatenate(given) if given else None
+
+
+def _emptied(held: list[_Run]) -> _Run:
     """Join the chunks of a list, and take them out of it."""
     if len(held) == 1:
         return held.pop()
-    sources, targets, weights = zip(*held)
+    sources, targets, weights, types = zip(*held)
     held.clear()
-    return np.concatenate(sources), np.concatenate(targets), None if weights[0] is None else np.concatenate(weights)
+    return np.concatenate(sources), np.concatenate(targets), _if_any(weights), _if_any(types)
 
 
 def spill_part(
-    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool
+    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool, visible: int
 ) -> SpilledPart:
     """Write a part as runs. `row_of` has the store row of each of the source's nodes."""
     shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
     reader = _Reader(part, index, len(row_of))
     runs = []
+    visible_types: Counter[str] = Counter()
     run_starts = [np.empty((BINS + 1, 0), np.int32)]
     with array_file(work, name) as file:
-        for sources, targets, weights in reader.runs(0 if work.is_local else REMOTE_RUN_KEYS):
+        for sources, targets, weights, types in reader.runs(0 if work.is_local else REMOTE_RUN_KEYS):
             keys, origins, starts = _keys(sources, targets, row_of, directed, shift)
             offset = file.append(keys)
             if weights is not None:
                 file.append(weights[origins])
+            if types is not None:
+                file.append(types[origins])
+                is_visible = np.maximum(keys >> 32, keys & 0xFFFFFFFF) < visible
+                visible_types += EdgeTypes(types[origins[is_visible]], list(reader.types)).counts()
             runs.append((offset, len(keys)))
             run_starts.append(starts.astype(np.int32)[:, None])
         table = np.hstack(run_starts)
         table_at = file.append(table)
     bins = np.diff(table, axis=0).sum(axis=1).tolist()
     return SpilledPart(
-        files=file.files, name=name, runs=runs, starts=table_at, bins=bins, listed=reader.listed, unknown=reader.unknown
+        files=file.files,
+        name=name,
+        runs=runs,
+        starts=table_at,
+        bins=bins,
+        listed=reader.listed,
+        unknown=reader.unknown,
+        types=list(reader.types),
+        visible_types=dict(visible_types),
     )
 
 
@@ -194,15 +228,17 @@ def _sampled(keys: np.ndarray, fraction: float, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Piece:
-    """Some bins of one run, and where each shard's start among them. `weights` is empty if the graph has none."""
+    """Some bins of one run, and where each shard's start among them. What the graph lacks is empty."""
 
     cuts: np.ndarray
     keys: np.ndarray
     weights: np.ndarray
+    masks: np.ndarray
 
 
-def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], weighted: bool) -> list[_Piece]:
+def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], cleaning: Cleaning) -> list[_Piece]:
     runs = len(part["runs"])
+    masks = masks_of(part.get("types", []), cleaning.types or [])
     with (work / part["name"]).open() as file:
         at = part["starts"] + START_BYTES * runs * bins[0]
         table = read_array(file, at, (bins[-1] - bins[0] + 1, runs), np.int32)
@@ -211,18 +247,23 @@ def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], weighte
             first, size = cuts[0], cuts[-1] - cuts[0]
             keys = read_array(file, offset + KEY_BYTES * first, size, np.int64)
             weights_at = offset + KEY_BYTES * count + WEIGHT_BYTES * first
-            pieces.append(_Piece(cuts - first, keys, read_array(file, weights_at, size if weighted else 0, np.float32)))
+            weights = read_array(file, weights_at, size if cleaning.weighted else 0, np.float32)
+            types_at = offset + (KEY_BYTES + WEIGHT_BYTES * cleaning.weighted) * count + TYPE_BYTES * first
+            types = read_array(file, types_at, size if len(masks) else 0, np.uint16)
+            pieces.append(_Piece(cuts - first, keys, weights, masks[types]))
     return pieces
 
 
-def _joined(pieces: Sequence[_Piece], shard: int) -> tuple[np.ndarray, np.ndarray]:
+def _joined(pieces: Sequence[_Piece], shard: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     keys = [np.empty(0, np.int64)]
     weights = [np.empty(0, np.float32)]
+    masks = [np.empty(0, np.uint8)]
     for piece in pieces:
         span = slice(*piece.cuts[shard : shard + 2])
         keys.append(piece.keys[span])
         weights.append(piece.weights[span])
-    return np.concatenate(keys), np.concatenate(weights)
+        masks.append(piece.masks[span])
+    return np.concatenate(keys), np.concatenate(weights), np.concatenate(masks)
 
 
 def _write(work: Location, file: str, columns: dict[str, np.ndarray]) -> Shard:
@@ -242,7 +283,7 @@ def write_edge_shards(
     work: Location, files: Sequence[str], spilled: Sequence[SpilledRuns], bins: Sequence[int], cleaning: Cleaning
 ) -> WrittenEdges:
     """Sort adjacent shards, which share one read of each run. `bins` has the first bin of each, and then the end."""
-    reads = (partial(_read_pieces, work, part, bins, cleaning.weighted) for part in spilled)
+    reads = (partial(_read_pieces, work, part, bins, cleaning) for part in spilled)
     pieces = [piece for of_part in fetched(work, reads) for piece in of_part]
     gathered = [_joined(pieces, index) for index in range(len(files))]
     del pieces
@@ -257,31 +298,37 @@ def write_edge_shards(
     return written
 
 
-def _clean(keys: np.ndarray, weights: np.ndarray, cleaning: Cleaning) -> tuple[dict[str, np.ndarray], int]:
-    """A shard's columns, and how many repeats it had. One keeps its largest weight, and a weight of 0 is no edge."""
-    if cleaning.weighted:
+def _clean(
+    keys: np.ndarray, weights: np.ndarray, masks: np.ndarray, cleaning: Cleaning
+) -> tuple[dict[str, np.ndarray], int]:
+    """A shard's columns, and how many repeats it had.
+
+    A repeated edge keeps its largest weight and all its types. A weight of 0 is no edge.
+    """
+    is_typed = cleaning.types is not None
+    if cleaning.weighted or is_typed:
         order = np.argsort(keys)
-        keys, weights = keys[order], weights[order]
+        keys, weights, masks = (values[order] if len(values) else values for values in (keys, weights, masks))
     else:
         keys.sort()
 
     is_first = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
     repeats = len(keys) - int(np.count_nonzero(is_first))
-    keys = keys[is_first]
+    columns = {"key": keys[is_first]}
     if cleaning.weighted:
-        weights = np.maximum.reduceat(weights, np.flatnonzero(is_first))
-        keys, weights = keys[weights > 0], weights[weights > 0]
+        columns["weight"] = np.maximum.reduceat(weights, np.flatnonzero(is_first))
+    if is_typed:
+        counted = masks * (weights > 0) if cleaning.weighted else masks
+        columns["types"] = np.bitwise_or.reduceat(counted, np.flatnonzero(is_first))
 
+    if cleaning.weighted:
+        columns = _only(columns, columns["weight"] > 0)
     if cleaning.fraction < 1:
-        kept = _sampled(keys, cleaning.fraction, cleaning.seed)
-        keys = keys[kept]
-        if cleaning.weighted:
-            weights = weights[kept]
+        columns = _only(columns, _sampled(columns["key"], cleaning.fraction, cleaning.seed))
+    keys = columns.pop("key")
+    return {"source": (keys >> 32).astype(np.int32), "target": keys.astype(np.int32), **columns}, repeats
 
-    sources = (keys >> 32).astype(np.int32)
-    targets = keys.astype(np.int32)
-    columns = {"source": sources, "target": targets}
-    if cleaning.weighted:
-        columns["weight"] = weights
-    return columns, repeats
+
+def _only(columns: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: values[kept] for name, values in columns.items()}

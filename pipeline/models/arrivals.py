@@ -58,8 +58,8 @@ class Arrivals:
 
     def _links(self, ids: pa.Array, edges: Tables, origin: object) -> Links:
         details = self.store.manifest.tables["edges"].details
-        sources, targets, weights = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
-        links = Links.of(sources, targets, weights, len(self.store), details["directed"])
+        found = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
+        links = Links.of(*found, len(self.store), details["directed"])
         if len(ids) and not len(links.senders):
             log.warning(f"No edge reaches a node of {origin}, so they are scored from their features alone.")
         return links

@@ -35,7 +35,7 @@ def sets_record(store: FeatureStore, names: SetNames) -> Json:
 
 def unfitted_inputs(record: Json, transforms: Transforms) -> Inputs:
     features = FeatureColumns.of(record["features"])
-    labels = LabelColumns(code_width=code_width(record["coding"]), directed=features.directed)
+    labels = LabelColumns(code_width=code_width(record["coding"]), directed=features.directed, types=features.types)
     return Inputs(features, labels, number_columns(transforms))
 
 

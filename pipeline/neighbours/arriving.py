@@ -3,7 +3,7 @@
 Stored nodes stay as they are. That is how an inductive store treats its validation and test nodes, so the two agree.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,9 +12,20 @@ import numpy as np
 
 from ...storage.labels import TRAIN
 from ...storage.store import FeatureStore
-from .columns import DECAY, DEEP_HOPS, Degree, FeatureColumns, LabelColumns, degree_columns, width_of
+from .columns import (
+    DECAY,
+    DEEP_HOPS,
+    INCOMING,
+    Degree,
+    FeatureColumns,
+    LabelColumns,
+    Relation,
+    count_column,
+    degree_columns,
+    width_of,
+)
 from .components import Components
-from .label_codes import LabelCodes
+from .label_codes import LabelCodes, narrowed
 from .names import COMPONENTS, SetNames
 
 LINKS_AT_ONCE = 4096  # their rows take some megabytes, and a float32 sum of so few stays exact enough
@@ -27,41 +38,77 @@ class Links:
     receivers: np.ndarray
     senders: np.ndarray
     weights: np.ndarray
+    masks: np.ndarray  # of the edges' types
     is_incoming: np.ndarray
 
     @classmethod
-    def of(cls, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, stored: int, directed: bool) -> "Links":
+    def of(
+        cls,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        masks: np.ndarray,
+        stored: int,
+        directed: bool,
+    ) -> "Links":
         """From edges between store rows and new nodes, which count on from `stored`. They are cleaned as a store's."""
         kept = (sources != targets) & (np.maximum(sources, targets) >= stored) & (weights > 0)
-        sources, targets, weights = sources[kept].astype(np.int64), targets[kept].astype(np.int64), weights[kept]
+        sources, targets = sources[kept].astype(np.int64), targets[kept].astype(np.int64)
         if not directed:
             sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        heaviest_first = np.argsort(-weights)
-        _, firsts = np.unique((sources << 32 | targets)[heaviest_first], return_index=True)
-        sources, targets, weights = (values[heaviest_first[firsts]] for values in (sources, targets, weights))
+        keys = sources << 32 | targets
+        order = np.argsort(keys)
+        keys, firsts = np.unique(keys[order], return_index=True)
+        sources, targets = keys >> 32, keys & 0xFFFFFFFF
         both_ways = cls(
             np.concatenate([targets, sources]) - stored,
             np.concatenate([sources, targets]),
-            np.tile(weights, 2),
+            np.tile(np.maximum.reduceat(weights[kept][order], firsts), 2),
+            np.tile(np.bitwise_or.reduceat(masks[kept][order], firsts), 2),
             np.repeat([True, False], len(sources)),
         )
         received = np.flatnonzero(both_ways.receivers >= 0)
         return both_ways.take(received[np.argsort(both_ways.senders[received], kind="stable")])
 
     def take(self, chosen: np.ndarray | slice) -> "Links":
-        return Links(self.receivers[chosen], self.senders[chosen], self.weights[chosen], self.is_incoming[chosen])
+        return Links(*(values[chosen] for values in vars(self).values()))
+
+    def are_of(self, relation: Relation) -> np.ndarray:
+        chosen = np.ones(len(self.masks), bool) if relation.type is None else self.masks & 1 << relation.type > 0
+        return chosen if relation.is_incoming is None else chosen & (self.is_incoming == relation.is_incoming)
 
     def degree(self, nodes: int) -> Degree:
         return Degree(np.bincount(self.receivers, minlength=nodes), np.bincount(self.receivers, self.weights, nodes))
 
-    def add_means(self, out: np.ndarray, totals: np.ndarray, rows_of: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Add each link's share of its receiver's `totals`, times its sender's row."""
+    def batches(self) -> Iterator["Links"]:
+        """Each is in the order of its receivers."""
         for first in range(0, len(self.senders), LINKS_AT_ONCE):
             some = self.take(slice(first, first + LINKS_AT_ONCE))
-            some = some.take(np.argsort(some.receivers, kind="stable"))
-            shares = (some.weights / totals[some.receivers]).astype(np.float32)
-            receivers, starts = np.unique(some.receivers, return_index=True)
-            out[receivers] += np.add.reduceat(rows_of(some.senders) * shares[:, None], starts)
+            yield some.take(np.argsort(some.receivers, kind="stable"))
+
+    def add_means(self, out: np.ndarray, totals: np.ndarray, rows: np.ndarray) -> None:
+        """For a batch: add each link's share of its receiver's `totals`, times its row."""
+        shares = (self.weights / totals[self.receivers]).astype(np.float32)
+        receivers, starts = np.unique(self.receivers, return_index=True)
+        out[receivers] += np.add.reduceat(rows * shares[:, None], starts)
+
+
+class FirstHop:
+    """New nodes' means over one relation: of these `columns` of their neighbours' signal, and of their codes."""
+
+    def __init__(self, relation: Relation, links: Links, nodes: int, columns: slice, code_width: int) -> None:
+        self.relation = relation
+        self.columns = columns
+        self.degree = links.take(links.are_of(relation)).degree(nodes)
+        self.features = np.zeros((nodes, width_of(columns)), np.float32)
+        self.labels = np.zeros((nodes, code_width), np.float32)
+
+    def add(self, batch: Links, signal: np.ndarray, codes: np.ndarray) -> None:
+        """`signal` and `codes` have a row for each link."""
+        chosen = batch.are_of(self.relation)
+        own = batch.take(chosen)
+        own.add_means(self.features, self.degree.totals, signal[chosen, self.columns])
+        own.add_means(self.labels, self.degree.totals, narrowed(codes[chosen], self.labels.shape[1]))
 
 
 class Means(NamedTuple):
@@ -83,7 +130,9 @@ class Neighbourhoods:
         self.names = SetNames.of(store.setting, store.label_set, everything)
         self.features = FeatureColumns.of(store.feature_table(self.names.features).details)
         self.codes = LabelCodes(store.feature_table(self.names.labels).details["coding"], store.labels)
-        self.labels = LabelColumns(code_width=self.codes.width, directed=self.features.directed)
+        self.labels = LabelColumns(
+            code_width=self.codes.width, directed=self.features.directed, types=self.features.types
+        )
 
     @cached_property
     def components(self) -> Components:
@@ -104,40 +153,58 @@ class Neighbourhoods:
         told = [features[:, own], features[:, near][:, : width_of(far)], features[:, self.features.deep]]
         return np.hstack([*told, self.codes_of(distinct), labels[:, self.labels.hops[0]]], dtype=np.float32)[places]
 
-    def _means(self, signal: np.ndarray, codes: np.ndarray, links: Links, totals: np.ndarray) -> Means:
-        """`signal` and `codes` are the new nodes' own."""
+    def _means(
+        self, signal: np.ndarray, codes: np.ndarray, links: Links, totals: np.ndarray, apart: Sequence[FirstHop]
+    ) -> Means:
+        """`signal` and `codes` are the new nodes' own. The same look-ups fill the hops that are kept `apart`."""
         stored = len(self.store)
         widths = [*map(width_of, (*self.features.hops[1:], self.features.deep, *self.labels.hops))]
+        cuts = np.cumsum(widths[:-1])
         looked_up = np.zeros((len(signal), sum(widths)), np.float32)
-        links.take(links.senders < stored).add_means(looked_up, totals, self._look_up)
-        means = Means(*np.split(looked_up, np.cumsum(widths[:-1]), axis=1))
-        among_new = links.take(links.senders >= stored)
+        for batch in links.take(links.senders < stored).batches():
+            rows = self._look_up(batch.senders)
+            batch.add_means(looked_up, totals, rows)
+            told = Means(*np.split(rows, cuts, axis=1))
+            for first_hop in apart:
+                first_hop.add(batch, told.near, told.near_labels)
+        means = Means(*np.split(looked_up, cuts, axis=1))
+
+        among_new = list(links.take(links.senders >= stored).batches())
+        for batch in among_new:
+            for first_hop in apart:
+                first_hop.add(batch, signal[batch.senders - stored], codes[batch.senders - stored])
 
         def add_from_new(out: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            among_new.add_means(out, totals, lambda senders: theirs[senders - stored, : out.shape[1]])
+            for batch in among_new:
+                batch.add_means(out, totals, theirs[batch.senders - stored, : out.shape[1]])
             return out
 
         add_from_new(means.far, add_from_new(means.near, signal))
         add_from_new(means.far_labels, add_from_new(means.near_labels, codes))
         hop = add_from_new(means.deep, signal[:, self.features.degree_width :]).copy()
-        for _ in range(DEEP_HOPS - 1 if len(among_new.senders) else 0):
+        for _ in range(DEEP_HOPS - 1 if among_new else 0):
             hop = DECAY * add_from_new(np.zeros_like(hop), hop)
             means.deep[:] += hop
         return means
 
     def arrive(self, projected: np.ndarray, codes: np.ndarray, links: Links) -> tuple[np.ndarray, np.ndarray]:
         """New nodes' rows of features and of labels. They have these components, and tell each other these codes."""
-        degree = links.degree(len(projected))
-        incoming = links.take(links.is_incoming)
-        inward = incoming.degree(len(projected)) if self.features.directed else None
-        signal = np.hstack([degree_columns(degree, inward, self.features.weighted), projected])
-        means = self._means(signal, codes, links, degree.totals)
-        features = [signal, means.near, means.far, projected + DECAY * means.deep]
-        labels = [means.near_labels, means.far_labels]
-        if inward:
-            means = self._means(signal, codes, incoming, inward.totals)
-            features.append(means.near[:, : width_of(self.features.incoming)])
-            labels.append(means.near_labels)
+        columns = self.features
+        nodes = len(projected)
+        incoming = []
+        if columns.directed:
+            incoming = [FirstHop(INCOMING, links, nodes, slice(0, width_of(columns.incoming)), self.codes.width)]
+        components = slice(columns.degree_width, columns.degree_width + columns.typed_components)
+        typed = [FirstHop(one, links, nodes, components, self.labels.typed_code_width) for one in columns.relations]
+
+        degree = links.degree(nodes)
+        inward = incoming[0].degree if incoming else None
+        signal = np.hstack([degree_columns(degree, inward, columns.weighted), projected])
+        means = self._means(signal, codes, links, degree.totals, incoming + typed)
+        features = [signal, means.near, means.far, projected + DECAY * means.deep, *(hop.features for hop in incoming)]
+        for hop in typed:
+            features += [count_column(hop.degree), hop.features]
+        labels = [means.near_labels, means.far_labels, *(hop.labels for hop in incoming + typed)]
         return np.hstack(features), np.hstack(labels)
 
     def rows_of(self, projected: np.ndarray, stored_rows: np.ndarray, links: Links) -> tuple[np.ndarray, np.ndarray]:

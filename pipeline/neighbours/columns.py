@@ -6,7 +6,9 @@ A node's signal S is its degree and the top components of its features, and Y ha
     features:  S, M S, M^2 S, and the deep sum of DECAY^k M^k R, where R is the components alone
     labels:    M Y, M^2 Y
 
-In a directed store M follows edges both ways, and each set ends with its mean over incoming edges alone.
+In a directed store M follows edges both ways, and each set goes on with its mean over incoming edges alone.
+Where edges have types, each set ends with a narrower first hop for each relation, which in the features starts with the
+logarithm of its number of edges.
 A new node's hop is the mean of its neighbours' hop before, and its deep sum is R plus DECAY times the mean of theirs.
 So it needs one look-up for each edge.
 """
@@ -24,10 +26,28 @@ DEEP_HOPS = 10
 DECAY = 0.9
 INCOMING_COMPONENTS = 32
 LABEL_HOPS = 2
+# The relations share so many values, so a set stays small however many there are.
+TYPED_COMPONENTS = 128
+TYPED_CODES = 192
 
 
-def _spans(widths: list[int]) -> list[slice]:
-    return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
+def _spans(widths: list[int], first: int = 0) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=first))]
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Some of a node's edges: those of one group of types, and those that point one way. None stands for any."""
+
+    type: int | None
+    is_incoming: bool | None
+
+
+INCOMING = Relation(None, is_incoming=True)
+
+
+def typed_relations(types: int, directed: bool) -> list[Relation]:
+    return [Relation(type, way) for type in range(types) for way in ((True, False) if directed else (None,))]
 
 
 @dataclass(frozen=True)
@@ -51,15 +71,25 @@ def degree_columns(degree: Degree, incoming: Degree | None, weighted: bool) -> n
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
+def count_column(degree: Degree) -> np.ndarray:
+    return np.log1p(degree.counts.astype(np.float32))[:, None]
+
+
 @dataclass(frozen=True, kw_only=True)
 class FeatureColumns:
     components: tuple[int, ...]  # at each hop, from 0
     directed: bool
     weighted: bool
+    types: int = 0
 
     @classmethod
     def of(cls, details: SetDetails) -> "FeatureColumns":
-        return cls(components=tuple(details["widths"]), directed=details["directed"], weighted=details["weighted"])
+        return cls(
+            components=tuple(details["widths"]),
+            directed=details["directed"],
+            weighted=details["weighted"],
+            types=details.get("types", 0),
+        )
 
     @property
     def degree_width(self) -> int:
@@ -79,15 +109,29 @@ class FeatureColumns:
         start = self.deep.stop
         return slice(start, start + self.directed * (self.degree_width + min(self.components[0], INCOMING_COMPONENTS)))
 
+    @cached_property
+    def relations(self) -> list[Relation]:
+        return typed_relations(self.types, self.directed)
+
+    @property
+    def typed_components(self) -> int:
+        return min(self.components[0], TYPED_COMPONENTS // max(len(self.relations), 1))
+
+    @cached_property
+    def typed(self) -> list[slice]:
+        """For each relation."""
+        return _spans([1 + self.typed_components] * len(self.relations), self.incoming.stop)
+
     @property
     def width(self) -> int:
-        return self.incoming.stop
+        return [self.incoming, *self.typed][-1].stop
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelColumns:
     code_width: int
     directed: bool
+    types: int = 0
 
     @cached_property
     def hops(self) -> list[slice]:
@@ -99,9 +143,22 @@ class LabelColumns:
         start = self.hops[-1].stop
         return slice(start, start + self.directed * self.code_width)
 
+    @cached_property
+    def relations(self) -> list[Relation]:
+        return typed_relations(self.types, self.directed)
+
+    @property
+    def typed_code_width(self) -> int:
+        return min(self.code_width, TYPED_CODES // max(len(self.relations), 1))
+
+    @cached_property
+    def typed(self) -> list[slice]:
+        """For each relation."""
+        return _spans([self.typed_code_width] * len(self.relations), self.incoming.stop)
+
     @property
     def width(self) -> int:
-        return self.incoming.stop
+        return [self.incoming, *self.typed][-1].stop
 
 
 def width_of(span: slice) -> int:

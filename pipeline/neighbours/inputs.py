@@ -8,6 +8,7 @@ import numpy as np
 
 from ..nodes.transforms import Transforms
 from .columns import FeatureColumns, LabelColumns
+from .label_codes import narrowed
 
 # The groups. A dot keeps their names apart from those of a store's own sets.
 NEAR = "edges.near"  # the components at hop 1
@@ -118,9 +119,11 @@ class Inputs:
         return rows.features[:, self.features.degree_width - 1, None]
 
     def _measurements(self, rows: Rows) -> np.ndarray:
-        """The node's own numbers, and the columns of the degree at hops 0 to 2."""
+        """The node's own numbers, the columns of the degree at hops 0 to 2, and each relation's count and share."""
         degrees = [rows.features[:, hop][:, : self.features.degree_width] for hop in self.features.hops]
-        return np.hstack([rows.numbers, *degrees])
+        counts = rows.features[:, [span.start for span in self.features.typed]]
+        shares = np.expm1(counts) / np.expm1(rows.features[:, :1]).clip(min=1)
+        return np.hstack([rows.numbers, *degrees, counts, shares])
 
     def _label_parts(self, rows: Rows) -> list[Part]:
         """For each mean of codes: how its labelled part differs from all training nodes, and how large that part is."""
@@ -129,9 +132,11 @@ class Inputs:
             incoming = rows.labels[:, self.labels.incoming]
             means += [incoming, _outgoing(means[0], incoming, self._incoming_share(rows))]
         parts = []
-        for mean in means:
+        usual_code = np.append(self.arrays["priors"], np.float32(1))[None]
+        for mean in [*means, *(rows.labels[:, span] for span in self.labels.typed)]:
             labelled = mean[:, -1:].clip(min=0)
-            parts.append(Part((mean[:, :-1] - labelled * self.arrays["priors"]) / (labelled + UNLABELLED)))
+            priors = narrowed(usual_code, mean.shape[1])[:, :-1]
+            parts.append(Part((mean[:, :-1] - labelled * priors) / (labelled + UNLABELLED)))
             parts.append(Part(2 * np.sqrt(labelled), size=None))
         return parts
 
@@ -149,6 +154,7 @@ class Inputs:
             if self.features.directed:
                 incoming = rows.features[:, self.features.incoming][:, self.features.degree_width :]
                 means += [incoming, _outgoing(means[0], incoming, self._incoming_share(rows))]
+            means += [rows.features[:, span][:, 1:] for span in self.features.typed]
             return [Part(mean, WHITENING) for mean in means]
         measurements = self._measurements(rows)
         columns, starts, stops = self.arrays["ramps"]

@@ -1,5 +1,6 @@
 """Labels as rows of numbers that can be averaged over neighbours."""
 
+import hashlib
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -60,6 +61,17 @@ class LabelCodes:
             places, classes = self.labels.pairs(rows)
             np.add.at(codes[:, :-1], places, self._by_class[classes])
         return codes
+
+
+def narrowed(codes: np.ndarray, width: int) -> np.ndarray:
+    """Codes, or means of them, in `width` columns: fixed random sums of the values, and then the last as it was."""
+    if codes.shape[1] == width:
+        return codes
+    shape = (codes.shape[1] - 1, width - 1)
+    # From a hash, which no release of NumPy changes. In float64, so that the number of threads changes no value.
+    mixing = np.frombuffer(hashlib.shake_128().digest(shape[0] * shape[1]), np.int8).reshape(shape).astype(float)
+    mixing /= np.linalg.norm(mixing, axis=1, keepdims=True)
+    return np.hstack([codes[:, :-1] @ mixing, codes[:, -1:]], dtype=np.float32)
 
 
 def code_width(coding: LabelCoding) -> int:

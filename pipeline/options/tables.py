@@ -115,6 +115,7 @@ class EdgeTable(Options):
     source_column: str | None = option(None, "Default: src, source or from.")
     target_column: str | None = option(None, "Default: dst, target or to.")
     weight_column: str | None = option(None, "The column of edge weights.")
+    type_column: str | None = option(None, "The column that names each edge's type, which hybrid tells apart.")
     adjacency_list: bool = option(False, "Each line of --edges is a node and then its neighbours.")
     drop_unknown_edges: bool = option(False, "Drop edges to ids that are not among the nodes.")
 
@@ -140,6 +141,6 @@ class Tables(EdgeTable, NodeTable, SplitTable):
         elif self.text_device != "auto":
             raise InputError("--text-device does not apply without --text-model. Leave it out.")
         if self.adjacency_list:
-            self.refuse(["source_column", "target_column", "weight_column"], "to an adjacency list")
+            self.refuse(["source_column", "target_column", "weight_column", "type_column"], "to an adjacency list")
         if not (self.labels or self.features):
             self.refuse(["by_position"], "without --labels or --features")

@@ -242,7 +242,7 @@ class Plan:
     def disk_bytes(self) -> int:
         """The peak, store included: staged features, beside the edges' sort or a set of panels for each feature set."""
         size = self.size
-        sorting = size.edges * (12 if size.weighted else 8)  # an int64 key, and perhaps a float32 weight
+        sorting = size.edges * (8 + 4 * size.weighted + 2 * size.typed)  # a key, and perhaps a weight and a type
         diffusing = size.sets * size.copy_bytes + len(self.groups) * self._sums_bytes
         if self.cut.bands > 1:  # two hops with their totals, and each output before its bands are joined
             diffusing += (4 + size.sets) * size.copy_bytes

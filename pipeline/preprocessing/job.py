@@ -14,6 +14,7 @@ from ..options import Preprocessing
 from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
 from ..runtime.watching import Watch
+from ..sources.edge_types import MOST_GROUPS
 from ..sources.source import Source
 from .budget import Plan
 from .inputs import Input
@@ -86,9 +87,12 @@ def _neighbour_values(source: Source, options: Preprocessing) -> tuple[int, int]
     if not wants_neighbours(source, options):
         return 0, 0
     components = tuple(min(count, source.width) for count in HOP_COMPONENTS)
-    features = FeatureColumns(components=components, directed=options.directed, weighted=source.weighted).width
+    types = MOST_GROUPS if source.typed else 0
+    features = FeatureColumns(
+        components=components, directed=options.directed, weighted=source.weighted, types=types
+    ).width
     codes = code_width({"classes": source.labels.classes or [None]})
-    labels = LabelColumns(code_width=codes, directed=options.directed).width
+    labels = LabelColumns(code_width=codes, directed=options.directed, types=types).width
     copies = 1 if (options.setting or source.setting) == "transductive" else 2
     return copies * features + 2 * labels, 2 * features + 2 * FOLDS * (codes + labels) // copies
 
@@ -109,6 +113,7 @@ def size_of(source: Source, options: Preprocessing) -> Size:
         depth=options.max_k,
         directed=options.directed,
         weighted=source.weighted,
+        typed=source.typed,
         held=held,
         stored=sets / 2 if options.dtype == "float16" else sets,
         sets=sets,

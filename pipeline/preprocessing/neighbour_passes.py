@@ -1,4 +1,4 @@
-"""Making neighbour sets that share a graph: one pass for all their hops, and one more for incoming edges."""
+"""Making neighbour sets that share a graph: one pass for all their hops, and one more for each relation."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,17 @@ from ..diffusion.weights import Output
 from ..graph.arrivals import Arrivals
 from ..graph.edges import Edges
 from ..graph.preparing import Preparation
-from ..neighbours.columns import DECAY, DEEP_HOPS, Degree, FeatureColumns, LabelColumns, degree_columns, width_of
+from ..neighbours.columns import (
+    DECAY,
+    DEEP_HOPS,
+    Degree,
+    FeatureColumns,
+    LabelColumns,
+    Relation,
+    count_column,
+    degree_columns,
+    width_of,
+)
 from ..runtime.resume import Ledger, WrittenShard
 from ..sources.source import chunk_rows
 from .budget import Plan
@@ -108,6 +118,13 @@ def _outputs(wanted: NeighbourSet, own: range) -> list[Output]:
     return [*hops, Output(f"{wanted.name}-deep", DEEP_HOPS, columns=own[columns.degree_width :])]
 
 
+def _typed_outputs(wanted: NeighbourSet, own: range) -> list[Output]:
+    """A relation's first hop. In the features, the count before it is the node's own."""
+    if wanted.labels:
+        return [Output(wanted.name, 1, is_hop=True, columns=own)]
+    return [Output(f"{wanted.name}-count", 0, columns=own[:1]), Output(wanted.name, 1, is_hop=True, columns=own[1:])]
+
+
 class NeighbourPasses:
     """`sets` all have the same `starts`. `key` names them, since another choice of sets has other columns."""
 
@@ -136,11 +153,12 @@ class NeighbourPasses:
         )
         return plan_on(self.ledger.runner, size, self.ground.gpu, ledger)
 
-    def _degree(self, edges: Edges) -> Degree:
+    def _degree(self, edges: Edges, transposed: bool = False) -> Degree:
         plan = self._plan(edges, 1, 0, 0).operator(
             edges.count, "row", False, self.ledger.work / self.folder / "degrees"
         )
-        found = Preparation(self.ledger.runner, Arrivals(edges, edges.nodes, starts=self.starts), plan).inward()
+        entries = Arrivals(edges, edges.nodes, transposed=transposed, starts=self.starts)
+        found = Preparation(self.ledger.runner, entries, plan).inward()
         self.ledger.discard(f"{self.folder}/degrees")
         return Degree(found.counts, found.totals)
 
@@ -159,6 +177,7 @@ class NeighbourPasses:
         signals: Sequence[Signal],
         outputs: Sequence[Output],
         hearing: range | None = None,
+        transposed: bool = False,
     ) -> dict[str, Panels]:
         """One pass over the signals, side by side. Returns each output's panels by its name."""
         width = sum(signal.width for signal in signals)
@@ -176,7 +195,7 @@ class NeighbourPasses:
             normalisation="row",
             self_loops=False,
             gpu=self.ground.gpu,
-            entries=partial(Arrivals, starts=self.starts, hearing=hearing),
+            entries=partial(Arrivals, transposed=transposed, starts=self.starts, hearing=hearing),
         )
         panels = diffuser.panels(Diffusion(gains=[DECAY**depth for depth in range(deepest + 1)], outputs=outputs))
         for folder in ("staged", "graph"):
@@ -219,6 +238,23 @@ class NeighbourPasses:
         panels = self._diffuse("incoming", self.ground.edges, narrow, outputs)
         return [Piece(self._everywhere(panels[wanted.name])) for wanted in self.sets]
 
+    def _typed(self, relation: Relation, signals: Sequence[FeatureSignal | LabelSignal]) -> list[list[Piece]]:
+        edges = replace(self.ground.edges, of_type=relation.type)
+        transposed = relation.is_incoming is False
+        narrow: list[Signal] = []
+        for wanted, signal in zip(self.sets, signals):
+            if isinstance(signal, LabelSignal):
+                assert isinstance(wanted.columns, LabelColumns)
+                narrow.append(replace(signal.for_one_hop(), code_width=wanted.columns.typed_code_width))
+            else:
+                assert isinstance(wanted.columns, FeatureColumns)
+                counts = count_column(self._degree(edges, transposed))
+                narrow.append(replace(signal, degrees=counts, count=wanted.columns.typed_components))
+        each = [_typed_outputs(wanted, own) for wanted, own in zip(self.sets, _side_by_side(narrow))]
+        name = f"type-{relation.type}-{relation.is_incoming}"
+        panels = self._diffuse(name, edges, narrow, [output for own in each for output in own], transposed=transposed)
+        return [[Piece(self._everywhere(panels[output.name])) for output in own] for own in each]
+
     def _write(self, wanted: NeighbourSet, pieces: Sequence[Piece]) -> None:
         rows = self.ground.rows
         shape = ShardShape(wanted.columns.width, rows.group_rows, self.ground.dtype)
@@ -238,6 +274,8 @@ class NeighbourPasses:
         pieces = self._both_ways(signals)
         if self.ground.edges.directed:
             pieces = [[*own, piece] for own, piece in zip(pieces, self._incoming(signals))]
+        for relation in self.sets[0].columns.relations:
+            pieces = [own + typed for own, typed in zip(pieces, self._typed(relation, signals))]
         for wanted, own in zip(self.sets, pieces):
             self._write(wanted, own)
         self.ledger.discard(FOLDER)

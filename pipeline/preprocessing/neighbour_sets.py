@@ -74,6 +74,9 @@ def _feature_set(ground: Ground, name: str, basis: np.ndarray, everything: bool)
         basis=checksum(basis),
         everything=everything,
     )
+    if types := ground.edges.types:
+        details["types"] = len(types)
+        details["type_names"] = fingerprint(types)
     stamp = fingerprint(ground.fingerprint, details, ground.dtype)
     columns = FeatureColumns.of(details)
     return NeighbourSet(name=name, details=details, stamp=stamp, columns=columns, starts=_starts(ground, everything))
@@ -91,13 +94,15 @@ def _label_set(ground: Ground, name: str, labelling: Labelling, folds: np.ndarra
         labels=labelling.stamp,
         everything=everything,
     )
+    if types := len(ground.edges.types):
+        details["types"] = types
     return NeighbourSet(
         name=name,
         details=details,
         stamp=fingerprint(ground.fingerprint, details, ground.dtype),
-        columns=LabelColumns(code_width=codes.width, directed=ground.edges.directed),
+        columns=LabelColumns(code_width=codes.width, directed=ground.edges.directed, types=types),
         starts=_starts(ground, everything),
-        labels=LabelSignal(codes, np.where(is_used, folds, np.int8(NO_FOLD))),
+        labels=LabelSignal(codes, np.where(is_used, folds, np.int8(NO_FOLD)), codes.width),
     )
 
 

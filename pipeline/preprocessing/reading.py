@@ -1,5 +1,6 @@
 """Step 1, read: stage the features by panel and fit their scaling, and sort the edges into clean shards."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,7 @@ from ..nodes.scaling import describe_scaling
 from ..nodes.transforms import Transforms
 from ..runtime.progress import log
 from ..runtime.resume import Ledger
+from ..sources.edge_types import Groups, check_type_count, group_types, quoted
 from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
 from .job import Job
 from .passes import Diffuser
@@ -78,7 +80,7 @@ def read(job: Job) -> Graph:
     features = SourceFeatures(job, _fit_scaling(job))
     for block in features.transforms.blocks:
         log.info(describe_scaling(block))
-    edges = _locate_edges(job, edge_table)
+    edges = Edges.of([job.ledger.located(shard) for shard in edge_table.shards], job.rows.nodes, edge_table.details)
     diffuser = Diffuser(
         ledger=job.ledger,
         plan=job.plan,
@@ -122,7 +124,9 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
     )
     calls: list[partial] = []
     for key, edges in zip(spilling, job.source.edges):
-        calls.append(partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed))
+        calls.append(
+            partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed, job.rows.visible)
+        )
     for key, features in zip(staging, job.source.features):
         calls.append(partial(stage_part, job.work, key, features, index, row_of, settings))
     job.ledger.run("Reading", keys, calls, job.plan.task_needs)
@@ -173,10 +177,18 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
     bins = cleaning.plan_bins(spilled)
     files = [shards.shard_name(EDGES, index, job.fingerprint) for index in range(len(bins) - 1)]
     runs = job.runner.share(
-        [SpilledRuns(name=part["name"], runs=part["runs"], starts=part["starts"]) for part in spilled]
+        [
+            SpilledRuns(name=part["name"], runs=part["runs"], starts=part["starts"], types=part.get("types", []))
+            for part in spilled
+        ]
     )
+    types = _group_types(job, spilled) if job.source.typed else None
     settings = Cleaning(
-        weighted=job.source.weighted, fraction=options.edge_fraction, seed=options.seed, visible=job.rows.visible
+        weighted=job.source.weighted,
+        types=types,
+        fraction=options.edge_fraction,
+        seed=options.seed,
+        visible=job.rows.visible,
     )
     step, needs = job.plan.sorting(len(files), job.work)
     keys = []
@@ -197,15 +209,33 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
     }
     if job.source.edge_columns:
         details["columns"] = job.source.edge_columns
+    if types is not None:
+        details["types"] = types
     _report_dropped(details)
     checksums = {file: checksum for result in written for file, checksum in result["files"].items()}
     entries = [entry for result in written for entry in result["shards"]]
     return {"shards": entries, "details": details, "files": checksums}
 
 
-def _locate_edges(job: Job, table: Table[EdgeDetails]) -> Edges:
-    files = [job.ledger.located(shard) for shard in table.shards]
-    return Edges(files=files, nodes=job.rows.nodes, directed=job.options.directed, weighted=job.source.weighted)
+def _group_types(job: Job, spilled: Sequence[SpilledPart]) -> list[list[str]]:
+    """By the edges that training may see, so that hidden nodes do not shape the columns."""
+    origin = job.source.edges[0].origin
+    names = {name for part in spilled for name in part["types"]}
+    check_type_count(len(names), origin)
+    counts = sum((Counter(part["visible_types"]) for part in spilled), Counter[str]())
+    if unseen := sorted(names - counts.keys()):
+        log.warning(
+            f"{origin}: training sees no edge of the type {quoted(unseen)}, so those count as edges of no type."
+        )
+    groups = group_types(counts)
+    _report_types(groups)
+    return groups
+
+
+def _report_types(groups: Groups) -> None:
+    apart = [group[0] for group in groups if len(group) == 1]
+    rare = f"; {len(groups[-1]):,} rarer types count as one" if len(apart) < len(groups) else ""
+    log.info(f"Types of edge: {quoted(apart) or 'none'}{rare}.")
 
 
 def _report_unknown(job: Job, unknown: int, known: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..neighbours.columns import INCOMING_COMPONENTS
 from ..neighbours.components import Components
-from ..neighbours.label_codes import LabelCodes
+from ..neighbours.label_codes import LabelCodes, narrowed
 from ..nodes.transforms import Block, Transforms
 from ..runtime.resume import Ledger
 from ..sources.source import FeaturePart, chunk_rows
@@ -58,24 +58,25 @@ class LabelSignal:
 
     codes: LabelCodes
     folds: np.ndarray
+    code_width: int  # less than the codes' own where they are to be narrowed
     fold_count: int = FOLDS
 
     @property
     def width(self) -> int:
-        return self.fold_count * self.codes.width
+        return self.fold_count * self.code_width
 
     def for_one_hop(self) -> "LabelSignal":
         """No label comes back so soon, so it needs no folds."""
-        return LabelSignal(self.codes, np.minimum(self.folds, 0), 1)
+        return replace(self, folds=np.minimum(self.folds, 0), fold_count=1)
 
     def of_shard(self, index: int, start: int, stop: int) -> "LabelSignal":
         codes = replace(self.codes, labels=self.codes.labels.take(np.arange(start, stop)))
         return replace(self, codes=codes, folds=self.folds[start:stop])
 
     def _read(self, rows: np.ndarray) -> np.ndarray:
-        values = np.zeros((len(rows), self.fold_count, self.codes.width), np.float32)
+        values = np.zeros((len(rows), self.fold_count, self.code_width), np.float32)
         used = np.flatnonzero(self.folds[rows] != NO_FOLD)
-        values[used, self.folds[rows[used]]] = self.codes.of(rows[used])
+        values[used, self.folds[rows[used]]] = narrowed(self.codes.of(rows[used]), self.code_width)
         return values.reshape(len(rows), -1)
 
     def reader(self) -> Callable[[np.ndarray], np.ndarray]:

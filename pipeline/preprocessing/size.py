@@ -16,6 +16,7 @@ class Size:
     depth: int
     directed: bool = False
     weighted: bool = False
+    typed: bool = False
     held: int = 0  # bytes of ids and labels
     stored: float = 2  # the new feature sets, in float32 copies of the features
     sets: int = 2
@@ -41,7 +42,7 @@ class Size:
     @property
     def edges_and_ids_bytes(self) -> int:
         """What a store holds beside its features. Every set repeats the ids."""
-        return STORED_EDGE_BYTES * self.edges + self.sets * self.held
+        return (STORED_EDGE_BYTES + self.typed) * self.edges + self.sets * self.held
 
     @property
     def store_bytes(self) -> int:

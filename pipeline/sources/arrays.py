@@ -4,7 +4,6 @@ Where the cuts fall depends on the arrays alone, so that every cluster has the s
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -19,7 +18,18 @@ from ..nodes.transforms import Block
 from .npy import StoredArray, members
 from .parsing import parsing as parsing  # for layouts
 from .ranges import cuts
-from .source import CHUNK_VALUES, EDGE_CHUNK, EdgeChunk, EdgePart, FeaturePart, Matrix, Source, chunk_rows
+from .source import (
+    CHUNK_VALUES,
+    EDGE_CHUNK,
+    EdgeChunk,
+    EdgePart,
+    FeaturePart,
+    Matrix,
+    Source,
+    TypedChunk,
+    chunk_rows,
+    some_edges,
+)
 from .sparse import StoredSparse, row_starts
 
 if TYPE_CHECKING:
@@ -156,26 +166,22 @@ def pairs_parts(pairs: StoredArray, axis: int) -> list[EdgePart]:
     return [_edge_part(pairs, read, start, stop) for start, stop in _edge_ranges(count, pairs)]
 
 
-def _held_pairs(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, index: "IdIndex | None"
-) -> Iterator[EdgeChunk]:
-    for start in range(0, len(sources), EDGE_CHUNK):
-        span = slice(start, start + EDGE_CHUNK)
-        yield sources[span], targets[span], None if weights is None else weights[span]
+def _held_pairs(edges: TypedChunk, index: "IdIndex | None") -> Iterator[TypedChunk]:
+    for start in range(0, len(edges[0]), EDGE_CHUNK):
+        yield some_edges(edges, slice(start, start + EDGE_CHUNK))
 
 
 def held_part(origin: object, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> EdgePart:
     """Edges that are in memory, as node positions."""
-    return EdgePart(str(origin), partial(_held_pairs, sources, targets, weights), len(sources))
+    return EdgePart(str(origin), partial(_held_pairs, (sources, targets, weights, None)), len(sources))
 
 
-def held_parts(origin: object, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> list[EdgePart]:
+def held_parts(origin: object, edges: TypedChunk) -> list[EdgePart]:
     """Like `held_part`, for many edges. A task is sent only its own."""
-    parts = []
-    for start, stop in _edge_ranges(len(sources)):
-        own_weights = None if weights is None else weights[start:stop]
-        parts.append(replace(held_part(origin, sources[start:stop], targets[start:stop], own_weights), first=start))
-    return parts
+    return [
+        EdgePart(str(origin), partial(_held_pairs, some_edges(edges, slice(start, stop))), stop - start, first=start)
+        for start, stop in _edge_ranges(len(edges[0]))
+    ]
 
 
 def matrix_source(

@@ -16,6 +16,7 @@ from ..options import Preprocessing, Tables
 from ..runtime.runner import Runner
 from .arrays import held_parts, matrix_source
 from .classes import question_classes, question_markers, without_one_hot
+from .edge_types import EdgeTypes
 from .number_labels import number_labels, refuse_several
 from .source import EdgeChunk, Matrix, Source, dense, is_pandas, is_sparse, labels_from_array
 from .unpacking import as_matrix, is_ogb_dataset, unpack
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from .tables.table import ArrowTable
 
 # The options for tables that apply to an object too, and those that apply where its features are a data frame.
-OPTIONS = ("weight_column", "task", "missing_label", "keep")
+OPTIONS = ("weight_column", "type_column", "task", "missing_label", "keep")
 FRAME_OPTIONS = ("categorical", "text", "index_lists", "ignore", "vocabulary", "text_model", "fill_missing")
 
 
@@ -70,7 +71,7 @@ class GraphObject:
         self.name = getattr(graph, "name", "OGB dataset") if self.is_benchmark else "arrays"
         self.setting = "transductive" if self.is_benchmark else "inductive"
 
-        given = {key: value for key, value in unpack(graph, options.weight_column).items() if value is not None}
+        given = {key: value for key, value in unpack(graph, options).items() if value is not None}
         for key in ("features", "edges"):
             if key not in given:
                 raise InputError(f"The graph has no {key}. Set `x` (PyG), `ndata['feat']` (DGL) or the key {key!r}.")
@@ -188,6 +189,18 @@ class GraphObject:
             raise InputError(f"There are {len(sources):,} edges, but the weights have shape {weights.shape}.")
         return sources, targets, weights.ravel()
 
+    def _types(self, edges: int) -> EdgeTypes | None:
+        types = self.arrays.get("types")
+        if types is None:
+            return None
+        if is_sparse(self.arrays["edges"]):
+            raise InputError("A matrix has no order for the types of its edges. Give the edges as (2, E) integers.")
+        if types.shape not in ((edges,), (edges, 1)):
+            raise InputError(f"There are {edges:,} edges, but the types have shape {types.shape}. Give one for each.")
+        from .tables.typed import column_of
+
+        return EdgeTypes.of(column_of(types.ravel()), "The graph")
+
     def _ids(self) -> pa.Array:
         if "ids" not in self.arrays:
             return pa.array(np.arange(self.nodes))
@@ -211,15 +224,17 @@ class GraphObject:
 
     def read(self, settings: Preprocessing, runner: Runner) -> Source:
         sources, targets, weights = self._edges()
+        types = self._types(len(sources))
         ids = self._ids()
         split = self._split(settings.split_index)
         # A table's features are not encoded yet, so one column stands in for them.
         matrix = np.empty((self.nodes, 1)) if self.table else self.arrays["features"]
-        edges = held_parts("The edges", sources, targets, weights)
+        edges = held_parts("The edges", (sources, targets, weights, types))
         source = replace(
             matrix_source(self.name, matrix, "The features", edges, self._labels(split), split),
             ids=ids,
             weighted=weights is not None,
+            typed=types is not None,
             setting=self.setting,
             metric="accuracy" if self.is_benchmark else None,
             has_several_splits=any(self.arrays[key].ndim == 2 for key in CODES if key in self.arrays),

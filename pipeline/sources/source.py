@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from ..nodes.ids import IdIndex  # it loads Numba, which a model has no use for
+    from .edge_types import EdgeTypes
 
 MAX_NODES = 2**31 - 1  # positions are int32
 # Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
@@ -37,6 +38,17 @@ type Matrix = np.ndarray | csr_matrix
 type FeatureChunk = tuple[np.ndarray, Matrix | list[np.ndarray]]
 # Sources and targets as node positions, and weights or None.
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+type TypedChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None, EdgeTypes | None]
+
+
+def some_edges(edges: TypedChunk, chosen: np.ndarray | slice) -> TypedChunk:
+    sources, targets, weights, types = edges
+    return (
+        sources[chosen],
+        targets[chosen],
+        None if weights is None else weights[chosen],
+        None if types is None else types[chosen],
+    )
 
 
 def chunk_rows(width: int) -> int:
@@ -70,10 +82,15 @@ class EdgePart:
     """
 
     origin: str
-    read: Callable[["IdIndex | None"], Iterator[EdgeChunk]]
+    read: Callable[["IdIndex | None"], Iterator[EdgeChunk | TypedChunk]]
     count: int
     drops_unknown: bool = False
     first: int = 0
+
+    def chunks(self, index: "IdIndex | None") -> Iterator[TypedChunk]:
+        """A reader that knows no types leaves them out."""
+        for chunk in self.read(index):
+            yield (*chunk, None) if len(chunk) == 3 else chunk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +108,7 @@ class Source:
     setting: str = "transductive"
     metric: str | None = None  # the published one, for a benchmark
     weighted: bool = False
+    typed: bool = False
     split_is_final: bool = False  # the reader has already completed it, to fit vocabularies on the training nodes
     has_several_splits: bool = False  # so --split-index applies
     columns: Json = field(default_factory=dict)  # how a table named its ids and labels, for `predict`

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...storage.errors import InputError
+from ..options import EdgeTable
 from ..runtime.progress import log
 from .source import Matrix, is_sparse
 
-KEYS = ("features", "edges", "labels", "train", "valid", "test", "ids", "weights")
+KEYS = ("features", "edges", "labels", "train", "valid", "test", "ids", "weights", "types")
 # What DGL, PyG and OGB call each of them, in order of preference.
 ATTRIBUTE_NAMES = {
     "features": ("x", "feat", "node_feat", "features", "feature"),
@@ -21,7 +22,11 @@ ATTRIBUTE_NAMES = {
     "valid": ("val_mask", "valid_mask"),
     "test": ("test_mask",),
 }
-WEIGHT_NAMES = ("edge_weight", "weight", "w")
+# For what an edge may have: the option that names its attribute, and the usual names.
+EDGE_ATTRIBUTES = {
+    "weights": ("weight_column", ("edge_weight", "weight", "w")),
+    "types": ("type_column", ("edge_type", "etype", "_TYPE")),
+}
 
 
 def as_matrix(value: object) -> Matrix:
@@ -38,47 +43,50 @@ def is_ogb_dataset(graph: object) -> bool:
     return hasattr(graph, "get_idx_split")
 
 
-def _weights(of_edges: Mapping[str, object], asked: str | None) -> object:
-    """The edge attribute that the user named, or else one with a usual name for weights, or else None."""
-    if asked and asked not in of_edges:
-        raise InputError(f"The graph's edges have no {asked!r}, only {list(of_edges)}. Check weight_column.")
-    usual = next((name for name in WEIGHT_NAMES if name in of_edges), None)
-    name = asked or usual
-    if name:
-        log.info(f"The edges' weights are {name}.")
-    unused = [other for other in of_edges if other != name]
+def _weights_and_types(of_edges: Mapping[str, object], options: EdgeTable) -> dict[str, object]:
+    """Each is the edge attribute that the user named, or else one with a usual name."""
+    names = {}
+    for key, (option, usual) in EDGE_ATTRIBUTES.items():
+        asked = getattr(options, option)
+        if asked and asked not in of_edges:
+            raise InputError(f"The graph's edges have no {asked!r}, only {list(of_edges)}. Check {option}.")
+        free = of_edges.keys() - {options.weight_column, options.type_column}
+        if name := asked or next((name for name in usual if name in free), None):
+            log.info(f"The edges' {key} are {name}.")
+            names[key] = name
+    unused = [other for other in of_edges if other not in names.values() and not other.startswith("_")]
     if unused:
-        log.warning(f"The edges' {', '.join(unused)} is not used. For weights, give weight_column={unused[0]!r}.")
-    return of_edges[name] if name else None
+        log.warning(
+            f"The edges' {', '.join(unused)} is not used. "
+            f"For weights, give weight_column={unused[0]!r}, and for types type_column={unused[0]!r}."
+        )
+    return {key: of_edges[name] for key, name in names.items()}
 
 
-def _from_attributes(attributes: Mapping[str, object], edges: object, weights: object = None) -> dict[str, object]:
-    found = {"edges": edges, "weights": weights}
+def _from_attributes(attributes: Mapping[str, object], edges: object, **of_edges: object) -> dict[str, object]:
+    found = {"edges": edges, **of_edges}
     for key, names in ATTRIBUTE_NAMES.items():
         found[key] = next((attributes[name] for name in names if attributes.get(name) is not None), None)
     return found
 
 
-def _from_dict(graph: Mapping[str, object], weight_name: str | None) -> dict[str, object]:
+def _from_dict(graph: Mapping[str, object], options: EdgeTable) -> dict[str, object]:
     unknown = set(graph) - set(KEYS)
     if unknown:
         raise InputError(f"A graph as a dict has the keys {', '.join(KEYS)}, not {min(unknown)!r}.")
-    if weight_name:
-        raise InputError(f"The graph's edges have no {weight_name!r}, only []. Check weight_column.")
-    return dict(graph)
+    return _weights_and_types({}, options) | dict(graph)
 
 
-def _from_dgl(graph: Any, weight_name: str | None) -> dict[str, object]:
+def _from_dgl(graph: Any, options: EdgeTable) -> dict[str, object]:
     edges = np.stack([as_matrix(ends) for ends in graph.edges()])
-    of_edges = {name: values for name, values in graph.edata.items() if not name.startswith("_")}
-    return _from_attributes(dict(graph.ndata), edges, _weights(of_edges, weight_name))
+    return _from_attributes(dict(graph.ndata), edges, **_weights_and_types(dict(graph.edata), options))
 
 
-def _from_pyg(graph: Any, weight_name: str | None) -> dict[str, object]:
+def _from_pyg(graph: Any, options: EdgeTable) -> dict[str, object]:
     attributes = graph.to_dict()
     if "edge_index" in attributes:
         of_edges = {name: attributes[name] for name in graph.edge_attrs() if name != "edge_index"}
-        return _from_attributes(attributes, attributes["edge_index"], _weights(of_edges, weight_name))
+        return _from_attributes(attributes, attributes["edge_index"], **_weights_and_types(of_edges, options))
     transposed = attributes["adj_t"]
     if hasattr(transposed, "coo"):  # torch_sparse's
         targets, sources, values = transposed.coo()
@@ -87,28 +95,33 @@ def _from_pyg(graph: Any, weight_name: str | None) -> dict[str, object]:
         targets, sources = entries.indices()
         values = entries.values()
     weights = None if values is None or (values == 1).all() else values
-    return _from_attributes(attributes, np.stack([as_matrix(sources), as_matrix(targets)]), weights)
+    if options.type_column:
+        raise InputError("An adj_t has no order for the types of its edges. Give the graph with its edge_index.")
+    if "edge_type" in attributes:
+        log.warning("The edges' edge_type is not used with an adj_t. For types, give the graph with its edge_index.")
+    return _from_attributes(attributes, np.stack([as_matrix(sources), as_matrix(targets)]), weights=weights)
 
 
-def _from_ogb(dataset: Any, weight_name: str | None) -> dict[str, object]:
+def _from_ogb(dataset: Any, options: EdgeTable) -> dict[str, object]:
     """OGB gives (dict, labels), (DGL graph, labels), or a PyG `Data` that holds its labels."""
     item = dataset[0]
     graph, labels = item if isinstance(item, tuple) else (item, item.y)
-    found = _from_attributes(graph, graph["edge_index"]) if isinstance(graph, Mapping) else unpack(graph, weight_name)
+    found = _from_attributes(graph, graph["edge_index"]) if isinstance(graph, Mapping) else unpack(graph, options)
     return {**found, "labels": labels, **dataset.get_idx_split()}
 
 
-def unpack(graph: Any, weight_name: str | None) -> dict[str, object]:
+def unpack(graph: Any, options: EdgeTable) -> dict[str, object]:
     """A graph's arrays as they came, under `KEYS`. One that it lacks is left out or None."""
     if isinstance(graph, Mapping):
-        return _from_dict(graph, weight_name)
+        return _from_dict(graph, options)
     if hasattr(graph, "ndata") and graph.is_homogeneous:
-        return _from_dgl(graph, weight_name)
+        return _from_dgl(graph, options)
     if is_ogb_dataset(graph):
-        return _from_ogb(graph, weight_name)
+        return _from_ogb(graph, options)
     if hasattr(graph, "edge_attrs") and {"edge_index", "adj_t"} & set(graph.to_dict()):
-        return _from_pyg(graph, weight_name)
+        return _from_pyg(graph, options)
     raise InputError(
-        f"Cannot read a {type(graph).__name__}. Give a path, a DGL graph or a PyG Data with an edge_index and one type "
-        "of node and edge, an OGB dataset, or a dict of arrays. Data frames go in `nodes` and `edges`."
+        f"Cannot read a {type(graph).__name__}. Give a path, a DGL graph or a PyG Data with an edge_index, an OGB "
+        "dataset, or a dict of arrays. A graph of several types needs to_homogeneous first. "
+        "Data frames go in `nodes` and `edges`."
     )

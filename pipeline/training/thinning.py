@@ -49,14 +49,15 @@ class Thinner:
         # A pair's luck is the same whichever way its edge points.
         own_luck, their_luck = generator.random((2, len(store)), np.float32)
         self.totals = np.zeros(len(store))
-        found = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, bool))]
-        for sources, targets, weights in store_edges(store).chunks(limit):
+        found = [tuple(np.empty(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.uint8, bool))]
+        for (sources, targets, weights), masks in store_edges(store).with_masks(limit):
             for receivers, senders, is_incoming in [(targets, sources, True), (sources, targets, False)]:
                 self.totals += np.bincount(receivers, weights, len(store))
                 kept = np.flatnonzero(chances[receivers])
                 kept = kept[(own_luck[receivers[kept]] + their_luck[senders[kept]]) % 1 < chances[receivers[kept]]]
                 sizes = np.ones(len(kept), np.float32) if weights is None else weights[kept]
-                found.append((receivers[kept], senders[kept], sizes, np.full(len(kept), is_incoming)))
+                types = np.zeros(len(kept), np.uint8) if masks is None else masks[kept]
+                found.append((receivers[kept], senders[kept], sizes, types, np.full(len(kept), is_incoming)))
         receivers, *rest = map(np.concatenate, zip(*found))
         links = Links(np.searchsorted(rows, receivers), *rest)
         self.links = links.take(np.argsort(links.senders, kind="stable"))

@@ -1,6 +1,6 @@
 """Edges from tables: two columns of ids or of row positions, or an adjacency list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from ....storage.prefetching import prefetch
 from ...nodes.ids import IdIndex
 from ...options import Tables
 from ...runtime.progress import log
-from ..source import EdgeChunk, EdgePart
+from ..edge_types import EdgeTypes
+from ..source import EdgePart, TypedChunk
 from ..tables import cells, lists, numeric
 from ..tables.opening import SOURCE_NAMES, TARGET_NAMES
 from ..tables.table import Chunk, Table
@@ -22,22 +23,29 @@ EXAMPLES = 3  # unknown ids that an error quotes
 MOST_LOST_ZEROS = 7  # leading zeros that an error's hint tries
 
 
-def edge_columns(table: Table, options: Tables) -> list[str]:
-    """The source, the target, and the weight if there is one."""
+type Columns = dict[str, str]  # by role: source, target, and perhaps weight and type
+
+
+def _ends_columns(table: Table, options: Tables, taken: Collection[str]) -> list[str]:
     if options.adjacency_list:
         return table.columns
-    weight = [table.need([options.weight_column], "Check --weight-column.")] if options.weight_column else []
-    others = [column for column in table.columns if column not in weight]
+    others = [column for column in table.columns if column not in taken]
     is_named = options.source_column or options.target_column or table.find(*SOURCE_NAMES, *TARGET_NAMES)
     if not is_named and (len(others) == 2 or (table.positional and len(others) > 2)):
-        return [*others[:2], *weight]
+        return others[:2]
     other_flag = "--separator" if table.positional else "--no-header edges"
     remedy = f"Name the two ends with --source-column and --target-column, or give {other_flag}."
     source = table.need([options.source_column] if options.source_column else [*SOURCE_NAMES, "0"], remedy)
     target = table.need([options.target_column] if options.target_column else [*TARGET_NAMES, "1"], remedy)
     if source == target:
         raise InputError(f"{table}: the column {source} is both the source and the target. {remedy}")
-    return [source, target, *weight]
+    return [source, target]
+
+
+def edge_columns(table: Table, options: Tables) -> Columns:
+    named = {"weight": options.weight_column, "type": options.type_column}
+    further = {role: table.need([name], f"Check --{role}-column.") for role, name in named.items() if name}
+    return dict(zip(("source", "target"), _ends_columns(table, options, further.values()))) | further
 
 
 def _pairs(chunk: Chunk) -> Chunk:
@@ -122,24 +130,25 @@ def _weights(chunk: Chunk, column: str, options: Tables, is_used: np.ndarray) ->
     return weights
 
 
-def _edges(table: Table, columns: Sequence[str], options: Tables, unknown: _Unknown) -> Iterator[EdgeChunk]:
+def _edges(table: Table, columns: Columns, options: Tables, unknown: _Unknown) -> Iterator[TypedChunk]:
     """After an unknown node the rest of the table is still read, so that the error counts all such edges."""
-    source_column, target_column, *weight_column = columns
-    for lines in prefetch(table.chunks(columns)):
+    end_columns = [columns["source"], columns["target"]]
+    for lines in prefetch(table.chunks(list(columns.values()))):
         chunk = _pairs(lines) if options.adjacency_list else lines
         if not len(chunk):
             continue
-        sources = _ends(chunk, source_column, options, unknown.index)
-        targets = _ends(chunk, target_column, options, unknown.index)
-        unknown.add(chunk, columns, (sources, targets))
+        sources, targets = (_ends(chunk, column, options, unknown.index) for column in end_columns)
+        unknown.add(chunk, end_columns, (sources, targets))
         if options.drop_unknown_edges or not unknown.count:
-            weights = None
-            if weight_column:
-                weights = _weights(chunk, weight_column[0], options, is_used=np.minimum(sources, targets) >= 0)
-            yield sources, targets, weights
+            weights = types = None
+            if "weight" in columns:
+                weights = _weights(chunk, columns["weight"], options, is_used=np.minimum(sources, targets) >= 0)
+            if "type" in columns:
+                types = EdgeTypes.of(cells.single_values(chunk, columns["type"]), table)
+            yield sources, targets, weights, types
 
 
-def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex | None) -> Iterator[EdgeChunk]:
+def _read(table: Table, columns: Columns, options: Tables, index: IdIndex | None) -> Iterator[TypedChunk]:
     assert index is not None, "a source made of tables has an index"
     unknown = _Unknown(index, options.positions)
     yield from _edges(table, columns, options, unknown)
@@ -152,12 +161,12 @@ def _read(table: Table, columns: Sequence[str], options: Tables, index: IdIndex 
         raise unknown.error(table, names_rows=not options.adjacency_list)
 
 
-def _log_columns(table: Table, columns: Sequence[str]) -> None:
-    roles = "; ".join(f"{role} = {column}" for role, column in zip(("source", "target", "weight"), columns))
+def _log_columns(table: Table, columns: Columns) -> None:
+    roles = "; ".join(f"{role} = {column}" for role, column in columns.items())
     log.info(f"{table}: {roles}.")
-    unused = [column for column in table.columns if column not in columns]
+    unused = [column for column in table.columns if column not in columns.values()]
     if unused:
-        log.warning(f"{table}: not used: {', '.join(unused)[:100]}. For weights, see --weight-column.")
+        log.warning(f"{table}: not used: {', '.join(unused)[:100]}. See --weight-column and --type-column.")
 
 
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
@@ -168,7 +177,7 @@ def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list
         columns = edge_columns(table, options)
         has_text_header = table.is_text and not table.positional
         if has_text_header and not (options.source_column or table.find(*SOURCE_NAMES)):
-            refuse_id_as_header(table, columns[0], index, "edges")
+            refuse_id_as_header(table, columns["source"], index, "edges")
         if not options.adjacency_list and table.columns not in logged_headers:
             logged_headers.append(table.columns)
             _log_columns(table, columns)

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block
@@ -26,7 +25,6 @@ NO_CATEGORY = ""  # a gap is a category of its own
 # In the place of a category's feature: one that training did not keep, and a gap that is in no category.
 UNKNOWN = -1
 ABSENT = -2
-WHOLE_FLOAT = r"^(-?\d+)\.0$"  # 3.0, which is the category 3 once a gap has made its column a float
 LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")  # of a whole number
 CHUNKS_IN_A_PIECE = 4  # about 16 MB of features: encoding has a cost for each column of each piece
 ROWS_WITH_NO_FEATURES = 2048  # in a piece of ids alone, which is then joined to rows from another file
@@ -57,7 +55,7 @@ def categories(chunk: Chunk, column: str, block: Block, fill: float | None) -> p
                 row, column, "the category is missing. Fill it in, or give --fill-missing 0 to allow that."
             )
         values = values.fill_null(NO_CATEGORY)
-    return pc.replace_substring_regex(values, WHOLE_FLOAT, r"\1")
+    return cells.whole_floats_as_integers(values)
 
 
 def _loose_category(name: str) -> str:

@@ -28,7 +28,7 @@ from .roles import Joined, Roles, join_labels, read_labels, read_split
 
 TOTALS = {"total", "totals", "sum", "grand total"}  # what a spreadsheet calls its last row
 SAVED_OPTIONS = ("label_column", "label_separator", "missing_label", "date_format")  # new nodes are read with them too
-EDGE_OPTIONS = ("source_column", "target_column", "weight_column")
+EDGE_OPTIONS = ("source_column", "target_column", "weight_column", "type_column")
 
 
 def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
@@ -150,6 +150,7 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
         index=index,
         setting="inductive",
         weighted=options.weight_column is not None,
+        typed=options.type_column is not None,
         columns=_saved_columns(options, key, label_names),
         edge_columns={name: column for name, column in options.changed().items() if name in EDGE_OPTIONS},
     )

@@ -38,12 +38,25 @@ def without_nan(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
 
 
-def words(chunk: Chunk, column: str) -> pa.Array:
-    """A column of single values as trimmed, composed text. The float 3.0 is "3"."""
+def single_values(chunk: Chunk, column: str) -> pa.Array:
     if pa.types.is_nested(chunk[column].type):
         raise chunk.error(0, column, f"its type is {chunk[column].type}, where single values are needed.")
-    values = trimmed(without_nan(chunk[column]))
+    return chunk[column]
+
+
+def words(chunk: Chunk, column: str) -> pa.Array:
+    return as_words(single_values(chunk, column))
+
+
+def as_words(values: pa.Array) -> pa.Array:
+    """Trimmed, composed text. The float 3.0 is "3"."""
+    values = trimmed(without_nan(values))
     return values if pc.all(pc.string_is_ascii(values), min_count=0).as_py() else composed(values)
+
+
+def whole_floats_as_integers(text: pa.Array) -> pa.Array:
+    """3.0 is the category 3, once a gap has made its column a float."""
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
 
 
 def ids(chunk: Chunk, column: str) -> pa.Array:

@@ -89,7 +89,7 @@ class FeatherTable(Table):
                 yield from ArrowTable(self, pa.table(opened.get_batch(place)))._batches(columns)
 
 
-def _column(values: Collection[object]) -> pa.Array:
+def column_of(values: Collection[object]) -> pa.Array:
     """A column of mixed types becomes text, as it would be in a CSV file."""
     try:
         return pa.array(values, from_pandas=True)
@@ -119,4 +119,4 @@ def frame_table(frame: object, name: object) -> ArrowTable:
         return ArrowTable(name, pa.table(frame.collect() if hasattr(frame, "collect") else frame))
     if len({len(values) for _, values in named}) > 1:
         raise InputError(f"{name}: the columns differ in length. Give each one value for each row.")
-    return ArrowTable(name, pa.table([_column(values) for _, values in named], [str(key) for key, _ in named]))
+    return ArrowTable(name, pa.table([column_of(values) for _, values in named], [str(key) for key, _ in named]))

@@ -40,7 +40,7 @@ def edges_of(parts):
     edges = []
     for part in parts:
         assert part.first == len(edges)
-        edges += [pair for sources, targets, _ in part.read(None) for pair in zip(sources.tolist(), targets.tolist())]
+        edges += [pair for sources, targets, *_ in part.read(None) for pair in zip(sources.tolist(), targets.tolist())]
         assert part.first + part.count == len(edges)
     return edges
 
@@ -60,7 +60,7 @@ def test_parts_of_dense_arrays_make_the_whole(tmp_path, form, order):
             parts = arrays.pairs_parts(stored(tmp_path, np.asarray(values, order=order), form), axis)
             assert len(parts) == (1 if form == "compressed" else max(-(-count // 14), 1))
             assert edges_of(parts) == list(map(tuple, pairs))
-        assert edges_of(arrays.held_parts("a", *pairs.T, None)) == list(map(tuple, pairs))
+        assert edges_of(arrays.held_parts("a", (*pairs.T, None, None))) == list(map(tuple, pairs))
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -1,0 +1,71 @@
+"""The types of edges: their names as read, and the few groups that a store keeps apart.
+
+Two nodes have one edge however many types link them. Its *mask* has a bit for the group of each of those types.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...storage.errors import InputError
+from .tables import cells
+
+MOST_GROUPS = 8  # the bits of a mask
+MAX_TYPES = 10_000  # more are ids or dates, named by mistake
+NO_TYPE = ""  # a gap is a type of its own
+QUOTED = 8  # names in a message
+
+type Groups = Sequence[Sequence[str]]
+
+
+def check_type_count(count: int, origin: object) -> None:
+    if count > MAX_TYPES:
+        raise InputError(
+            f"{origin} has over {MAX_TYPES:,} types of edge, which is the limit. Check --type-column, or leave it out."
+        )
+
+
+@dataclass(frozen=True)
+class EdgeTypes:
+    """For some edges, the place of each one's type in `names`. A name may stand there twice."""
+
+    codes: np.ndarray
+    names: list[str]
+
+    @classmethod
+    def of(cls, values: pa.Array, origin: object) -> "EdgeTypes":
+        found = pc.dictionary_encode(values, null_encoding="encode")
+        check_type_count(len(found.dictionary), origin)
+        names = cells.whole_floats_as_integers(cells.as_words(found.dictionary).fill_null(NO_TYPE))
+        return cls(found.indices.to_numpy(), names.to_pylist())
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "EdgeTypes":
+        return EdgeTypes(self.codes[chosen], self.names)
+
+    def counts(self) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for name, count in zip(self.names, np.bincount(self.codes).tolist()):
+            found[name] += count
+        return +found  # less the names that no edge has
+
+
+def group_types(counts: Counter[str]) -> list[list[str]]:
+    """Each type alone, but where there are too many the rarer ones share the last group."""
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    if len(ranked) <= MOST_GROUPS:
+        return [[name] for name in sorted(ranked)]
+    return [*([name] for name in sorted(ranked[: MOST_GROUPS - 1])), sorted(ranked[MOST_GROUPS - 1 :])]
+
+
+def masks_of(names: Sequence[str], groups: Groups) -> np.ndarray:
+    """For each name. One that is in no group has no bit."""
+    bits = {name: 1 << place for place, group in enumerate(groups) for name in group}
+    return np.array([bits.get(name, 0) for name in names], np.uint8)
+
+
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:QUOTED]) + (", ..." if len(names) > QUOTED else "")
