@@ -18,6 +18,7 @@ LEARNS = {**QUICK, "epochs": 10, "batch_size": 64}
 KINDS = {
     "classes": {},
     "directed": {"directed": True, "weight_column": "strength"},
+    "typed": {"directed": True, "weight_column": "strength", "type_column": "kind"},
     "several": {"label_separator": ";"},
     "numbers": {"task": "regression"},
 }
@@ -37,7 +38,10 @@ def tables(kind="classes"):
     nodes.loc[graph["train"] & (generator.random(600) < 0.2), ["label", "split"]] = None
     pairs = graph["edges"][:, (graph["edges"] < 570).all(axis=0)]
     edges = pd.DataFrame({"src": nodes["id"].values[pairs[0]], "dst": nodes["id"].values[pairs[1]]})
-    return nodes, edges.assign(strength=generator.uniform(0.5, 3, len(edges))) if kind == "directed" else edges
+    if kind == "typed":  # some pairs have two types, and two types are too rare to be kept apart
+        edges = pd.concat([edges, edges[:500]]).assign(kind=generator.integers(0, 9, len(edges) + 500))
+    is_weighted = "weight_column" in KINDS[kind]
+    return nodes, edges.assign(strength=generator.uniform(0.5, 3, len(edges))) if is_weighted else edges
 
 
 def answers(model, given, folder, **options):
