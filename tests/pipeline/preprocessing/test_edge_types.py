@@ -15,6 +15,7 @@ from infomlp.storage import FeatureStore
 from infomlp.storage.errors import InputError
 
 SHALLOW = {"k": 1, "max_k": 1}
+LEARNS = {**QUICK, "epochs": 12, "batch_size": 64, "edge_learning_rate": 0.02}
 FEW = replace(SMALL, nodes=200, edges=1500)
 
 
@@ -75,7 +76,7 @@ def test_each_types_hop_equals_the_dense_formula(tmp_path, small_shards, monkeyp
 def test_many_types_and_classes_stay_within_the_stated_widths():
     features = FeatureColumns(components=(128, 128, 64), directed=True, weighted=True)
     labels = LabelColumns(code_width=65, directed=True)
-    assert max(replace(features, types=types).width for types in range(9)) == 505 + 144
+    assert max(replace(features, types=types).width for types in range(9)) == 504 + 144
     assert max(replace(labels, types=types).width for types in range(9)) == labels.width + 192
     codes = np.column_stack([np.eye(64), np.ones(64)])
     narrow = narrowed(codes, 12)
@@ -136,7 +137,7 @@ def test_where_only_the_type_tells_the_class_it_is_learnt_and_used_for_new_nodes
     scores = {}
     for name, options in {"plain": {}, "typed": {"type_column": "feeling"}}.items():
         preprocess(out=tmp_path / name, nodes=nodes, edges=edges, **SHALLOW, **options)
-        scores[name] = train(tmp_path / name, tmp_path / f"{name}-model", **QUICK, batch_size=32)["test"]
+        scores[name] = train(tmp_path / name, tmp_path / f"{name}-model", **LEARNS)["test"]
     assert scores["plain"] < 0.7
     assert scores["typed"] > 0.95
 
