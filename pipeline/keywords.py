@@ -63,6 +63,7 @@ class PreprocessOptions(TypedDict, total=False):
     source_column: str | int | None
     target_column: str | int | None
     weight_column: str | int | None
+    type_column: str | int | None
     adjacency_list: bool | None
     drop_unknown_edges: bool | None
     nodes: TableInput | Sequence[TableInput] | None
@@ -255,6 +256,7 @@ class PredictOptions(TypedDict, total=False):
     source_column: str | int | None
     target_column: str | int | None
     weight_column: str | int | None
+    type_column: str | int | None
     adjacency_list: bool | None
     drop_unknown_edges: bool | None
 
@@ -281,5 +283,6 @@ class EvaluateOptions(TypedDict, total=False):
     source_column: str | int | None
     target_column: str | int | None
     weight_column: str | int | None
+    type_column: str | int | None
     adjacency_list: bool | None
     drop_unknown_edges: bool | None
