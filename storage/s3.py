@@ -51,13 +51,8 @@ def upload(path: str) -> Iterator[pa.NativeFile]:
     bucket, _, key = path.partition("/")
     try:
         with tempfile.SpooledTemporaryFile(HELD_BYTES) as part:
-            try:
-                writer = MultipartWriter(
-                    bucket, key, PART_BYTES, _client(*_settings()), writebuffer=cast(BytesIO, part)
-                )
-            except ValueError as error:  # the bucket is missing or forbidden
-                raise OSError(f"Cannot write s3://{path}: {error.__cause__ or error}") from error
-            with writer:
+            client = _client(*_settings())
+            with MultipartWriter(bucket, key, PART_BYTES, client, writebuffer=cast(BytesIO, part)) as writer:
                 yield pa.PythonFile(writer, "w")
     except (BotoCoreError, ClientError) as error:
         raise OSError(f"Cannot write s3://{path}: {error}") from error

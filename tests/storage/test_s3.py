@@ -40,7 +40,7 @@ def test_a_failed_write_leaves_the_old_file(bucket):
 
 
 def test_a_missing_bucket_is_named(bucket):
-    with pytest.raises(OSError, match=r"Cannot write s3://missing/file: .*NoSuchBucket"):
+    with pytest.raises(OSError, match=r"bucket: 'missing' key: 'file'.*NoSuchBucket"):
         Location.of("s3://missing/file").write(b"")
 
 
