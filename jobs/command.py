@@ -30,7 +30,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 Command = Callable[..., None]
 Store = Annotated[str, typer.Argument(help="A feature store: a folder or an s3:// address.")]
 ModelFile = Annotated[str, typer.Argument(help="A file that `train` wrote.")]
-Input = Annotated[str, typer.Argument(help="A store, a node table, a .npy or a sparse .npz.")]
+Input = Annotated[list[str], typer.Argument(help="A store, a .npy, a sparse .npz, or one or more node tables.")]
 StoreOfEdges = Annotated[
     str | None, typer.Option(help="The model's store, which holds the nodes that --edges lead to.")
 ]

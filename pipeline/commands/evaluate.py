@@ -93,7 +93,7 @@ def _score_table(model: Model, nodes: "NewNodes", chunks: Chunks, metric: str, s
 
     scores = describe(outcomes(), model.decider, model.priors, classes, metric)
     result = _result(model, metric, scores, split, int(seen.sum()))
-    result["notes"] = nodes.drift.report(nodes.name)
+    result["notes"] = nodes.notes()
     return result
 
 

@@ -41,6 +41,8 @@ def open_nodes(model: Model, given: object, store: Store, options: Mapping[str, 
     table = NodeTable.take(options)
     edges = EdgeTable.take(options)
     refuse_unknown(options, NodeTable, EdgeTable)
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str | os.PathLike):
+        (given,) = given
     if isinstance(given, str | os.PathLike) and Location.of(given).is_dir() and is_store(Location.of(given)):
         for group in (table, edges):
             group.refuse(group.changed(), "to a store, which is read as it is")
@@ -85,15 +87,29 @@ def answering(model: Model, nodes: "NewNodes", store: Store, options: Mapping[st
             log.info("The nodes are scored from their features alone. --edges and --store would use their edges.")
         return model, _from_features(model, nodes)
     arrivals = model.arrivals(store)
-    return arrivals.model, arrivals.hidden(_watched(model, nodes), Tables.take(options), nodes.name)
+    return arrivals.model, arrivals.hidden(
+        _watched(model, nodes), Tables.take(options), nodes.name, nodes.notes_on_edges
+    )
+
+
+def _unlabelled_rows(store: FeatureStore) -> np.ndarray:
+    """Where only some kinds of node have labels, such as users and not items, the rows of those kinds."""
+    from ..sources.columns.kinds import stored_kinds
+
+    known = store.labels.known
+    kinds = stored_kinds(store)
+    is_labelled_kind = np.isin(kinds, kinds[known]) | (not known.any())
+    if left_out := np.count_nonzero(~is_labelled_kind):
+        log.info(f"Left out: {left_out:,} nodes of a kind that never has a label.")
+    rows = np.flatnonzero(~known & is_labelled_kind)
+    if not len(rows):
+        but = ", but for a kind that never has one" if left_out else ""
+        raise InputError(f"Every node of {store.root} has a label{but}. Leave out --unlabelled to score them all.")
+    return rows
 
 
 def _of_store(model: Model, store: FeatureStore, unlabelled: bool) -> tuple[Model, Chunks]:
-    rows = store.rows()
-    if unlabelled:
-        rows = rows[~with_own_labels(model, store).labels.known]
-        if not len(rows):
-            raise InputError(f"Every node of {store.root} has a label. Leave out --unlabelled to score them all.")
+    rows = _unlabelled_rows(with_own_labels(model, store)) if unlabelled else store.rows()
     model = model.on_store(store, everything=unlabelled)
     return model, ((store.ids.take(chunk), hidden) for chunk, hidden in hidden_rows(model, store, rows))
 
@@ -136,5 +152,5 @@ def predict(
         tables = (loaded.table(ids, hidden, probabilities, embeddings) for ids, hidden in chunks)
         rows, notes = write_predictions(file, tables)
     if not isinstance(nodes, FeatureStore):
-        notes += nodes.drift.report(nodes.name)
+        notes += nodes.notes()
     return {"out": str(file), "nodes": rows, **loaded.threshold_record(), "notes": notes}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..sources.source import averageable
 from .routing import Entries, EntryChunk, placed
 
 
@@ -22,14 +23,15 @@ class Arrivals(Entries):
                 conditions += [rows >= self.hearing.start, rows < self.hearing.stop]
             if conditions:
                 kept = np.logical_and.reduce(conditions)
-                rows, others = _kept(rows, kept), _kept(others, kept)
-                weights = None if weights is None else _kept(weights, kept)
+                rows, others = _read_only(rows[kept]), _read_only(others[kept])
+                weights = None if weights is None else weights[kept]
+            if weights is not None:
+                weights = _read_only(averageable(weights))
             if place_of is not None:
                 rows, others = placed(rows, place_of), placed(others, place_of)
             yield rows, others, weights
 
 
-def _kept(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    values = values[kept]
+def _read_only(values: np.ndarray) -> np.ndarray:
     values.flags.writeable = False  # one Numba signature, however the chunk was made
     return values

@@ -56,18 +56,21 @@ class Arrivals:
         log.info(f"{origin} has no ids, so its nodes are numbered from {len(ids)}, after the store's.")
         return pa.array(np.arange(len(ids), len(ids) + count))
 
-    def _links(self, ids: pa.Array, edges: Tables, origin: object) -> Links:
+    def _links(self, ids: pa.Array, edges: Tables, origin: object, notes: list[str]) -> Links:
         details = self.store.manifest.tables["edges"].details
-        found = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
+        found, own_notes = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
         links = Links.of(*found, len(self.store), details["directed"])
         if len(ids) and not len(links.senders):
-            log.warning(f"No edge reaches a node of {origin}, so they are scored from their features alone.")
+            own_notes.append("No edge reaches a new node, so they are all scored from their features alone.")
+        for note in own_notes:
+            log.warning(note)
+        notes += own_notes
         return links
 
     def hidden(
-        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object
+        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object, notes: list[str]
     ) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        """Ids and hidden layers, in the chunks that were given. There is at least one."""
+        """Ids and hidden layers, in the chunks that were given. There is at least one. It adds to `notes`."""
         model = self.model
         given_ids, held, projected = [], [], []
         for own_ids, x in chunks:
@@ -76,7 +79,7 @@ class Arrivals:
             projected.append(self.neighbourhoods.components.project(x))
         count = sum(map(len, projected))
         ids = _joined(given_ids) if given_ids or not count else self._numbered(count, origin)
-        links = self._links(ids, edges, origin)
+        links = self._links(ids, edges, origin, notes)
         features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), find_nodes(self.index, ids), links)
 
         start = 0

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # Unscaled features: an array, a sparse matrix, a data frame or records.
 Nodes = ArrayLike | TableInput
 # A table with two columns of ids, or pairs of ids.
-EdgeInput = TableInput | Sequence[Sequence[object]] | np.ndarray
+EdgeInput = TableInput | Iterable[Sequence[object]] | np.ndarray
 Store = FeatureStore | PathLike | None
 ScaledChunk = tuple[pa.Array | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
 NO_EDGES = "--store is read only for the nodes that edges lead to. Give --edges too, or leave it out."
@@ -46,7 +46,7 @@ class EdgeReader(Protocol):
     def model(self) -> "Model": ...
 
     def hidden(
-        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object
+        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object, notes: list[str]
     ) -> Iterator[tuple[pa.Array, np.ndarray]]: ...
 
 
@@ -246,7 +246,7 @@ class Model:
         arrivals = self.arrivals(store)
         options = Tables.take({"edges": as_edge_table(edges)})
         origin = "The data frame" if is_frame(data) else "The input"
-        chunks = arrivals.hidden(self._scaled_chunks(data, reads_ids=True), options, origin)
+        chunks = arrivals.hidden(self._scaled_chunks(data, reads_ids=True), options, origin, notes=[])
         return arrivals.model, (hidden for _, hidden in chunks)
 
     def _hidden_of(self, data: Nodes, edges: EdgeInput | None, store: Store) -> tuple["Model", Iterator[np.ndarray]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...storage.labels import TRAIN
 from ...storage.store import FeatureStore
+from ..sources.source import averageable
 from .columns import (
     DECAY,
     DEEP_HOPS,
@@ -63,7 +64,7 @@ class Links:
         both_ways = cls(
             np.concatenate([targets, sources]) - stored,
             np.concatenate([sources, targets]),
-            np.tile(np.maximum.reduceat(weights[kept][order], firsts), 2),
+            np.tile(np.maximum.reduceat(averageable(weights[kept][order]), firsts), 2),
             np.tile(np.bitwise_or.reduceat(masks[kept][order], firsts), 2),
             np.repeat([True, False], len(sources)),
         )

@@ -235,7 +235,7 @@ def _group_types(job: Job, spilled: Sequence[SpilledPart]) -> list[list[str]]:
 def _report_types(groups: Groups) -> None:
     apart = [group[0] for group in groups if len(group) == 1]
     rare = f"; {len(groups[-1]):,} rarer types count as one" if len(apart) < len(groups) else ""
-    log.info(f"Types of edge: {quoted(apart) or 'none'}{rare}.")
+    log.info(f"Types of edge: {quoted(apart)}{rare}.")
 
 
 def _report_unknown(job: Job, unknown: int, known: int) -> None:

@@ -11,6 +11,7 @@ from ..models.reliability import claims
 
 EDGE_STEPS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)  # where a group may start
 SMALLEST_GROUP = 30  # a score on fewer nodes is mostly noise
+SMALLEST_BIN = 10  # the share that came true of fewer claims is mostly noise
 MOST_PREDICTION_GROUPS = 10
 
 
@@ -33,6 +34,16 @@ def edge_groups(degrees: np.ndarray) -> list[EdgeGroup]:
         groups.append(EdgeGroup(name, (degrees >= start) & (degrees < stop)))
     groups.append(EdgeGroup(f"{starts[-1]} or more", degrees >= starts[-1]))
     return [group for group in groups if group.members.any()]
+
+
+def joined_bins(claimed: np.ndarray, came_true: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A calibration curve in which each small bin has joined the next, or the last the one before."""
+    starts = [0]
+    for start in range(1, len(counts)):
+        if min(counts[starts[-1] : start].sum(), counts[start:].sum()) >= SMALLEST_BIN:
+            starts.append(start)
+    totals = np.add.reduceat(counts, starts)
+    return np.add.reduceat(claimed * counts, starts) / totals, np.add.reduceat(came_true * counts, starts) / totals
 
 
 def _indicators(answers: np.ndarray, classes: int) -> csr_matrix:

@@ -132,7 +132,12 @@ def measure(store: FeatureStore, models: Mapping[str, Model]) -> tuple[list[Cand
     task = Task(store)
     if can_vote(task) and len(sample.rows):
         candidates.append(_of_vote(task, sample, first))
-    candidates.sort(key=lambda one: (one.metric != first.metric, -merit(one.metric, one.valid), one.needs_graph))
+
+    def rank(one: Candidate) -> tuple[bool, float, bool]:
+        """Of equals, one that can do without edges is first."""
+        return one.metric != first.metric, -merit(one.metric, one.valid), one.needs_graph and not one.without_edges
+
+    candidates.sort(key=rank)
     return candidates, sample
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 import matplotlib.rcsetup
@@ -54,6 +55,18 @@ class Chart:
 def panels(count: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     figure = Figure((10, height), layout="constrained")
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def stacked(heights: Sequence[float]) -> tuple[Figure, list[Axes]]:
+    """Panels above each other, on one scale. The heights are in inches."""
+    figure = Figure((10, sum(heights) + 0.35 * len(heights) + 0.5), layout="constrained")
+    return figure, list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
+
+
+def slant_if_crowded(names: Sequence[str]) -> dict[str, Any]:
+    """For the labels of an axis."""
+    is_crowded = len(names) * max(map(len, names)) > 80  # the characters that fit across
+    return {"rotation": 30, "horizontalalignment": "right"} if is_crowded else {}
 
 
 def as_percent(*axes: Axis) -> None:

@@ -10,7 +10,7 @@ from ..models.number_metrics import ERRORS, OF_NUMBERS
 from . import contributions
 from .breakdowns import Curve, confusions, precision_against_recall
 from .candidates import Answers, Candidate, Leaders, Sample
-from .charts import COLOURS, GREY, Chart, as_percent, panels
+from .charts import COLOURS, GREY, Chart, as_percent, panels, slant_if_crowded, stacked
 from .contributions import Ablation, Contribution, can_ablate
 from .names import IN_A_CHART, short_name, show_score
 
@@ -57,9 +57,7 @@ def confusion(name: str, answers: Answers, sample: Sample) -> Chart | None:
     for row, column in zip(*np.nonzero(cells)):
         colour = "white" if shares[row, column] > DARK else "black"
         axes.text(column + 0.5, row + 0.5, f"{cells[row, column]:,}", ha="center", va="center", color=colour)
-    is_crowded = len(columns) * max(map(len, columns)) > 80  # the characters that fit across
-    slant = {"rotation": 30, "horizontalalignment": "right"} if is_crowded else {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, minor=False, **slant)
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, minor=False, **slant_if_crowded(columns))
     axes.set_yticks(np.arange(len(names)) + 0.5, names)
     axes.set(xlabel="predicted", ylabel="true class", ylim=(len(names), 0))
     axes.spines[:].set_visible(False)
@@ -112,7 +110,7 @@ def precision_recall(name: str, answers: Answers, sample: Sample) -> Chart | Non
     return Chart(f"Precision against recall of {short_name(name)}", caption, figure)
 
 
-def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: str, rows: int, metric: str) -> None:
+def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: str, metric: str) -> None:
     if metric in OF_NUMBERS:
         gains = [one.gain for one in found]
         texts = [show_score(gain, metric) for gain in gains]
@@ -126,10 +124,9 @@ def _draw_bars(axes: Axes, title: str, found: Sequence[Contribution], colour: st
     axes.set_yticks(range(len(found)), [one.name for one in found])
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.use_sticky_edges = False
-    axes.margins(x=0.25)
-    if min(one.gain for one in found) >= 0:
-        axes.set_xlim(left=0)
-    axes.set(title=title, ylim=(rows - 0.5, -0.5))
+    axes.margins(x=0.12)
+    axes.set(title=title, ylim=(len(found) - 0.5, -0.5))
+    axes.label_outer()
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
 
@@ -161,8 +158,9 @@ def contribution(chosen: Candidate, leaders: Leaders, store: FeatureStore) -> Ch
     sides = [side for side in sides if side[1]]
     if not sides:
         return None
-    height = max(len(found) * lines for _, found, _, lines in sides)
-    figure, all_axes = panels(len(sides), 1.0 + 0.3 * height)
-    for axes, (title, found, colour, lines) in zip(all_axes, sides):
-        _draw_bars(axes, title, found, colour, int(height / lines), chosen.metric)
+    figure, all_axes = stacked([0.27 * len(found) * lines for _, found, _, lines in sides])
+    for axes, (title, found, colour, _) in zip(all_axes, sides):
+        _draw_bars(axes, title, found, colour, chosen.metric)
+    if all(one.gain >= 0 for _, found, _, _ in sides for one in found):
+        all_axes[0].set_xlim(left=0)
     return Chart("What the score is owed to", caption, figure)

@@ -6,15 +6,14 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from ...storage.store import FeatureStore
-from ..models.number_metrics import OF_NUMBERS
+from ..models.number_metrics import ERRORS, OF_NUMBERS
 from ..training.stopping import best_epoch
-from .breakdowns import edge_groups
+from .breakdowns import SMALLEST_BIN, edge_groups, joined_bins
 from .candidates import Answers, Candidate, Sample
-from .charts import GREY, Chart, as_percent, as_scores, legend_beside, panels
+from .charts import GREY, Chart, as_percent, as_scores, legend_beside, panels, slant_if_crowded
 from .names import IN_A_CHART, short_name
 
 MAX_CLASSES = 20  # what fits along one axis and can still be read
-SMALLEST_BIN = 10  # the share that came true of fewer claims is mostly noise
 
 
 def _answered(candidates: Sequence[Candidate]) -> list[tuple[Candidate, Answers, str]]:
@@ -39,6 +38,8 @@ def by_edges(candidates: Sequence[Candidate], store: FeatureStore, sample: Sampl
         axes.set_yscale("log")
     legend_beside(figure, axes.lines, [one.name for one in candidates])
     caption = f"On {sample}. A group of few nodes has a rough score."
+    if metric in ERRORS:
+        caption += f" The {metric} is an error, so lower is better."
     if store.setting == "cold-start":
         caption += " In a cold-start store, no model reads these edges."
     return Chart("Scores by number of edges", caption, figure)
@@ -48,9 +49,8 @@ def calibration(candidates: Sequence[Candidate], sample: Sample) -> Chart:
     figure, (curves, shares) = panels(2, 3.4)
     models = [(one, answers, colour) for one, answers, colour in _answered(candidates) if one.model]
     for _, answers, colour in models:
-        claimed, came_true, count = answers.reliability.curve()
-        shown = count >= min(SMALLEST_BIN, count.max())
-        curves.plot(claimed[shown], came_true[shown], marker="o", markersize=4, color=colour, clip_on=False)
+        claimed, came_true = joined_bins(*answers.reliability.curve())
+        curves.plot(claimed, came_true, marker="o", markersize=4, color=colour, clip_on=False)
         counts = answers.reliability.count
         shares.stairs(counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), color=colour, linewidth=1.5)
     legend_beside(figure, curves.lines, [one.name for one, _, _ in models])
@@ -69,7 +69,7 @@ def calibration(candidates: Sequence[Candidate], sample: Sample) -> Chart:
         as_percent(axes.xaxis, axes.yaxis)
     caption = (
         f"On {sample}. Below the dotted line, a probability is too high; above it, too low. "
-        f"A bin of under {SMALLEST_BIN} answers has no dot."
+        f"A dot stands for {SMALLEST_BIN} answers or more."
     )
     return Chart("Calibration", caption, figure)
 
@@ -88,7 +88,7 @@ def recall_by_class(candidates: Sequence[Candidate], sample: Sample) -> Chart | 
         heights = [recalls[row["class"]] for row in largest]
         axes.bar(places + (offset + 0.5) * width - group_width / 2, heights, width, color=colour)
     names = [f"{short_name(row['class'], IN_A_CHART)} ({row['nodes']:,})" for row in largest]
-    axes.set_xticks(places, names, rotation=30, ha="right")
+    axes.set_xticks(places, names, minor=False, **slant_if_crowded(names))
     axes.set(ylabel="recall", ylim=(0, 1))
     as_percent(axes.yaxis)
     legend_beside(figure, [bars[0] for bars in axes.containers], [one.name for one in candidates])

@@ -77,7 +77,12 @@ def _action(leaders: Leaders, chosen: Candidate) -> str:
     if not chosen.needs_graph:
         return f"Use {name}. It needs no edges to predict."
     if chosen.without_edges:
-        return f"Use {name}, and give it new nodes' edges with --edges. It also scores nodes that have none."
+        alone = (
+            "Without them it only guesses"
+            if _is_useless(chosen.without_edges)
+            else "It also scores nodes that have none"
+        )
+        return f"Use {name}, and give it new nodes' edges with --edges. {alone}."
     if leaders.graph_free and not _is_useless(leaders.graph_free):
         return f"Use {name} for nodes in the store, and {short_name(leaders.graph_free.name)} for new ones."
     return f"Use {name} for nodes in the store. It cannot score others."
@@ -100,9 +105,11 @@ def _on_edges(leaders: Leaders) -> list[str]:
     metric = leaders.best.metric
     gap = lead(leaders.with_edges, leaders.graph_free)
     if leaders.graph_free and leaders.with_edges and gap is not None:
-        outcome = "will do" if gap <= CLOSE else "falls short"
+        outcome = "A graph-free model will do" if gap <= CLOSE else "A graph-free model falls short"
+        if gap <= CLOSE and recommended(leaders).needs_graph:
+            outcome = "The edges add little"
         sentences.append(
-            f"A graph-free model {outcome}: on validation {short_name(leaders.graph_free.name)} scores "
+            f"{outcome}: on validation {short_name(leaders.graph_free.name)} scores "
             f"{show_score(leaders.graph_free.valid, metric)}, and {short_name(leaders.with_edges.name)}, "
             f"which reads the edges, {show_score(leaders.with_edges.valid, metric)}."
         )

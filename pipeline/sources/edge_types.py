@@ -68,4 +68,5 @@ def masks_of(names: Sequence[str], groups: Groups) -> np.ndarray:
 
 
 def quoted(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:QUOTED]) + (", ..." if len(names) > QUOTED else "")
+    rest = ", ..." if len(names) > QUOTED else ""
+    return ", ".join(repr(name[:40]) for name in names[:QUOTED]) + rest or "none"

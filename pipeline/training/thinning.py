@@ -12,6 +12,7 @@ from ..models.scoring import sample_of
 from ..neighbours.arriving import Links, Neighbourhoods
 from ..neighbours.input_store import InputStore, stored_rows
 from ..neighbours.inputs import Rows
+from ..sources.source import averageable
 from .device import Device
 from .feed import StreamFeed
 from .holding import Holder
@@ -51,6 +52,7 @@ class Thinner:
         self.totals = np.zeros(len(store))
         found = [tuple(np.empty(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.uint8, bool))]
         for (sources, targets, weights), masks in store_edges(store).with_masks(limit):
+            weights = None if weights is None else averageable(weights)
             for receivers, senders, is_incoming in [(targets, sources, True), (sources, targets, False)]:
                 self.totals += np.bincount(receivers, weights, len(store))
                 kept = np.flatnonzero(chances[receivers])

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from textwrap import shorten
 
 import numpy as np
 import pyarrow as pa
@@ -166,7 +167,9 @@ def _log_columns(table: Table, columns: Columns) -> None:
     log.info(f"{table}: {roles}.")
     unused = [column for column in table.columns if column not in columns.values()]
     if unused:
-        log.warning(f"{table}: not used: {', '.join(unused)[:100]}. See --weight-column and --type-column.")
+        log.warning(
+            f"{table}: not used: {shorten(', '.join(unused), 100, placeholder=' ...')}. See --weight-column and --type-column."
+        )
 
 
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:

@@ -7,10 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+import numpy as np
+
 from ....storage.errors import InputError
-from ...nodes.transforms import Block
+from ....storage.store import FeatureStore
+from ...nodes.transforms import Block, Transforms
 from ...options import Tables
 from ...runtime.progress import log
+from ..source import chunk_rows
 from ..tables.table import Table, fold
 
 KIND_COLUMN = "(kind of node)"  # the name of that block's column, which no file has
@@ -89,6 +93,17 @@ def by_sharing(kinds: Sequence[Kind]) -> list[Kind]:
 
 def is_kind_block(block: Block) -> bool:
     return block.columns == [KIND_COLUMN]
+
+
+def stored_kinds(store: FeatureStore) -> np.ndarray:
+    """Each row's kind, as a number."""
+    transforms = Transforms.from_json(store.manifest.transforms)
+    columns = next((span for block, span in zip(transforms.blocks, transforms.spans) if is_kind_block(block)), None)
+    if columns is None:
+        return np.zeros(len(store), np.int8)
+    step = chunk_rows(transforms.width)
+    chunks = np.split(store.rows(), range(step, len(store), step))
+    return np.concatenate([store.read("x", rows)[:, columns].argmax(axis=1) for rows in chunks])
 
 
 def has_block(table: Table, block: Block) -> bool:

@@ -1,7 +1,7 @@
 """The edges of new nodes, to each other and to the nodes of a store."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from ....storage.errors import InputError
 from ....storage.records import EdgeDetails
 from ...nodes.ids import IdIndex
 from ...options import Resources, Tables
-from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..edge_types import Groups, masks_of, quoted
 from ..source import EdgePart, some_edges
@@ -23,6 +22,9 @@ from .edges import edge_parts
 from .ids import index_of
 
 AFTER_THE_ENDS = ("third value", "fourth value")  # the columns of edges that come as tuples
+TUPLES = (
+    "Give one edge a row, so transpose an edge_index: (source, target), then any weight and type that the store has."
+)
 
 
 class NewEdges(NamedTuple):
@@ -51,12 +53,14 @@ class KnownNodes(IdIndex):
 
 def as_edge_table(given: object) -> object:
     """Tuples of two ids, and perhaps a weight and a type, as columns. Paths and data frames stay as they are."""
-    if isinstance(given, np.ndarray):
+    if hasattr(given, "tolist"):  # an array or a tensor
         given = given.tolist()
+    elif isinstance(given, Iterator | Set):  # such as a zip, or a NetworkX graph's edges
+        given = list(given)
     if not isinstance(given, list | tuple) or not all(isinstance(edge, list | tuple) for edge in given):
         return given
     if {len(edge) for edge in given} not in (set(), {2}, {3}, {4}):
-        raise InputError("Give each edge as (source, target), then its weight and its type if the store has those.")
+        raise InputError(TUPLES)
     columns = [*zip(*given)] or [(), ()]
     ends = {name: pa.array(map(str, ids), pa.string()) for name, ids in zip(("source", "target"), columns)}
     return pa.table(ends | dict(zip(AFTER_THE_ENDS, map(column_of, columns[2:]))))
@@ -71,6 +75,8 @@ def _with_saved_columns(options: Tables, table: Table, details: EdgeDetails) -> 
             options.refuse([f"{role}_column"], f"to a store whose edges have no {role}s")
     usable = {name: column for name, column in saved.items() if getattr(options, name) is None and table.find(column)}
     values = {**options.changed(), **({} if options.adjacency_list else usable)}
+    if table.find(*AFTER_THE_ENDS[sum(has.values()) :]):
+        raise InputError(TUPLES)
     for role, in_tuples in zip(filter(has.get, has), AFTER_THE_ENDS):
         if f"{role}_column" not in values and table.head(table.columns[:1]) is not None:
             remedy = f"The store's edges have {role}s, so these need them too. Name their column with --{role}-column."
@@ -78,35 +84,49 @@ def _with_saved_columns(options: Tables, table: Table, details: EdgeDetails) -> 
     return replace(options, **values)
 
 
-def _read_part(part: EdgePart, nodes: KnownNodes, groups: Groups, unknown: Counter[str]) -> Iterator[NewEdges]:
-    """The edges that reach a new node. Those of a type that is in no group are counted in `unknown`."""
-    for chunk in part.chunks(nodes):
-        is_kept = (np.minimum(*chunk[:2]) >= 0) & (np.maximum(*chunk[:2]) >= len(nodes.stored))
-        sources, targets, weights, types = some_edges(chunk, is_kept)
-        weights = np.ones(len(sources), np.float32) if weights is None else weights.astype(np.float32)
-        if not (is_good := np.isfinite(weights) & (weights >= 0)).all():
-            raise InputError(f"{part.origin} has the weight {weights[~is_good][0]}. Weights are 0 or more.")
-        masks = np.zeros(len(sources), np.uint8)
-        if types is not None:
-            masks = masks_of(types.names, groups)[types.codes]
-            unknown += types[masks == 0].counts()
-        yield NewEdges(sources, targets, weights, masks)
+class _Reader:
+    """Reads the edges that reach a new node, and counts what it cannot use as given."""
+
+    def __init__(self, nodes: KnownNodes, groups: Groups) -> None:
+        self.nodes = nodes
+        self.groups = groups
+        self.dropped = 0
+        self.unknown_types: Counter[str] = Counter()
+
+    def read(self, part: EdgePart) -> Iterator[NewEdges]:
+        for chunk in part.chunks(self.nodes):
+            is_known = np.minimum(*chunk[:2]) >= 0
+            self.dropped += int(np.count_nonzero(~is_known))
+            reaches_new = np.maximum(*chunk[:2]) >= len(self.nodes.stored)
+            sources, targets, weights, types = some_edges(chunk, is_known & reaches_new)
+            weights = np.ones(len(sources), np.float32) if weights is None else weights.astype(np.float32)
+            if not (is_good := np.isfinite(weights) & (weights >= 0)).all():
+                raise InputError(f"{part.origin} has the weight {weights[~is_good][0]}. Weights are 0 or more.")
+            masks = np.zeros(len(sources), np.uint8)
+            if types is not None:
+                masks = masks_of(types.names, self.groups)[types.codes]
+                self.unknown_types += types[masks == 0].counts()
+            yield NewEdges(sources, targets, weights, masks)
+
+    def notes(self) -> Iterator[str]:
+        if self.dropped:
+            yield f"Dropped {self.dropped:,} edge(s) that name no known node."
+        if self.unknown_types:
+            unknown = quoted([name for name, _ in self.unknown_types.most_common()])
+            known = quoted([name for group in self.groups for name in group])
+            yield (
+                f"{self.unknown_types.total():,} edge(s) have a type that training did not see ({unknown}), "
+                f"and count as edges of no type. It saw {known}."
+            )
 
 
-def read_new_edges(options: Tables, details: EdgeDetails, nodes: KnownNodes) -> NewEdges:
-    """The ends are positions in `nodes`. `details` are of the store's own edges."""
+def read_new_edges(options: Tables, details: EdgeDetails, nodes: KnownNodes) -> tuple[NewEdges, list[str]]:
+    """The edges, with their ends as positions in `nodes`, and notes on them. `details` are of the store's own edges."""
     wanted: Sequence[str | None] = [options.source_column, options.target_column, *details.get("columns", {}).values()]
     tables = open_tables(options.edges, "edges", options, Runner(Resources()), wanted)
     options = _with_saved_columns(options, tables[0], details)
-    groups = details.get("types", [])
-    unknown: Counter[str] = Counter()
+    reader = _Reader(nodes, details.get("types", []))
     found = [NewEdges(*(np.empty(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.uint8)))]
     for part in edge_parts(tables, options, nodes):
-        found += _read_part(part, nodes, groups, unknown)
-    if unknown:
-        log.warning(
-            f"{tables[0]}: {unknown.total():,} edge(s) have a type that training did not see "
-            f"({quoted([name for name, _ in unknown.most_common()])}), and count as edges of no type. "
-            f"The store has {quoted([name for group in groups for name in group])}."
-        )
-    return NewEdges(*map(np.concatenate, zip(*found)))
+        found += reader.read(part)
+    return NewEdges(*map(np.concatenate, zip(*found))), list(reader.notes())

@@ -31,6 +31,7 @@ class NewNodes:
     def __init__(self, given: object, transforms: Transforms, options: NodeTable, saved: Json) -> None:
         self.blocks = transforms.blocks
         self.drift = Drift(transforms)
+        self.notes_on_edges: list[str] = []
         self.runner = Runner(Resources())
         if options.text_device != "auto" and not any(block.text_model for block in self.blocks):
             raise InputError("--text-device does not apply to a model that embeds no text. Leave it out.")
@@ -73,6 +74,10 @@ class NewNodes:
     def files_with(self, edges: Inputs) -> list[Location]:
         others = entries([*self.options.features, *self.options.labels, *edges], "features")
         return [entry.file for entry in (*self.entries, *others) if isinstance(entry, Part)]
+
+    def notes(self) -> list[str]:
+        """What was odd about them, once they have all been read."""
+        return self.drift.report(self.name) + self.notes_on_edges
 
     def _options_for(self, tables: Sequence[Table]) -> NodeTable:
         """The model's name for the labels applies only where a table has it."""

@@ -103,6 +103,42 @@ def test_a_node_with_no_edge_gets_the_graph_free_answer(trained):
     assert np.allclose(loaded.predict_proba(new, edges=[], store=store), alone, atol=1e-6)
 
 
+def test_edges_come_in_any_collection_and_dropped_ones_are_noted(tmp_path, trained):
+    store, model = trained
+    loaded = load_model(model)
+    new = tables()[0][:1].assign(id="a")
+    pairs = [("a", "n5"), ("n7", "a")]
+    expected = loaded.predict_proba(new, edges=pairs, store=store)
+    for edges in (iter(pairs), set(pairs), np.array(pairs)):
+        assert np.array_equal(loaded.predict_proba(new, edges=edges, store=store), expected)
+    options = {"edges": [*pairs, ("a", "nobody")], "store": store, "drop_unknown_edges": True}
+    assert predict(model, new, tmp_path / "out.csv", **options)["notes"] == [
+        "Dropped 1 edge(s) that name no known node."
+    ]
+
+
+def test_users_and_items_arrive_together_and_only_users_lack_a_label(tmp_path):
+    users, _ = tables()
+    items = pd.DataFrame({"id": [f"i{row}" for row in range(50)]})
+    bought = pd.DataFrame({"src": users["id"], "dst": np.resize(items["id"], 600)})
+    store, model, out = tmp_path / "store", tmp_path / "model", tmp_path / "out.csv"
+    preprocess(out=store, nodes=[users, items], edges=bought, k=1, max_k=1)
+    train(store, model, **{**QUICK, "epochs": 1})
+    assert set(answers(model, store, tmp_path, unlabelled=True).index) == set(users["id"][users["label"].isna()])
+
+    files = {
+        "users": users[:1].assign(id="a"),
+        "items": items[:1].assign(id="b"),
+        "edges": bought[:1].assign(src="a", dst="b"),
+    }
+    for name, table in files.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    cli(
+        "predict", model, "users.csv", "items.csv", "--edges", "edges.csv", "--store", store, "--out", out, cwd=tmp_path
+    )
+    assert pd.read_csv(out)["node_id"].tolist() == ["a", "b"]
+
+
 def test_each_neighbour_is_looked_up_once(trained, monkeypatch):
     store = FeatureStore(trained[0])
     read = []
@@ -141,6 +177,7 @@ def test_mistakes_are_explained(tmp_path, trained, model, shared_store):
         (hybrid, new, {"edges": [("a", "nobody")], "store": store}, "not in the new nodes or the store"),
         (hybrid, new, {"edges": edge, "store": shared_store}, "has no neighbour sets"),
         (hybrid, new, {"edges": edge, "store": store, "weight_column": "w"}, "edges have no weights"),
+        (hybrid, new, {"edges": np.array([["a"] * 3, ["n1", "n2", "n3"]]), "store": store}, "transpose an edge_index"),
         (hybrid, new.drop(columns="id"), {"edges": edge, "store": store}, "has no ids"),
         (hybrid, new, {"unlabelled": True}, "Give a store"),
         (hybrid, store, {"edges": edge}, "does not apply to a store"),

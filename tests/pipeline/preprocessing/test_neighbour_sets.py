@@ -85,6 +85,14 @@ def test_the_sets_equal_the_dense_formula(tmp_path, small_shards, setting, direc
         assert_close(by_id(tmp_path, "neighbour_labels" + suffix), labels)
 
 
+@pytest.mark.parametrize("weight", [1e-42, 3e38])
+def test_weights_at_the_ends_of_float32_still_give_means(tmp_path, weight):
+    graph = arrays()
+    graph["weights"] = np.full(graph["edges"].shape[1], weight, np.float32)
+    preprocess(graph, tmp_path, setting="transductive", **QUICK)
+    assert_close(by_id(tmp_path, "neighbour_labels"), expected_sets(graph, tmp_path, False, False)[1])
+
+
 def test_the_sets_stay_small_and_the_components_are_the_principal_ones(tmp_path):
     from sklearn.decomposition import PCA
 
