@@ -167,9 +167,8 @@ def _log_columns(table: Table, columns: Columns) -> None:
     log.info(f"{table}: {roles}.")
     unused = [column for column in table.columns if column not in columns.values()]
     if unused:
-        log.warning(
-            f"{table}: not used: {shorten(', '.join(unused), 100, placeholder=' ...')}. See --weight-column and --type-column."
-        )
+        listed = shorten(", ".join(unused), 100, placeholder=" and more")
+        log.warning(f"{table}: not used: {listed}. See --weight-column and --type-column.")
 
 
 def edge_parts(tables: Sequence[Table], options: Tables, index: IdIndex) -> list[EdgePart]:
