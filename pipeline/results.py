@@ -22,6 +22,7 @@ class Threshold(TypedDict, total=False):
 
     positive: ClassName
     threshold: float
+    threshold_without_edges: float  # of a hybrid model that reads edges, for a node that has none
 
 
 class CalibrationScore(TypedDict):

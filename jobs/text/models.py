@@ -30,7 +30,10 @@ def _threshold(result: Threshold) -> list[str]:
     if "threshold" not in result:
         return []
     name = printable(result["positive"])
-    return [f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}."]
+    sentence = f"The prediction is {name} where its probability is above the threshold of {result['threshold']:.3f}"
+    if "threshold_without_edges" in result:
+        sentence += f", or for a node with no edge {result['threshold_without_edges']:.3f}"
+    return [f"{sentence}."]
 
 
 def _calibration(result: Breakdown) -> list[str]:

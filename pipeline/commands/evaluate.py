@@ -88,7 +88,7 @@ def _score_table(model: Model, nodes: "NewNodes", chunks: Chunks, metric: str, s
         for _, hidden in chunks:
             chosen = np.flatnonzero(scored[done : done + len(hidden)])
             truth = classes.truth(labels, done + chosen)
-            yield Outcome(truth, model.answers(hidden[chosen]), len(classes.names))
+            yield model.outcome(truth, hidden[chosen], len(classes.names))
             done += len(hidden)
 
     scores = describe(outcomes(), model.decider, model.priors, classes, metric)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,22 +54,33 @@ def lead(metric: str, score: float, other: float) -> float:
 
 @dataclass(frozen=True)
 class Decider:
-    """How probabilities become classes. With two classes, `positive` is the rarer, and the threshold is on it."""
+    """How probabilities become classes. With two classes, `positive` is the rarer, and the threshold is on it.
+
+    A hybrid model has other thresholds for the nodes that it answers from their features `alone`.
+    """
 
     multilabel: bool
     positive: int | None = None
     thresholds: tuple[float, ...] = (0.5,)
+    thresholds_alone: tuple[float, ...] = ()
 
     @property
     def has_thresholds(self) -> bool:
         return self.multilabel or self.positive is not None
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+    def cuts(self, alone: np.ndarray | None) -> np.ndarray:
+        """The thresholds, in one row for all nodes or in a row for each."""
+        if alone is None or not self.thresholds_alone:
+            return np.array([self.thresholds])
+        return np.where(alone[:, None], self.thresholds_alone, self.thresholds)
+
+    def decide(self, probabilities: np.ndarray, alone: np.ndarray | None = None) -> np.ndarray:
         if self.multilabel:
-            return probabilities > np.array(self.thresholds)
+            return probabilities > self.cuts(alone)
         if self.positive is None:
             return probabilities.argmax(axis=1)
-        return np.where(probabilities[:, self.positive] > self.thresholds[0], self.positive, 1 - self.positive)
+        is_positive = probabilities[:, self.positive] > self.cuts(alone)[:, 0].astype(probabilities.dtype)
+        return np.where(is_positive, self.positive, 1 - self.positive)
 
 
 class ClassMap:
@@ -147,6 +158,7 @@ class Outcome:
     truth: np.ndarray
     scores: np.ndarray
     classes: int
+    alone: np.ndarray | None = None  # the rows for which a hybrid model had no edge
 
     @classmethod
     def of(cls, truth: np.ndarray, probabilities: np.ndarray, classes: int, decider: Decider, metric: str) -> "Outcome":
@@ -157,15 +169,22 @@ class Outcome:
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
         truth = np.concatenate([part.truth for part in parts])
         scores = np.concatenate([part.scores for part in parts])
-        return cls(truth, scores, parts[0].classes)
+        alone = [part.alone for part in parts if part.alone is not None]
+        return cls(truth, scores, parts[0].classes, np.concatenate(alone) if alone else None)
 
     def subset(self, chosen: np.ndarray) -> "Outcome":
-        return Outcome(self.truth[chosen], self.scores[chosen], self.classes)
+        alone = None if self.alone is None else self.alone[chosen]
+        return Outcome(self.truth[chosen], self.scores[chosen], self.classes, alone)
+
+    def decided(self, decider: Decider) -> np.ndarray:
+        return self.scores if self.scores.ndim == 1 else decider.decide(self.scores, self.alone)
 
     def _has_class(self, column: int) -> np.ndarray:
         return self.truth[:, column] if self.truth.ndim == 2 else self.truth == column
 
     def fit_thresholds(self, decider: Decider, metric: str) -> Decider:
+        if self.alone is not None:  # those rows have their thresholds already
+            return replace(self.subset(~self.alone), alone=None).fit_thresholds(decider, metric)
         if decider.positive is not None:
             goal = "accuracy" if metric in ("accuracy", "micro-f1") else "both-f1"
             found = [_best_threshold(self._has_class(decider.positive), self.scores[:, decider.positive], goal)]
@@ -180,7 +199,7 @@ class Outcome:
         return Decider(decider.multilabel, decider.positive, tuple(found))
 
     def counts(self, decider: Decider) -> "Counts":
-        decided = self.scores if self.scores.ndim == 1 else decider.decide(self.scores)
+        decided = self.decided(decider)
         if decider.multilabel:
             decided = np.pad(decided, ((0, 0), (0, self.classes - decided.shape[1])))
             exact = int((decided == self.truth).all(axis=1).sum())

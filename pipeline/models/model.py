@@ -24,7 +24,7 @@ from .architecture import Architecture
 from .description import ModelDescription
 from .in_numpy import InNumpy
 from .membership import PREFIX, Membership
-from .metrics import Decider
+from .metrics import Decider, Outcome
 
 if TYPE_CHECKING:
     from ..sources.columns.new_nodes import NewNodes
@@ -87,7 +87,10 @@ class Model:
         """For two classes: the one that is predicted where its probability is above `threshold`."""
         if self.decider.positive is None:
             return {}
-        return {"positive": self.classes[self.decider.positive], "threshold": self.decider.thresholds[0]}
+        record = Threshold(positive=self.classes[self.decider.positive], threshold=self.decider.thresholds[0])
+        if self.decider.thresholds_alone:
+            record["threshold_without_edges"] = self.decider.thresholds_alone[0]
+        return record
 
     def set_decider(self, decider: Decider) -> None:
         self.decider = decider
@@ -131,6 +134,13 @@ class Model:
     def hidden(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """From scaled features, one matrix for each of `sets`."""
         return self.architecture.hidden(self._operations, inputs)
+
+    def alone(self, hidden: np.ndarray) -> np.ndarray | None:
+        """Of a model that reads edges where there are any, the nodes that have none."""
+        return None
+
+    def outcome(self, truth: np.ndarray, hidden: np.ndarray, classes: int) -> Outcome:
+        return Outcome(truth, self.answers(hidden), classes, self.alone(hidden))
 
     def logits(self, hidden: np.ndarray) -> np.ndarray:
         logits = hidden @ self.tail[0] + self.tail[1]
@@ -278,19 +288,21 @@ class Model:
         if self.target:
             return _applied(model.answers, chunks)
         ranked = model.probabilities if model.decider.has_thresholds else model.logits
-        decided = model.decider.decide(_applied(ranked, chunks))
+        decided = _applied(lambda hidden: model.decider.decide(ranked(hidden), model.alone(hidden)), chunks)
         return [self._names[row].tolist() for row in decided] if self.decider.multilabel else self._names[decided]
 
-    def _confidence(self, chances: np.ndarray, decided: np.ndarray) -> np.ndarray:
+    def _confidence(self, chances: np.ndarray, decided: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
         """With two classes the odds are taken against the threshold's, so that the predicted class has at least 0.5."""
         if self.decider.positive is not None and self.membership is not None:  # format 1 gives the plain probability
-            threshold = self.decider.thresholds[0]
+            threshold = self.decider.cuts(alone)
             chances = chances * np.where(np.arange(2) == self.decider.positive, 1 - threshold, threshold)
             chances = (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
         return chances[np.arange(len(decided)), decided]
 
-    def _class_columns(self, chances: np.ndarray, probabilities: bool) -> dict[str, pa.Array | np.ndarray]:
-        decided = self.decider.decide(chances)
+    def _class_columns(
+        self, chances: np.ndarray, alone: np.ndarray | None, probabilities: bool
+    ) -> dict[str, pa.Array | np.ndarray]:
+        decided = self.decider.decide(chances, alone)
         names = pa.array(self.classes)
         if self.decider.multilabel:
             counts = decided.sum(axis=1)
@@ -298,7 +310,7 @@ class Model:
             confidence = lists_of(counts, chances[decided])
         else:
             answer = names.take(decided)
-            confidence = self._confidence(chances, decided)
+            confidence = self._confidence(chances, decided, alone)
         columns = {"prediction": answer, "confidence": confidence}
         if probabilities or len(self.classes) == 2:
             columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}
@@ -310,7 +322,9 @@ class Model:
         """The columns of a predictions file."""
         answers = self.answers(hidden)
         columns = {"node_id": ids}
-        columns |= {"prediction": answers} if self.target else self._class_columns(answers, probabilities)
+        columns |= (
+            {"prediction": answers} if self.target else self._class_columns(answers, self.alone(hidden), probabilities)
+        )
         if embeddings:
             values = self.embeddings(hidden)
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])

@@ -99,7 +99,7 @@ def store_outcomes(model: Model, store: FeatureStore, rows: np.ndarray) -> Itera
     classes = ClassMap(model.classes, store.classes)
     for chunk, hidden in hidden_rows(model, store, rows):
         truth = classes.truth(store.labels, chunk)
-        yield Outcome(truth, model.answers(hidden), len(classes.names))
+        yield model.outcome(truth, hidden, len(classes.names))
 
 
 def _measured(outcomes: Iterable[Outcome], decider: Decider, reliability: Reliability) -> Iterator[Outcome]:

@@ -46,7 +46,8 @@ def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarra
 class WithEdges(Model):
     """A node's logits are a weighted sum of the graph-free network's and of those that read its neighbours.
 
-    A node with no edge gets the graph-free network's alone. `hidden` is that network's layer, and then the logits.
+    A node with no edge gets the graph-free network's alone, and its thresholds. `hidden` is that network's layer, a 1
+    if the node has an edge, and the logits.
     With `everything`, it reads the sets of every edge and every known label.
     """
 
@@ -54,7 +55,7 @@ class WithEdges(Model):
         super().__init__(description, arrays)
         self.record = description["edges"]
         self.everything = everything
-        self.decider = replace(self.decider, thresholds=tuple(self.record["thresholds"]))
+        self.set_decider(replace(self.decider, thresholds=tuple(self.record["thresholds"])))
         self.inputs = replace(unfitted_inputs(self.record["sets"], self.transforms), arrays=_under(INPUTS, arrays))
         networks = self.record["networks"]
         self._networks = [
@@ -64,7 +65,8 @@ class WithEdges(Model):
         self.sets = [*dict.fromkeys(["x", LINKED, *(name for one in networks.values() for name in one["sets"])])]
 
     def set_decider(self, decider: Decider) -> None:
-        self.decider = decider
+        """For the nodes with edges."""
+        self.decider = replace(decider, thresholds_alone=tuple(self.description["thresholds"]))
         self.record["thresholds"] = list(decider.thresholds)
 
     def rescale_logits(self, scale: float, shifts: np.ndarray) -> None:
@@ -87,14 +89,17 @@ class WithEdges(Model):
         mixed = np.array(self.record["shifts"], np.float32)
         for weight, logits in zip(self.record["mixture"], each, strict=True):
             mixed = mixed + weight * logits
-        return np.hstack([own, np.where(values[LINKED] > 0, mixed, each[0])])
+        return np.hstack([own, values[LINKED], np.where(values[LINKED] > 0, mixed, each[0])])
+
+    def alone(self, hidden: np.ndarray) -> np.ndarray:
+        return hidden[:, -self.outputs - 1] == 0
 
     def logits(self, hidden: np.ndarray) -> np.ndarray:
         return hidden[:, -self.outputs :].copy()
 
     def embeddings(self, hidden: np.ndarray) -> np.ndarray:
         """The graph-free network's, so that all nodes share one space."""
-        return super().embeddings(hidden[:, : -self.outputs])
+        return super().embeddings(hidden[:, : -self.outputs - 1])
 
     @cached_property
     def chunk_rows(self) -> int:

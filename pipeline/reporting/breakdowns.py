@@ -55,7 +55,7 @@ def _indicators(answers: np.ndarray, classes: int) -> csr_matrix:
 def confusions(outcome: Outcome, decider: Decider) -> csr_matrix:
     """Entry (i, j) counts the nodes whose class i was missed while j was wrongly given. The diagonal has the hits."""
     actual = _indicators(outcome.truth, outcome.classes)
-    called = _indicators(decider.decide(outcome.scores), outcome.classes)
+    called = _indicators(outcome.decided(decider), outcome.classes)
     hits = actual.multiply(called)
     mistaken = (actual - hits).T @ (called - hits)
     return (mistaken + diags(np.ravel(hits.sum(axis=0)), dtype=np.int64)).tocsr()

@@ -147,7 +147,11 @@ def _on_classes(chosen: Candidate) -> list[str]:
     if not missed:
         return []
     largest = short_name(max(missed, key=lambda row: row["nodes"])["class"])
-    which = f"the class {largest}" if len(missed) == 1 else f"{len(missed)} classes, of which {largest} is the largest"
+    which = (
+        f"the class {largest}"
+        if len(missed) == 1
+        else f"{len(missed)} classes, of which the class {largest} is the largest"
+    )
     is_weighted = chosen.model.description["options"]["class_weights"] == "balanced"
     remedy = "label more of their nodes" if is_weighted else "train with --class-weights balanced --metric macro-f1"
     return [f"It never finds {which}. If rare classes matter, {remedy}."]

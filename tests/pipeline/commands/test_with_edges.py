@@ -32,6 +32,7 @@ def tables(kind="classes"):
     nodes["id"] = [f"n{row}" for row in range(600)]
     nodes["label"] = {
         "several": [f"c{label};d{label % 2}" for label in graph["labels"]],
+        "two": [f"c{label % 2}" for label in graph["labels"]],
         "numbers": 10.0 * graph["labels"] + generator.normal(size=600),
     }.get(kind, [f"c{label}" for label in graph["labels"]])
     nodes["split"] = np.select([graph["train"], graph["valid"]], ["train", "valid"], "test")
@@ -101,6 +102,29 @@ def test_a_node_with_no_edge_gets_the_graph_free_answer(trained):
     assert np.allclose(found[1:], alone[1:], atol=1e-6)
     assert np.abs(found[0] - alone[0]).max() > 1e-3
     assert np.allclose(loaded.predict_proba(new, edges=[], store=store), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["two", "several"])
+def test_a_node_with_no_edge_gets_the_graph_free_threshold(tmp_path, kind):
+    nodes, edges = tables(kind)
+    store, model = tmp_path / "store", tmp_path / "model"
+    preprocess(out=store, nodes=nodes, edges=edges, k=1, max_k=1, **KINDS.get(kind, {}))
+    train(store, model, **{**QUICK, "epochs": 2})
+    loaded = load_model(model)
+    loaded.description["edges"]["thresholds"] = [1.0]  # so that a node with edges is never called positive
+    isolated = nodes[570:]
+    found = []
+    for given, options in [(isolated, {}), (isolated, {"edges": [], "store": store}), (store, {})]:
+        predict(loaded, given, tmp_path / "out.parquet", overwrite=True, **options)
+        found.append(pd.read_parquet(tmp_path / "out.parquet").set_index("node_id").loc[isolated["id"]])
+    assert found[0]["prediction"].explode().nunique() > 1
+    for other in found[1:]:
+        pd.testing.assert_frame_equal(other, found[0], atol=1e-5)
+    assert list(loaded.predict(isolated, edges=[], store=store)) == list(loaded.predict(isolated))
+    scores = [
+        evaluate(loaded, isolated, split="all", **options)["score"] for options in ({}, {"edges": [], "store": store})
+    ]
+    assert scores[0] == scores[1]
 
 
 def test_edges_come_in_any_collection_and_dropped_ones_are_noted(tmp_path, trained):
