@@ -20,7 +20,7 @@ from ..nodes.scaling import describe_scaling
 from ..nodes.transforms import Transforms
 from ..runtime.progress import log
 from ..runtime.resume import Ledger
-from ..sources.edge_types import Groups, check_type_count, group_types, quoted
+from ..sources.edge_types import Groups, check_type_count, group_types, masks_of, quoted
 from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
 from .job import Job
 from .passes import Diffuser
@@ -220,14 +220,14 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
 def _group_types(job: Job, spilled: Sequence[SpilledPart]) -> list[list[str]]:
     """By the edges that training may see, so that hidden nodes do not shape the columns."""
     origin = job.source.edges[0].origin
-    names = {name for part in spilled for name in part["types"]}
+    names = sorted({name for part in spilled for name in part["types"]})
     check_type_count(len(names), origin)
     counts = sum((Counter(part["visible_types"]) for part in spilled), Counter[str]())
-    if unseen := sorted(names - counts.keys()):
+    groups = group_types(counts)
+    if unseen := [name for name, mask in zip(names, masks_of(names, groups)) if not mask]:
         log.warning(
             f"{origin}: training sees no edge of the type {quoted(unseen)}, so those count as edges of no type."
         )
-    groups = group_types(counts)
     _report_types(groups)
     return groups
 

@@ -8,15 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...storage.errors import InputError
-from .tables import cells
+from .classes import loosely
 
 MOST_GROUPS = 8  # the bits of a mask
 MAX_TYPES = 10_000  # more are ids or dates, named by mistake
-NO_TYPE = ""  # a gap is a type of its own
 QUOTED = 8  # names in a message
 
 type Groups = Sequence[Sequence[str]]
@@ -35,13 +32,6 @@ class EdgeTypes:
 
     codes: np.ndarray
     names: list[str]
-
-    @classmethod
-    def of(cls, values: pa.Array, origin: object) -> "EdgeTypes":
-        found = pc.dictionary_encode(values, null_encoding="encode")
-        check_type_count(len(found.dictionary), origin)
-        names = cells.whole_floats_as_integers(cells.as_words(found.dictionary).fill_null(NO_TYPE))
-        return cls(found.indices.to_numpy(), names.to_pylist())
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "EdgeTypes":
         return EdgeTypes(self.codes[chosen], self.names)
@@ -62,9 +52,11 @@ def group_types(counts: Counter[str]) -> list[list[str]]:
 
 
 def masks_of(names: Sequence[str], groups: Groups) -> np.ndarray:
-    """For each name. One that is in no group has no bit."""
+    """For each name. One that no group has, even but for a slip of spelling, has no bit."""
     bits = {name: 1 << place for place, group in enumerate(groups) for name in group}
-    return np.array([bits.get(name, 0) for name in names], np.uint8)
+    spellings = Counter(map(loosely, bits))
+    loose = {loosely(name): bit for name, bit in bits.items() if spellings[loosely(name)] == 1}
+    return np.array([bits.get(name) or loose.get(loosely(name), 0) for name in names], np.uint8)
 
 
 def quoted(names: Sequence[str]) -> str:

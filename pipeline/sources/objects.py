@@ -197,9 +197,10 @@ class GraphObject:
             raise InputError("A matrix has no order for the types of its edges. Give the edges as (2, E) integers.")
         if types.shape not in ((edges,), (edges, 1)):
             raise InputError(f"There are {edges:,} edges, but the types have shape {types.shape}. Give one for each.")
+        from .columns.edges import read_types
         from .tables.typed import column_of
 
-        return EdgeTypes.of(column_of(types.ravel()), "The graph")
+        return read_types(column_of(types.ravel()), "The graph")
 
     def _ids(self) -> pa.Array:
         if "ids" not in self.arrays:

@@ -13,7 +13,7 @@ from ....storage.prefetching import prefetch
 from ...nodes.ids import IdIndex
 from ...options import Tables
 from ...runtime.progress import log
-from ..edge_types import EdgeTypes
+from ..edge_types import EdgeTypes, check_type_count
 from ..source import EdgePart, TypedChunk
 from ..tables import cells, lists, numeric
 from ..tables.opening import SOURCE_NAMES, TARGET_NAMES
@@ -131,6 +131,14 @@ def _weights(chunk: Chunk, column: str, options: Tables, is_used: np.ndarray) ->
     return weights
 
 
+def read_types(values: pa.Array, origin: object) -> EdgeTypes:
+    """They are spelt as categories are, and a gap is a type of its own."""
+    found = pc.dictionary_encode(values, null_encoding="encode")
+    check_type_count(len(found.dictionary), origin)
+    names = cells.whole_floats_as_integers(cells.as_words(found.dictionary).fill_null(""))
+    return EdgeTypes(found.indices.to_numpy(), names.to_pylist())
+
+
 def _edges(table: Table, columns: Columns, options: Tables, unknown: _Unknown) -> Iterator[TypedChunk]:
     """After an unknown node the rest of the table is still read, so that the error counts all such edges."""
     end_columns = [columns["source"], columns["target"]]
@@ -145,7 +153,7 @@ def _edges(table: Table, columns: Columns, options: Tables, unknown: _Unknown) -
             if "weight" in columns:
                 weights = _weights(chunk, columns["weight"], options, is_used=np.minimum(sources, targets) >= 0)
             if "type" in columns:
-                types = EdgeTypes.of(cells.single_values(chunk, columns["type"]), table)
+                types = read_types(cells.single_values(chunk, columns["type"]), table)
             yield sources, targets, weights, types
 
 

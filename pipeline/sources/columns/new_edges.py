@@ -80,7 +80,8 @@ def _with_saved_columns(options: Tables, table: Table, details: EdgeDetails) -> 
     for role, in_tuples in zip(filter(has.get, has), AFTER_THE_ENDS):
         if f"{role}_column" not in values and table.head(table.columns[:1]) is not None:
             remedy = f"The store's edges have {role}s, so these need them too. Name their column with --{role}-column."
-            values[f"{role}_column"] = table.find(in_tuples, f"edge_{role}") or table.need([role], remedy)
+            found = table.find(in_tuples, role, f"edge_{role}")
+            values[f"{role}_column"] = found or table.need([saved.get(f"{role}_column", role)], remedy)
     return replace(options, **values)
 
 

@@ -96,9 +96,13 @@ def test_the_multilabel_baseline_is_the_best_constant_answer(tmp_path):
 def test_the_predicted_one_of_two_classes_has_at_least_half_the_confidence(tmp_path):
     graph = arrays()
     preprocess({**graph, "labels": graph["labels"] == 0}, tmp_path / "s", max_k=1)
-    threshold = train(tmp_path / "s", tmp_path / "m", **QUICK)["threshold"]
+    result = train(tmp_path / "s", tmp_path / "m", **QUICK)
+    threshold = result["threshold"]
     assert predict(tmp_path / "m", tmp_path / "s", tmp_path / "p.parquet")["threshold"] == threshold != 0.5
     found = pd.read_parquet(tmp_path / "p.parquet")
-    assert found["prediction"].equals(found["p_True"] > threshold)
+    has_edges = FeatureStore(tmp_path / "s").read("neighbours", np.arange(600))[:, 0] > 0
+    assert found["prediction"].equals(
+        found["p_True"] > np.where(has_edges, threshold, result["threshold_without_edges"])
+    )
     assert found["confidence"].min() >= 0.5 > np.where(found["prediction"], found["p_True"], found["p_False"]).min()
     assert f"threshold of {threshold:.3f}" in cli("info", tmp_path / "m").stdout

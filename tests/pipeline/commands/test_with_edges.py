@@ -41,7 +41,7 @@ def tables(kind="classes"):
     edges = pd.DataFrame({"src": nodes["id"].values[pairs[0]], "dst": nodes["id"].values[pairs[1]]})
     if kind == "typed":  # some pairs have two types, and two types are too rare to be kept apart
         edges = pd.concat([edges, edges[:500]]).assign(kind=generator.integers(0, 9, len(edges) + 500))
-    is_weighted = "weight_column" in KINDS[kind]
+    is_weighted = "weight_column" in KINDS.get(kind, {})
     return nodes, edges.assign(strength=generator.uniform(0.5, 3, len(edges))) if is_weighted else edges
 
 

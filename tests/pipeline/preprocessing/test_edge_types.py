@@ -148,7 +148,7 @@ def test_where_only_the_type_tells_the_class_it_is_learnt_and_used_for_new_nodes
     def answer(*kind):
         return model.predict([{"id": 600, "noise": 0}], edges=[(600, node, *kind) for node in friends], store=store)
 
-    assert (answer("likes"), answer(" avoids ")) == ([1], [0])
+    assert (answer("likes"), answer(" Avoids ")) == ([1], [0])
     assert "did not see" not in caplog.text
     answer("admires")
     assert "4 edge(s) have a type that training did not see ('admires')" in caplog.text
