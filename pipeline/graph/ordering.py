@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..nodes.ids import mix
-from ..runtime.compiling import kernel
+from ..runtime.compiling import inlined_kernel, kernel
 
 NEIGHBOURS = 16  # sampled for each node: one cache line of int32
+BATCH_ROWS = 64  # whose neighbours' labels are looked up together
 ROUNDS = 4  # the order only has to be good enough for the caches, and each round costs a scan
 SHARED_ROUNDS = 6  # where tasks share the rows, each sees the others' labels a round late
 
@@ -24,30 +25,47 @@ def sample_neighbours(sample: np.ndarray, seen: np.ndarray, first: int, rows: np
             sample[row, slot] = others[edge]
 
 
+@inlined_kernel
+def _commonest(found: np.ndarray, sizes: np.ndarray, count: int, nodes: int) -> int:
+    """The winner among the first `count` labels that were found, whose groups have these sizes."""
+    best = -np.inf
+    chosen = found[0]
+    chance = 4 * count / nodes
+    for slot in range(count):
+        votes = np.int32(0)
+        for other in range(NEIGHBOURS):
+            # Added with no branch, so that the loop is one vector comparison.
+            votes += np.int32(found[other] == found[slot])
+        # Ties go to the larger group, which speeds agreement. The votes that its size would get by chance count
+        # against it, which stops one label from taking the whole graph.
+        score = votes + min(sizes[slot], 1000) * (1 / 2000) - sizes[slot] * chance
+        chosen = found[slot] if score > best else chosen
+        best = max(best, score)
+    return chosen
+
+
 @kernel
 def _propagate(sample: np.ndarray, seen: np.ndarray, first: int, labels: np.ndarray, sizes: np.ndarray) -> None:
-    found = np.empty(NEIGHBOURS, np.int32)
-    for row in range(len(seen)):
-        count = min(seen[row], NEIGHBOURS)
-        for slot in range(NEIGHBOURS):
-            found[slot] = labels[sample[row, slot]] if slot < count else -1
-        best = -np.inf
-        chosen = labels[first + row]
-        for slot in range(count):
-            votes = np.int32(0)
-            for other in range(NEIGHBOURS):
-                # Added with no branch, so that the loop is one vector comparison.
-                votes += np.int32(found[other] == found[slot])
-            # Ties go to the larger group, which speeds agreement. The votes that its size would get by chance count
-            # against it, which stops one label from taking the whole graph.
-            size = sizes[found[slot]]
-            score = votes + min(size, 1000) / 2000 - size * (4 * count / len(labels))
-            if score > best:
-                best = score
-                chosen = found[slot]
-        sizes[labels[first + row]] -= 1
-        sizes[chosen] += 1
-        labels[first + row] = chosen
+    found = np.empty(BATCH_ROWS * NEIGHBOURS, np.int32)
+    found_sizes = np.empty_like(found)
+    for start in range(0, len(seen), BATCH_ROWS):
+        neighbours = sample[start : start + BATCH_ROWS].ravel()
+        # Each look-up misses the cache. In loops of their own, many are under way at once.
+        for at in range(len(neighbours)):
+            found[at] = labels[np.uint32(neighbours[at])]
+        for at in range(len(neighbours)):
+            found_sizes[at] = sizes[np.uint32(found[at])]
+        for row in range(start, min(start + BATCH_ROWS, len(seen))):
+            count = min(seen[row], NEIGHBOURS)
+            if count == 0:
+                continue
+            at = (row - start) * NEIGHBOURS
+            own = found[at : at + NEIGHBOURS]
+            own[count:] = -1
+            chosen = _commonest(own, found_sizes[at : at + NEIGHBOURS], count, len(labels))
+            sizes[labels[first + row]] -= 1
+            sizes[chosen] += 1
+            labels[first + row] = chosen
 
 
 def rounds(parts: int) -> int:
