@@ -54,6 +54,8 @@ class KnownNodes(IdIndex):
 def as_edge_table(given: object) -> object:
     """Tuples of two ids, and perhaps a weight and a type, as columns. Paths and data frames stay as they are."""
     if hasattr(given, "tolist"):  # an array or a tensor
+        if getattr(given, "shape", None) == (2, 2):
+            raise InputError("A 2 x 2 array may have one edge a row or one a column. Give a list of two pairs of ids.")
         given = given.tolist()
     elif isinstance(given, Iterator | Set):  # such as a zip, or a NetworkX graph's edges
         given = list(given)

@@ -202,6 +202,7 @@ def test_mistakes_are_explained(tmp_path, trained, model, shared_store):
         (hybrid, new, {"edges": edge, "store": shared_store}, "has no neighbour sets"),
         (hybrid, new, {"edges": edge, "store": store, "weight_column": "w"}, "edges have no weights"),
         (hybrid, new, {"edges": np.array([["a"] * 3, ["n1", "n2", "n3"]]), "store": store}, "transpose an edge_index"),
+        (hybrid, new, {"edges": np.array([["a", "a"], ["n1", "n2"]]), "store": store}, "a list of two pairs"),
         (hybrid, new.drop(columns="id"), {"edges": edge, "store": store}, "has no ids"),
         (hybrid, new, {"unlabelled": True}, "Give a store"),
         (hybrid, store, {"edges": edge}, "does not apply to a store"),
