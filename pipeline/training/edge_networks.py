@@ -10,7 +10,7 @@ from torch import Tensor
 from ..models.architecture import Architecture
 from ..neighbours.inputs import FAR, KNOWN, NEAR, SMOOTH
 from ..options import Training
-from . import losses, presets
+from . import losses
 from .device import Device
 from .feed import Batch, Feed
 from .method import Method
@@ -33,8 +33,24 @@ WIDE: Defaults = {
     "averaging": 0.98,
 }
 
+SMOOTH_DEFAULTS: Defaults = {
+    "hidden": 64,
+    "learning_rate": 1e-2,
+    "weight_decay": 2e-3,
+    "dropout": 0.5,
+    "label_smoothing": 0.1,
+    "averaging": 0.95,
+}
+SELF_TAUGHT: Defaults = {
+    "hidden": 32,
+    "learning_rate": 2.5e-2,
+    "weight_decay": 3e-4,
+    "label_smoothing": 0.25,
+    "soft_weight": 1.0,
+    "temperature": 0.2,
+}
 NOISE = 0.7  # added to each value, whose own size is about `SMOOTH_SIZE`
-SHARPENING = 0.3  # the temperature of the network's own answers
+SURE = 0.4  # the network teaches itself only the answers that it gives at least this probability
 RAMP_STEPS = 100  # its first answers are noise, so their weight rises from 0 over this many steps
 
 
@@ -73,20 +89,18 @@ class Wide(Method):
         return objective.label_loss(network.logits(hidden), batch)
 
 
+@dataclass(frozen=True)
 class Smooth(Method):
-    """Reads the deep sum alone. With few labels it also learns to give every node, under noise, the same answer."""
+    """Reads the deep sum alone. It also learns to give every node, under noise, the same answer.
+
+    A component's noise grows as its size to the power `whitening`. At 0 it drowns the small components, and above
+    that the network can use them too. Which is better depends on the graph.
+    """
+
+    whitening: float
 
     def defaults(self, task: Task) -> Defaults:
-        teaches_itself = task.is_one_class_each and len(task.train) < presets.MANY_LABELS
-        return {
-            "hidden": 64,
-            "learning_rate": 1e-2,
-            "weight_decay": 2e-3,
-            "dropout": 0.5,
-            "label_smoothing": 0.1,
-            "averaging": 0.95,
-            "soft_weight": float(teaches_itself),
-        }
+        return SMOOTH_DEFAULTS | (SELF_TAUGHT if task.is_one_class_each else {})
 
     def model_sets(self, options: Training) -> tuple[str, ...]:
         return (SMOOTH,)
@@ -97,15 +111,23 @@ class Smooth(Method):
     def architecture(self, options: Training) -> Architecture:
         return Architecture(has_embedding=False)
 
+    def _noisy(self, smooth: Tensor) -> Tensor:
+        variances = (smooth.float().square().mean(0) + losses.EPSILON) ** self.whitening
+        spreads = NOISE * (variances / variances.mean()).sqrt()
+        return smooth + spreads.to(smooth.dtype) * torch.randn_like(smooth)
+
     def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
+        settings = objective.settings
         (smooth,) = batch.inputs
         network = objective.network(weights, batch)
-        logits = network.logits(network.hidden([smooth + NOISE * torch.randn_like(smooth)]))
+        logits = network.logits(network.hidden([self._noisy(smooth)]))
         loss = objective.label_loss(logits, batch)
-        if not objective.settings.soft_weight:
+        if not settings.soft_weight:
             return loss
         with torch.no_grad():
             calm = network.without_dropout()
-            answers = (calm.logits(calm.hidden([batch.own_rows(smooth)])) / SHARPENING).softmax(1)
-        taught = losses.row_losses(batch.own_rows(logits), answers, multilabel=False).mean()
-        return loss + objective.settings.soft_weight * (batch.step / RAMP_STEPS).clamp_max(1) * taught
+            calm_logits = calm.logits(calm.hidden([batch.own_rows(smooth)]))
+        is_sure = calm_logits.softmax(1).amax(1) > SURE
+        gaps = batch.own_rows(logits).softmax(1) - (calm_logits / settings.temperature).softmax(1)
+        taught = (gaps.square().sum(1) * is_sure).mean()
+        return loss + settings.soft_weight * (batch.step / RAMP_STEPS).clamp_max(1) * taught

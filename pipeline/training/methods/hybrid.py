@@ -11,11 +11,22 @@ from ..settings import Settings
 from ..task import Task
 from .infomlp import InfoMlp
 
-# With many labels on a small graph, InfoMLP at its full width would take most of the time.
+# On a small graph, InfoMLP at its full width would take most of the time.
 SMALL_GRAPH = 50_000
 NARROW: Defaults = {"hidden": 256, "embedding": 128, "learning_rate": 5e-3, "alpha": 7e-3, "beta": 1e-4}
+NARROW_FEW: Defaults = {
+    **NARROW,
+    "learning_rate": 4e-3,
+    "weight_decay": 5e-4,
+    "dropout": 0.5,
+    "input_dropout": 0.3,
+    "label_smoothing": 0.3,
+    "alpha": 1.2e-2,
+}
 BATCH_SIZE = 512
 PATIENCE_STEPS = 250
+FEW_PATIENCE_STEPS = 150
+MOST_PATIENCE = 60
 
 
 class Hybrid(InfoMlp):
@@ -27,17 +38,29 @@ class Hybrid(InfoMlp):
         "edge_dropout": Range(0.0, 0.8),
         "edge_input_dropout": Range(0.0, 0.8),
     }
-    companions = {"smooth": Smooth(), "shallow": Wide(layers=1), "deep": Wide(layers=2)}  # noqa: RUF012
+    companions = {  # noqa: RUF012
+        "smooth": Smooth(whitening=0),
+        "whitened": Smooth(whitening=0.6),
+        "shallow": Wide(layers=1),
+        "deep": Wide(layers=2),
+    }
 
     def defaults(self, task: Task) -> Defaults:
         visible = len(task.store.rows("visible"))
-        if len(task.train) < presets.MANY_LABELS or visible > SMALL_GRAPH:
+        if visible > SMALL_GRAPH:
             return super().defaults(task)
-        schedule = {"batch_size": BATCH_SIZE, "patience": math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)}
-        return super().defaults(task) | NARROW | schedule
+        if len(task.train) >= presets.MANY_LABELS:
+            schedule = {"batch_size": BATCH_SIZE, "patience": math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)}
+            return super().defaults(task) | NARROW | schedule
+        if not task.is_one_class_each:
+            return super().defaults(task)
+        patience = min(math.ceil(FEW_PATIENCE_STEPS * BATCH_SIZE / visible), MOST_PATIENCE)
+        return super().defaults(task) | NARROW_FEW | {"batch_size": BATCH_SIZE, "patience": patience}
 
     def companion_names(self, task: Task) -> list[str]:
-        return [name for name in self.companions if name != "smooth" or len(task.train) < presets.MANY_LABELS]
+        if len(task.train) >= presets.MANY_LABELS:
+            return ["shallow", "deep"]
+        return [name for name in self.companions if name != "whitened" or task.is_one_class_each]
 
     def check(self, settings: Settings, task: Task) -> None:
         super().check(settings, task)
