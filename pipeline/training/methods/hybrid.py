@@ -13,20 +13,39 @@ from .infomlp import InfoMlp
 
 # On a small graph, InfoMLP at its full width would take most of the time.
 SMALL_GRAPH = 50_000
-NARROW: Defaults = {"hidden": 256, "embedding": 128, "learning_rate": 5e-3, "alpha": 7e-3, "beta": 1e-4}
-NARROW_FEW: Defaults = {
-    **NARROW,
+TINY_GRAPH = 1000
+SCARCE_LABELS = 250
+NARROW: Defaults = {"hidden": 256, "embedding": 128, "alpha": 1.2e-2, "beta": 1e-4}
+MANY: Defaults = NARROW | {"learning_rate": 5e-3, "alpha": 7e-3}
+TINY: Defaults = NARROW | {"learning_rate": 2e-3, "patience": 60}
+SCARCE: Defaults = NARROW | {
     "learning_rate": 4e-3,
     "weight_decay": 5e-4,
     "dropout": 0.5,
     "input_dropout": 0.3,
     "label_smoothing": 0.3,
-    "alpha": 1.2e-2,
 }
 BATCH_SIZE = 512
-PATIENCE_STEPS = 250
-FEW_PATIENCE_STEPS = 150
-MOST_PATIENCE = 60
+
+
+def _schedule(visible: int, patience_steps: int) -> Defaults:
+    return {"batch_size": BATCH_SIZE, "patience": math.ceil(patience_steps * BATCH_SIZE / visible)}
+
+
+def _narrower(task: Task) -> Defaults:
+    """Where it costs little. Between scarce labels and many, it would cost 2 points or more on a node with no edge."""
+    visible = len(task.store.rows("visible"))
+    if visible > SMALL_GRAPH:
+        return {}
+    if len(task.train) >= presets.MANY_LABELS:
+        return MANY | _schedule(visible, patience_steps=250)
+    if not task.is_one_class_each:
+        return {}
+    if visible <= TINY_GRAPH:
+        return TINY
+    if len(task.train) <= SCARCE_LABELS and task.store.setting == "transductive":
+        return SCARCE | _schedule(visible, patience_steps=150)
+    return {}
 
 
 class Hybrid(InfoMlp):
@@ -46,16 +65,7 @@ class Hybrid(InfoMlp):
     }
 
     def defaults(self, task: Task) -> Defaults:
-        visible = len(task.store.rows("visible"))
-        if visible > SMALL_GRAPH:
-            return super().defaults(task)
-        if len(task.train) >= presets.MANY_LABELS:
-            schedule = {"batch_size": BATCH_SIZE, "patience": math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)}
-            return super().defaults(task) | NARROW | schedule
-        if not task.is_one_class_each:
-            return super().defaults(task)
-        patience = min(math.ceil(FEW_PATIENCE_STEPS * BATCH_SIZE / visible), MOST_PATIENCE)
-        return super().defaults(task) | NARROW_FEW | {"batch_size": BATCH_SIZE, "patience": patience}
+        return super().defaults(task) | _narrower(task)
 
     def companion_names(self, task: Task) -> list[str]:
         if len(task.train) >= presets.MANY_LABELS:
