@@ -111,7 +111,7 @@ class Smooth(Method):
     def architecture(self, options: Training) -> Architecture:
         return Architecture(has_embedding=False)
 
-    def _noisy(self, smooth: Tensor) -> Tensor:
+    def noisy(self, smooth: Tensor) -> Tensor:
         variances = (smooth.float().square().mean(0) + losses.EPSILON) ** self.whitening
         spreads = NOISE * (variances / variances.mean()).sqrt()
         return smooth + spreads.to(smooth.dtype) * torch.randn_like(smooth)
@@ -120,7 +120,7 @@ class Smooth(Method):
         settings = objective.settings
         (smooth,) = batch.inputs
         network = objective.network(weights, batch)
-        logits = network.logits(network.hidden([self._noisy(smooth)]))
+        logits = network.logits(network.hidden([self.noisy(smooth)]))
         loss = objective.label_loss(logits, batch)
         if not settings.soft_weight:
             return loss

@@ -11,6 +11,7 @@ from infomlp.pipeline import compare, evaluate, export, load_model, preprocess, 
 from infomlp.pipeline.neighbours.arriving import Neighbourhoods
 from infomlp.pipeline.neighbours.input_store import stored_rows
 from infomlp.pipeline.training.loop import Trainer
+from infomlp.pipeline.training.methods.hybrid import TINY
 from infomlp.pipeline.training.thinning import Thinner
 from infomlp.storage import FeatureStore
 from infomlp.storage.errors import InputError
@@ -34,7 +35,7 @@ def hybrid(linked, tmp_path_factory):
 
 
 def test_with_no_edge_it_is_infomlp_and_other_methods_say_what_they_miss(tmp_path, linked, hybrid):
-    plain = train(linked, tmp_path / "plain", method="infomlp", **LEARNS)
+    plain = train(linked, tmp_path / "plain", method="infomlp", **TINY | LEARNS)
     assert hybrid["without_edges"] == {"valid": plain["valid"], "test": plain["test"]}
     assert weights(tmp_path / "plain").items() < weights(hybrid["model"]).items()
     assert hybrid["test"] > plain["test"] + 0.1

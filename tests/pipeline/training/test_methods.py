@@ -13,9 +13,13 @@ from helpers import QUICK, ROOT, SMALL, arrays, assert_close, by_id, dense_opera
 from torch.nn import functional
 
 from infomlp.pipeline import add, evaluate, export, load_model, predict, preprocess, train, tune
+from infomlp.pipeline.options import Training
 from infomlp.pipeline.training import methods, session
+from infomlp.pipeline.training.edge_networks import NOISE, Smooth
 from infomlp.pipeline.training.network import Network
-from infomlp.storage import InputError
+from infomlp.pipeline.training.resolving import resolve
+from infomlp.pipeline.training.task import Task
+from infomlp.storage import FeatureStore, InputError
 
 GRAPH = arrays()
 # The example of "To add a method".
@@ -120,3 +124,21 @@ def test_each_method_beats_a_plain_mlp_with_its_defaults(few_labels, tmp_path, m
     narrow = {} if method in ("sgc", "gpca") else {"hidden": 64}
     found = train(store, tmp_path / "m", method=method, **narrow)["test"]
     assert found > plain + 0.05
+
+
+@pytest.mark.parametrize(("whitening", "shares"), [(0, [1, 1, 1]), (1, [1, 4, 0])])
+def test_whitening_moves_the_noise_to_the_large_components_and_keeps_its_total(whitening, shares):
+    smooth = torch.tensor([1.0, -4.0, 0.0]).repeat(20_000, 1)
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        spreads = (Smooth(whitening).noisy(smooth) - smooth).std(0).numpy()
+    expected = NOISE * np.array(shares) / np.sqrt(np.mean(np.square(shares)))
+    assert spreads == pytest.approx(expected, abs=0.03)
+
+
+def test_hybrid_keeps_all_of_infomlp_between_scarce_labels_and_many(tmp_path):
+    preprocess(arrays(replace(SMALL, nodes=2000, split=(0.6, 0.2))), tmp_path / "s", k=1, max_k=1)
+    task = Task(FeatureStore(tmp_path / "s"))
+    hybrid, plain = (resolve(Training(method=method), task).as_dict() for method in ("hybrid", "infomlp"))
+    differing = {name for name in plain if hybrid[name] != plain[name]}
+    assert {name for name in differing if not name.startswith("edge_")} == {"method", "companions"}
