@@ -14,37 +14,22 @@ from .infomlp import InfoMlp
 # On a small graph, InfoMLP at its full width would take most of the time.
 SMALL_GRAPH = 50_000
 TINY_GRAPH = 1000
-SCARCE_LABELS = 250
 NARROW: Defaults = {"hidden": 256, "embedding": 128, "alpha": 1.2e-2, "beta": 1e-4}
 MANY: Defaults = NARROW | {"learning_rate": 5e-3, "alpha": 7e-3}
 TINY: Defaults = NARROW | {"learning_rate": 2e-3, "patience": 60}
-SCARCE: Defaults = NARROW | {
-    "learning_rate": 4e-3,
-    "weight_decay": 5e-4,
-    "dropout": 0.5,
-    "input_dropout": 0.3,
-    "label_smoothing": 0.3,
-}
 BATCH_SIZE = 512
-
-
-def _schedule(visible: int, patience_steps: int) -> Defaults:
-    return {"batch_size": BATCH_SIZE, "patience": math.ceil(patience_steps * BATCH_SIZE / visible)}
+PATIENCE_STEPS = 250
 
 
 def _narrower(task: Task) -> Defaults:
-    """Where it costs little. Between scarce labels and many, it would cost 2 points or more on a node with no edge."""
+    """Only where it costs little. With few labels among many nodes, a node with no edge would lose a point or more."""
     visible = len(task.store.rows("visible"))
     if visible > SMALL_GRAPH:
         return {}
     if len(task.train) >= presets.MANY_LABELS:
-        return MANY | _schedule(visible, patience_steps=250)
-    if not task.is_one_class_each:
-        return {}
-    if visible <= TINY_GRAPH:
+        return MANY | {"batch_size": BATCH_SIZE, "patience": math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)}
+    if visible <= TINY_GRAPH and task.is_one_class_each:
         return TINY
-    if len(task.train) <= SCARCE_LABELS and task.store.setting == "transductive":
-        return SCARCE | _schedule(visible, patience_steps=150)
     return {}
 
 

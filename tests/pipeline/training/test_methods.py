@@ -136,7 +136,7 @@ def test_whitening_moves_the_noise_to_the_large_components_and_keeps_its_total(w
     assert spreads == pytest.approx(expected, abs=0.03)
 
 
-def test_hybrid_keeps_all_of_infomlp_between_scarce_labels_and_many(tmp_path):
+def test_hybrid_keeps_all_of_infomlp_with_few_labels(tmp_path):
     preprocess(arrays(replace(SMALL, nodes=2000, split=(0.6, 0.2))), tmp_path / "s", k=1, max_k=1)
     task = Task(FeatureStore(tmp_path / "s"))
     hybrid, plain = (resolve(Training(method=method), task).as_dict() for method in ("hybrid", "infomlp"))
