@@ -10,8 +10,8 @@ import pyarrow as pa
 from ...storage.errors import InputError
 from ...storage.labels import Labels
 from ..runtime.progress import log
-from .source import TO_REGRESSION
 
+TO_REGRESSION = "To predict a number, give --task regression."
 # What tools and people write for "no label", as `loosely` gives it.
 MARKERS = {
     *("na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "\\n", "?", "??", "-", "--", ""),

@@ -12,6 +12,7 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
 from ..nodes.transforms import Block
+from .classes import TO_REGRESSION
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -24,7 +25,6 @@ MAX_NODES = 2**31 - 1  # positions are int32
 # Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
 MAX_FEATURES = 200_000
 MAX_CLASSES = 10_000
-TO_REGRESSION = "To predict a number, give --task regression."
 EDGE_CHUNK = 1 << 20  # edges read at a time: 16 MB of int64 pairs
 
 CHUNK_VALUES = 1 << 20  # 4 MB of float32

@@ -253,7 +253,8 @@ class TestOnAHead:
         graph = arrays()
         preprocess({**graph, "train": range(40), "valid": [40], "test": [41]}, tmp_path / "s")
         assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], **QUICK)["valid"] in (0, 1)
-        assert load_model(tmp_path / "m").description["edges"]["networks"].keys() == {"smooth", "shallow", "deep"}
+        networks = load_model(tmp_path / "m").description["edges"]["networks"]
+        assert networks.keys() == {"smooth", "whitened", "shallow", "deep"}
 
 
 LISTENERS = """

@@ -131,7 +131,7 @@ def test_edges_come_in_any_collection_and_dropped_ones_are_noted(tmp_path, train
     store, model = trained
     loaded = load_model(model)
     new = tables()[0][:1].assign(id="a")
-    pairs = [("a", "n5"), ("n7", "a")]
+    pairs = [("a", "n5"), ("n7", "a"), ("a", "n9")]
     expected = loaded.predict_proba(new, edges=pairs, store=store)
     for edges in (iter(pairs), set(pairs), np.array(pairs)):
         assert np.array_equal(loaded.predict_proba(new, edges=edges, store=store), expected)
