@@ -10,7 +10,7 @@ LEAST_GROUPS = 12  # tasks in a pass, if there are as many panels: the units of 
 LEAST_BAND_WORK = 50_000  # entries: with fewer, a band's hop is over before its task has started
 
 # A rough model of a pass, which only has to rank the ways of cutting it.
-# One core's seconds for one entry, by panel width. Below 16 columns a row no longer fills a cache line.
+# One core's seconds for one entry, by panel width. A row of under 16 columns fills only a part of a cache line.
 ENTRY_SECONDS = {64: 12e-9, 32: 6.2e-9, 16: 3.3e-9, 8: 2.4e-9, 4: 2e-9}
 EXCHANGE_BYTES_A_SECOND = 1e9  # through shared storage
 # Since the model is rough, a cut that leaves machines idle has to be clearly quicker: by this factor and these seconds.

@@ -14,9 +14,9 @@ from .infomlp import InfoMlp
 # On a small graph, InfoMLP at its full width would take most of the time.
 SMALL_GRAPH = 50_000
 TINY_GRAPH = 1000
-NARROW: Defaults = {"hidden": 256, "embedding": 128, "alpha": 1.2e-2, "beta": 1e-4}
+NARROW: Defaults = {"hidden": 256, "embedding": 128, "beta": 1e-4}
 MANY: Defaults = NARROW | {"learning_rate": 5e-3, "alpha": 7e-3}
-TINY: Defaults = NARROW | {"learning_rate": 2e-3, "patience": 60}
+TINY: Defaults = NARROW | {"learning_rate": 2e-3, "alpha": 1.2e-2, "patience": 60}
 BATCH_SIZE = 512
 PATIENCE_STEPS = 250
 
@@ -27,7 +27,8 @@ def _narrower(task: Task) -> Defaults:
     if visible > SMALL_GRAPH:
         return {}
     if len(task.train) >= presets.MANY_LABELS:
-        return MANY | {"batch_size": BATCH_SIZE, "patience": math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)}
+        patience = math.ceil(PATIENCE_STEPS * BATCH_SIZE / visible)  # in epochs
+        return MANY | {"batch_size": BATCH_SIZE, "patience": patience}
     if visible <= TINY_GRAPH and task.is_one_class_each:
         return TINY
     return {}

@@ -136,8 +136,10 @@ def test_whitening_moves_the_noise_to_the_large_components_and_keeps_its_total(w
     assert spreads == pytest.approx(expected, abs=0.03)
 
 
-def test_hybrid_keeps_all_of_infomlp_with_few_labels(tmp_path):
-    preprocess(arrays(replace(SMALL, nodes=2000, split=(0.6, 0.2))), tmp_path / "s", k=1, max_k=1)
+@pytest.mark.parametrize(("labelled", "setting"), [(0.6, "inductive"), (0.05, "transductive")])
+def test_hybrid_keeps_all_of_infomlp_with_few_labels(tmp_path, labelled, setting):
+    graph = arrays(replace(SMALL, nodes=2000, split=(labelled, 0.2)))
+    preprocess(graph, tmp_path / "s", k=1, max_k=1, setting=setting)
     task = Task(FeatureStore(tmp_path / "s"))
     hybrid, plain = (resolve(Training(method=method), task).as_dict() for method in ("hybrid", "infomlp"))
     differing = {name for name in plain if hybrid[name] != plain[name]}
