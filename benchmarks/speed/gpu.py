@@ -33,7 +33,7 @@ def _hops(repeats, names):
 
     rows = []
     for name in names or (*SHAPED, *OTHERS):
-        store = FeatureStore(graphs.store(name, k=2, max_k=2))
+        store = FeatureStore(graphs.store(name, k=2, max_k=2, neighbours=False))
         x, adjacency = store.read("x", store.rows()), adjacency_of(store)
         hop = OurHop(store, x, GpuEngine)
         depths, panels = hop.engine.run(partial(hop.fill, 0), [0.1] * 1000), -(-x.shape[1] // hop.engine.width)

@@ -41,6 +41,12 @@ class Device:
     def is_gpu(self) -> bool:
         return self.place.type == "cuda"
 
+    def seed(self, seed: int) -> None:
+        # `torch.manual_seed` formats a stack trace for each kind of accelerator, which outlasts a small epoch.
+        torch.default_generator.manual_seed(seed)
+        if self.is_gpu:
+            torch.cuda.manual_seed(seed)
+
     def put(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.place, non_blocking=True) if self.is_gpu else tensor

@@ -82,7 +82,7 @@ class Trainer:
         self.feed = self.method.feed(settings, task, device, memory, rank, world)
         self.objective = Objective(settings, task, device, self.feed.labelled_share)
 
-        torch.manual_seed(settings.seed)
+        device.seed(settings.seed)
         self.members = [self._new_member() for _ in range(settings.ensemble)]
         self.weights = flatten(self.members)
         # Adam's state.
@@ -156,7 +156,7 @@ class Trainer:
     def train_epoch(self, epoch: int) -> float:
         """One pass. Returns the mean loss."""
         seeds = np.random.SeedSequence([self.settings.seed, epoch, self.rank])
-        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        self.device.seed(int(seeds.generate_state(1)[0]))
         self.loss.zero_()
         for batch in self.feed.epoch(epoch):
             self._step(batch)
