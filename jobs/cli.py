@@ -9,11 +9,13 @@ from infomlp.jobs.export import export
 from infomlp.jobs.info import info
 from infomlp.jobs.predict import predict
 from infomlp.jobs.preprocess import preprocess
+from infomlp.jobs.prune import prune
 from infomlp.jobs.report import report
+from infomlp.jobs.restore import restore
 from infomlp.jobs.train import train
 from infomlp.jobs.tune import tune
 
-COMMANDS = (demo, preprocess, train, predict, evaluate, info, add, export, tune, compare, report)
+COMMANDS = (demo, preprocess, train, predict, evaluate, info, add, restore, prune, export, tune, compare, report)
 
 
 def main() -> None:

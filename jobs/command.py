@@ -75,16 +75,13 @@ def _stop(resumes: bool, number: int, frame: FrameType | None) -> None:
     raise SystemExit(status)
 
 
-def _fail_if_damaged(result: Mapping[str, object]) -> None:
-    damaged = result.get("damaged")
-    if isinstance(damaged, list) and damaged:
-        raise InfoMLPError(
-            f"{len(damaged)} damaged shard(s): {', '.join(damaged)}. Run `preprocess` again to repair them."
-        )
+def command[Result: Mapping[str, object]](
+    show: Callable[[Result], str], failure: Callable[[Result], str | None] = lambda result: None
+) -> Callable[[Callable[..., Result]], Command]:
+    """Give a function the flags of the call of its name, and print what it returns: through `show`, or as JSON.
 
-
-def command[Result: Mapping[str, object]](show: Callable[[Result], str]) -> Callable[[Callable[..., Result]], Command]:
-    """Give a function the flags of the call of its name, and print what it returns: through `show`, or as JSON."""
+    If `failure` finds fault with the result, the command then ends with that error.
+    """
 
     def decorate(function: Callable[..., Result]) -> Command:
         name = function.__name__
@@ -96,7 +93,8 @@ def command[Result: Mapping[str, object]](show: Callable[[Result], str]) -> Call
                 signal.signal(number, partial(_stop, name in RESUMABLE))
             result = function(**{key: value for key, value in given.items() if key in own_names or value is not None})
             print(json.dumps(result) if as_json else show(result))
-            _fail_if_damaged(result)
+            if error := failure(result):
+                raise InfoMLPError(error)
 
         flags = [_parameter(declared) for declared in options_of(name)] if name in COMMANDS else []
         json_flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)

@@ -10,7 +10,15 @@ from infomlp.jobs.command import command, run
 from infomlp.pipeline.results import StoreInfo, TrainingResult
 
 
-@command(show=text.store_or_model)
+def _damage(result: StoreInfo | TrainingResult) -> str | None:
+    damaged = result.get("damaged")
+    if not isinstance(damaged, list) or not damaged:
+        return None
+    remedy = "Run the command that made them again to repair them, or `infomlp restore` a sound version."
+    return f"{len(damaged)} damaged shard(s): {', '.join(damaged)}. {remedy}"
+
+
+@command(show=text.store_or_model, failure=_damage)
 def info(
     store: Annotated[str, Argument(help="A feature store or a model.")],
     verify: Annotated[bool, Option("--verify", help="Check every shard's checksum.")] = False,

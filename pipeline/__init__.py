@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .commands.info import info as info
     from .commands.predict import predict as predict
     from .commands.preprocess import preprocess as preprocess
+    from .commands.prune import prune as prune
     from .commands.report import report as report
+    from .commands.restore import restore as restore
     from .commands.train import train as train
     from .commands.tune import tune as tune
     from .models.loading import load_model as load_model
@@ -34,7 +36,9 @@ __all__ = [
     "load_model",
     "predict",
     "preprocess",
+    "prune",
     "report",
+    "restore",
     "train",
     "tune",
 ]

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..storage.records import StoreSummary
+from ..storage.records import StoreSummary, VersionSummary
 
 ClassName = str | int | bool
 Setting = bool | int | float | str | tuple[str, ...] | None
@@ -154,8 +154,24 @@ class ComparisonResult(TypedDict):
     verdict: str
 
 
-class StoreInfo(StoreSummary, total=False):
-    damaged: list[str]
+class StoreHistory(TypedDict):
+    """A store's versions, and all else that it has on the disk."""
+
+    versions: list[VersionSummary]  # oldest first
+    keep: int  # how many versions the store's rule keeps
+    held_bytes: int  # of removed versions, which wait for their readers
+    work_bytes: int  # of jobs that are running or were cut short
+    unfinished_commit: bool  # if so, other tools cannot read the folders that it was changing
+
+
+class StoreInfo(StoreSummary, StoreHistory):
+    damaged: NotRequired[list[str]]
+
+
+class PruningResult(StoreHistory):
+    store: str
+    removed: list[int]
+    freed_bytes: int
 
 
 class DemoResult(TypedDict):

@@ -121,11 +121,18 @@ class Location:
         """With symbolic links followed."""
         return Location(os.path.realpath(self.path)) if self.is_local else self
 
-    def files(self, recursive: bool = True) -> list[Location]:
-        """The files in this folder, sorted; none if the folder is missing."""
+    def sizes(self, recursive: bool = True) -> dict[Location, int]:
+        """The files in this folder, with the bytes of each; none if the folder is missing."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
         scheme = self.uri.removesuffix(self.path)
-        return sorted(Location(scheme + info.path) for info in found if info.type == fs.FileType.File)
+        return {Location(scheme + info.path): info.size for info in found if info.type == fs.FileType.File}
+
+    def files(self, recursive: bool = True) -> list[Location]:
+        """The files in this folder, sorted; none if the folder is missing."""
+        return sorted(self.sizes(recursive))
+
+    def total_size(self) -> int:
+        return sum(self.sizes().values())
 
     def free_bytes(self) -> float:
         if not self.is_local:

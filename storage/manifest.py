@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
@@ -14,6 +15,8 @@ from .records import StoreConfig, Sweep
 FORMAT = "infomlp-store"
 VERSION = 2
 FILE_NAME = "manifest.json"
+HEAD_BYTES = 256  # they hold the number and the time of the commit
+HEAD = re.compile(rb'"commit": \{\s*"number": (\d+),\s*"time": "([^"]*)"')
 Json = dict[str, Any]
 
 
@@ -54,9 +57,29 @@ class Table[Details]:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Commit:
+    """Which version a manifest is. The defaults are those of a store from before versions were numbered."""
+
+    number: int = 1
+    time: str = ""  # ISO 8601, in UTC
+    note: str = ""
+    keep: int | None = None  # how many versions the store keeps, if the user has said
+
+    def is_current(self, root: Location) -> bool:
+        """Whether no other version has taken this one's place. It reads only the start of the manifest."""
+        try:
+            with (root / FILE_NAME).open() as file:
+                head = HEAD.search(file.read(HEAD_BYTES))
+        except FileNotFoundError:
+            return True
+        return head is None or (int(head[1]), head[2].decode()) == (self.number, self.time)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """All that is known of a store. `fingerprint` identifies the input and the options that made it."""
 
+    commit: Commit = field(default=Commit(), compare=False)  # `Transaction.commit` sets it. It must come first.
     fingerprint: str
     source: str
     config: StoreConfig
@@ -83,6 +106,10 @@ class Manifest:
             raise StoreError(f"{root} is a file, and a store is a folder. Give the one that `preprocess --out` wrote.")
         if not file.is_file():
             raise StoreError(f"{root} is not a finished store: it has no {FILE_NAME}. Run `infomlp preprocess` first.")
+        return cls.of_file(file, "Run `infomlp preprocess` with --overwrite, or `infomlp restore` an earlier version.")
+
+    @classmethod
+    def of_file(cls, file: Location, remedy: str) -> Manifest:
         try:
             body = json.loads(file.read())
             recorded = body.pop("checksum")
@@ -90,16 +117,17 @@ class Manifest:
         except (ValueError, KeyError, TypeError, AttributeError):
             intact = False
         if not intact:
-            raise StoreError(f"{file} is damaged or is not a store's. Run `infomlp preprocess` with --overwrite.")
+            raise StoreError(f"{file} is damaged or is not a store's. {remedy}")
         del body["format"]
         version = body.pop("version")
         if version > VERSION:
-            raise StoreError(f"{root} has format version {version}; this release reads {VERSION}. Upgrade infomlp.")
+            raise StoreError(f"{file} has format version {version}; this release reads {VERSION}. Upgrade infomlp.")
         tables = {
             name: Table(**{**table, "shards": [Shard(**shard) for shard in table["shards"]]})
             for name, table in body.pop("tables").items()
         }
-        return cls(**body, tables=tables)
+        commit = Commit(**body.pop("commit", {}))
+        return cls(**body, commit=commit, tables=tables)
 
     def shards(self) -> list[Shard]:
         return [shard for table in self.tables.values() for shard in table.shards]

@@ -109,6 +109,7 @@ class StoreSummary(Sweep):
     """A store at a glance, as `preprocess`, `add` and `info` return it."""
 
     store: str
+    version: int
     source: str
     setting: str
     nodes: int
@@ -121,6 +122,17 @@ class StoreSummary(Sweep):
     sets: dict[str, int]  # the width of each feature set
     label_sets: list[str]
     bytes: int
+
+
+class VersionSummary(TypedDict):
+    """One version of a store, as `info` lists it."""
+
+    version: int
+    time: str  # ISO 8601, in UTC
+    note: str
+    nodes: int
+    edges: int
+    own_bytes: int  # of the shards that no other version has
 
 
 class PlanSummary(TypedDict):

@@ -1,7 +1,8 @@
 """Sizing, writing and checked reading of Parquet shards."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -108,22 +109,31 @@ def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray,
 
 
 def is_intact(root: Location, shard: Shard) -> bool:
-    return file_checksum(root / shard.file) == shard.checksum
+    found = file_checksum(root / shard.file) or file_checksum(root / RETIRED_FOLDER / shard.file)
+    return found == shard.checksum
+
+
+def damaged_shards(root: Location, shards: Sequence[Shard]) -> list[str]:
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        intact = pool.map(lambda shard: is_intact(root, shard), shards)
+        return [shard.file for shard, good in zip(shards, intact) if not good]
 
 
 def open_shard(root: Location, shard: Shard) -> pa.NativeFile:
-    """A shard that a later commit superseded has moved, and is kept for the readers that were open."""
+    """A shard that a later commit superseded has moved aside, and a restore may be moving it back."""
     try:
         # Going through a file system object would be a tenth of the time of a lookup.
         return pa.OSFile(f"{root.uri}/{shard.file}") if root.is_local else (root / shard.file).open()
     except FileNotFoundError:
-        return (root / RETIRED_FOLDER / shard.file).open()
+        with suppress(FileNotFoundError):
+            return (root / RETIRED_FOLDER / shard.file).open()
+    return (root / shard.file).open()
 
 
 def _was_replaced(root: Location, shard: Shard) -> bool:
     manifest = root / FILE_NAME
     is_unlisted = manifest.is_file() and shard.file.encode() not in manifest.read()
-    return is_unlisted and not (root / shard.file).is_file()
+    return is_unlisted and not any((folder / shard.file).is_file() for folder in (root, root / RETIRED_FOLDER))
 
 
 @contextmanager

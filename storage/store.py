@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from . import shards
+from . import shards, versions
 from .checksums import fingerprint
 from .errors import InputError
 from .gathering import SetReader, Target, gather
@@ -39,18 +38,32 @@ class FeatureStore:
     """A finished store. `labels` names a set of labels and splits from `add`; the default is the store's own.
 
     A `split` is "train", "valid", "test", "visible" (the nodes that training may see) or None for all nodes.
+    `version` is the number of an earlier version that the store keeps; the default is the current one.
     This object keeps reading the version that it opened, whatever is committed meanwhile, unless `hold` is off.
     """
 
-    def __init__(self, path: PathLike | Location, labels: str | None = None, *, hold: bool = True) -> None:
+    def __init__(
+        self, path: PathLike | Location, labels: str | None = None, *, version: int | None = None, hold: bool = True
+    ) -> None:
         self.root = Location.of(path)
         while True:  # until the lease and the manifest are of one version, with no commit in between
             self._lease = Lease(self.root / FILE_NAME if hold else None)
             self.manifest = Manifest.read(self.root)
+            if version is not None and version != self.version:
+                self._lease = Lease(versions.kept_file(self.root, version) if hold else None)
+                self.manifest = versions.read_kept(self.root, version)
             if not self._lease.is_outdated:
                 break
         self.label_set = labels or OWN_LABELS
         self._table(self.label_set, "labels")
+
+    @property
+    def version(self) -> int:
+        return self.manifest.commit.number
+
+    def is_current(self) -> bool:
+        """False once the store has a newer version. It reads a few bytes, so a server may ask often."""
+        return self.manifest.commit.is_current(self.root)
 
     def view(self, labels: str | None) -> FeatureStore:
         """The same version with a given label set. It has read nothing yet, so it is cheap to send to a worker."""
@@ -286,10 +299,7 @@ class FeatureStore:
 
     def verify(self) -> list[str]:
         """The shards that are missing or damaged."""
-        listed = self.manifest.shards()
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            intact = pool.map(lambda shard: shards.is_intact(self.root, shard), listed)
-            return [shard.file for shard, good in zip(listed, intact) if not good]
+        return shards.damaged_shards(self.root, self.manifest.shards())
 
     def summary(self) -> StoreSummary:
         """The store at a glance: its sizes, its K, what each depth scored, and its sets."""
@@ -299,6 +309,7 @@ class FeatureStore:
             split_rows = np.bincount(self.split_codes, minlength=len(SPLIT_NAMES)).tolist()
         return {
             "store": str(self.root),
+            "version": self.version,
             "source": manifest.source,
             "setting": manifest.setting,
             "nodes": manifest.nodes,

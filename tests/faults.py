@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from helpers import SMALL, contents, weights
 
-from infomlp.pipeline import add, load_model, preprocess, train
+from infomlp.pipeline import add, load_model, preprocess, prune, train
 from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 
@@ -82,6 +82,7 @@ def kill_preprocess(folder, count):
         kill(moment, *words, store)
         assert readable(store) in (before, readable(folder / "clean"))
         preprocess(source, store, setting="inductive", overwrite=True)
+        prune(store)
         assert contents(store) == contents(folder / "clean")
 
 

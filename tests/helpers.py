@@ -65,10 +65,12 @@ def assert_close(found, expected, tolerance=1e-5):
 
 
 def contents(store):
-    """The bytes of every file, by name. The manifest's name for its source may differ between equal stores."""
-    found = {str(file.relative_to(store)): file.read_bytes() for file in Path(store).rglob("*") if file.is_file()}
+    """The bytes of every file, by name. Equal stores may differ in their source's name, and in their history."""
+    files = [file for file in Path(store).rglob("*") if file.is_file() and not file.match("version-*.json")]
+    found = {str(file.relative_to(store)): file.read_bytes() for file in files}
     manifest = json.loads(found["manifest.json"])
-    return {**found, "manifest.json": {key: manifest[key] for key in manifest.keys() - {"source", "checksum"}}}
+    compared = manifest.keys() - {"source", "commit", "checksum"}
+    return {**found, "manifest.json": {key: manifest[key] for key in compared}}
 
 
 def weights(model):

@@ -3,5 +3,17 @@
 from .comparisons import comparison, demonstration, tuning
 from .models import evaluation, store_or_model, training, written
 from .stores import store
+from .versions import pruning, restoring
 
-__all__ = ["comparison", "demonstration", "evaluation", "store", "store_or_model", "training", "tuning", "written"]
+__all__ = [
+    "comparison",
+    "demonstration",
+    "evaluation",
+    "pruning",
+    "restoring",
+    "store",
+    "store_or_model",
+    "training",
+    "tuning",
+    "written",
+]

@@ -16,6 +16,7 @@ from infomlp.pipeline.results import (
 
 from .layout import paragraphs, printable, score, setting, table
 from .stores import store_summary
+from .versions import version_lines
 
 MAX_CLASSES = 12  # more rows would push the score off a small screen
 
@@ -142,7 +143,8 @@ def store_or_model(result: StoreInfo | TrainingResult) -> str:
     """For `info`."""
     if "model" in result:
         return training(cast(TrainingResult, result))
-    return store_summary(cast(StoreInfo, result))
+    store = cast(StoreInfo, result)
+    return paragraphs([store_summary(store)], version_lines(store))
 
 
 def evaluation(result: EvaluationResult) -> str:

@@ -54,7 +54,7 @@ def store_summary(summary: StoreSummary) -> str:
     lines = [
         f"The store {summary['store']} ({show_size(summary['bytes'])}) holds {graph_size(summary)}.",
         chosen_depth(summary),
-        f"Source: {summary['source']}.",
+        f"Source: {summary['source']}. Version {summary['version']}.",
         f"Nodes: {', '.join(splits)}.",
         setting(summary["setting"]),
         f"Feature sets: {', '.join(feature_sets)}.",

@@ -63,7 +63,7 @@ def _add_labels(
     if has_neighbours(store.manifest):  # in the same commit, so that they never hold other labels
         tables = with_neighbours(store, ledger, {name: Labelling(labels, split, stamp)}, resources)
     tables[name] = Table(kind="labels", shards=shards, details=details)
-    transaction.commit(replace(store.manifest, tables=tables), work)
+    transaction.commit(replace(store.manifest, tables=tables), work, None if is_same else f"add labels {name}")
 
 
 def add(store: PathLike, kind: str, **options: Unpack[AddOptions]) -> StoreSummary:

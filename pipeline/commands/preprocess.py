@@ -2,6 +2,7 @@
 
 from typing import Literal, Unpack, overload
 
+from ...storage import versions
 from ...storage.errors import InputError, StoreError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Manifest
@@ -49,6 +50,15 @@ def _existing_store(transaction: Transaction, fingerprint: str, overwrite: bool)
     return manifest
 
 
+def _say_what_was_replaced(root: Location, old: Manifest) -> None:
+    if old.commit.number in versions.kept_numbers(root):
+        log.info(
+            f"The old store is kept as version {old.commit.number}, for `infomlp restore`. `infomlp prune` deletes it."
+        )
+    if lost := _added_tables(old):
+        log.warning(f"{', '.join(lost)} went with the old store. Run `infomlp add` to make them for this one.")
+
+
 def _build(
     given: Input, options: Preprocessing, resources: Resources, runner: Runner, transaction: Transaction
 ) -> None:
@@ -85,8 +95,8 @@ def _build(
 
     if repair:
         repair_added(transaction, runner, resources)
-    elif existing and (lost := _added_tables(existing)):
-        log.warning(f"{', '.join(lost)} went with the old store. Run `infomlp add` to make them for this one.")
+    elif existing:
+        _say_what_was_replaced(root, existing)
 
 
 def _dry_run(given: Input, options: Preprocessing, runner: Runner, root: Location, gpu: bool) -> PlanSummary:

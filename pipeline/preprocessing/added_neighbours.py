@@ -55,6 +55,10 @@ def _labelling(store: FeatureStore) -> Labelling:
     return Labelling(store.labels, store.split_codes, store.label_details.get("fingerprint", ""))
 
 
+def _details(tables: Mapping[str, Table]) -> dict[str, object]:
+    return {name: table.details for name, table in tables.items()}
+
+
 def add_neighbours(transaction: Transaction, runner: Runner, resources: Resources) -> None:
     """For the store's own labels, and for every set of them from `add`."""
     store = transaction.store()
@@ -65,4 +69,5 @@ def add_neighbours(transaction: Transaction, runner: Runner, resources: Resource
     if tables == store.manifest.tables and not work.files():
         log.info(f"{store.root} has that already.")
     else:
-        transaction.commit(replace(store.manifest, tables=tables), work)
+        is_repair = _details(tables) == _details(store.manifest.tables)
+        transaction.commit(replace(store.manifest, tables=tables), work, None if is_repair else "add neighbours")

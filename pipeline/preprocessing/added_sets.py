@@ -13,7 +13,7 @@ from ...storage.checksums import fingerprint
 from ...storage.errors import InputError, StoreError
 from ...storage.labels import Labels
 from ...storage.manifest import Shard
-from ...storage.retiring import known_shards
+from ...storage.retiring import known_files
 from ...storage.shards import is_intact
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction
@@ -126,7 +126,9 @@ def add_sets(transaction: Transaction, runner: Runner, resources: Resources, ask
         tables = {recipe.name: gpca.make_set(store, diffuser, recipe) for recipe in recipes}
     else:
         tables = make_sets(diffuser, recipes)
-    transaction.commit(replace(store.manifest, tables=store.manifest.tables | tables), work)
+    added = [recipe.name for recipe in recipes if not _holds(store, recipe)]
+    note = f"add {', '.join(added)}" if added else None
+    transaction.commit(replace(store.manifest, tables=store.manifest.tables | tables), work, note)
 
 
 def write_added_labels(
@@ -171,5 +173,5 @@ def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bo
 def refuse_foreign_files(store: FeatureStore, name: str) -> None:
     """A new table's folder may hold only shards of a commit that was cut short."""
     folder = store.root / name
-    if folder.is_file() or {file.relative_to(store.root) for file in folder.files()} - known_shards(store.root):
+    if folder.is_file() or {file.relative_to(store.root) for file in folder.files()} - known_files(store.root):
         raise StoreError(f"{folder} is there already, and is no part of the store. Move it, or give another --name.")

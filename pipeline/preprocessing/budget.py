@@ -9,6 +9,7 @@ import numpy as np
 from ...storage.errors import ResourceError
 from ...storage.location import Location
 from ...storage.records import PlanSummary
+from ...storage.shards import RETIRED_FOLDER
 from ..graph.operator import MAX_BLOCK_ENTRIES
 from ..graph.preparing import OperatorPlan
 from ..options import show_size
@@ -269,7 +270,11 @@ class Plan:
         disk = self.disk_bytes - already
         free = out.free_bytes()
         if disk > free:
-            raise ResourceError(f"This job needs {show_size(disk)} of disk at {out}, which has {show_size(free)} free.")
+            earlier = (out / RETIRED_FOLDER).total_size()
+            advice = f" Earlier versions take {show_size(earlier)}, which `infomlp prune` frees." if earlier else ""
+            raise ResourceError(
+                f"This job needs {show_size(disk)} of disk at {out}, which has {show_size(free)} free.{advice}"
+            )
 
     def describe(self) -> PlanSummary:
         size = self.size

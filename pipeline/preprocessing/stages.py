@@ -92,9 +92,9 @@ def commit(request: Request, manifest: Manifest) -> None:
     transaction = request.transaction
     if request.repair:
         existing = request.repair.manifest
-        transaction.commit(replace(existing, tables=existing.tables | manifest.tables), request.work)
+        transaction.commit(replace(existing, tables=existing.tables | manifest.tables), request.work, None)
     else:
-        transaction.commit(manifest, request.work)
+        transaction.commit(manifest, request.work, "preprocess")
         transaction.drop_all_work()
 
 

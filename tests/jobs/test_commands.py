@@ -17,7 +17,8 @@ def test_json_is_one_object_with_the_fixed_keys(source, tmp_path):
         cli("preprocess", source, "--out", tmp_path / "s", "--max-k", 3, "--no-self-loops", "--json").stdout
     )
     assert (made["nodes"], made["edges"], made["features"], len(made["entropy"])) == (600, 3000, 20, 4)
-    assert json.loads(cli("info", tmp_path / "s", "--json").stdout) == made
+    shown = json.loads(cli("info", tmp_path / "s", "--json").stdout)
+    assert made.items() < shown.items() and [one["note"] for one in shown["versions"]] == ["preprocess"]
     script = [sys.executable, ROOT / "jobs/train.py", tmp_path / "s", "--out", tmp_path / "m", "--epochs=2", "--json"]
     trained = json.loads(subprocess.check_output(script))
     assert (trained["setting"], trained["metric"]) == ("transductive", "accuracy")

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import QUICK, arrays, cli, contents, weights, write_tables
 
-from infomlp.pipeline import add, export, predict, preprocess, report, train, tune
+from infomlp.pipeline import add, export, predict, preprocess, prune, report, train, tune
 from infomlp.pipeline.commands.outputs import claimed
 from infomlp.pipeline.training.loop import Trainer
 from infomlp.storage import FeatureStore, InfoMLPError, InputError, ResourceError, StoreError, shards
@@ -45,7 +45,7 @@ def test_a_reader_keeps_its_version_until_it_lets_go(source, store, tmp_path, ca
     assert all(np.array_equal(values, expected[name]) for name, values in sent.to_numpy(["x_aug", "hop_2"]).items())
     assert len(pq.read_table(store / "x_aug")) == 600
     del reader
-    preprocess(source, store, k=1, seed=2)
+    prune(store)
     preprocess(source, tmp_path / "clean", k=1, seed=2)
     assert contents(store) == contents(tmp_path / "clean")
     with pytest.raises(StoreError, match="was replaced"):

@@ -50,7 +50,7 @@ def test_a_name_is_reused_only_for_the_same_set(store):
             add(store, "aug", name=name, overwrite=True)
     assert contents(store) == before
     add(store, "ppr", pagerank=0.3, overwrite=True)
-    assert len(contents(store)) == len(before)
+    assert len([name for name in contents(store) if not name.startswith("_retired")]) == len(before)
 
 
 def test_float16_overflow_is_refused(tmp_path):

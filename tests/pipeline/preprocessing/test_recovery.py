@@ -154,6 +154,7 @@ def test_overwrite_leaves_exactly_the_new_files_and_the_users_own(source, store)
     preprocess(source, store, k=1, overwrite=True)
     assert {file.name for file in store.iterdir()} == {
         ".infomlp.lock",
+        "_retired",
         "manifest.json",
         "notes.txt",
         "nodes",
