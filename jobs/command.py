@@ -150,6 +150,12 @@ def run(*commands: Command) -> None:
         application(commands)()
     except MemoryError:
         sys.exit("Error: this machine ran out of memory. Give a --memory below what it has free, or use a larger one.")
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        sys.exit(
+            f"Error: this needs {package}, which is not installed. The light install has only what `serve` and "
+            "`predict` need. For everything, run `pip install .` in the checkout."
+        )
     except (InfoMLPError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno in DISK_FULL
         advice = ". Free some disk, and run the same command again." if is_full else ""

@@ -204,7 +204,7 @@ class FeatureStore:
         targets = [Target(self._reader(name), rows, places, encode, out) for name, out in outs.items()]
         gather(self.root, targets, cores or pa.cpu_count(), spare_bytes)
 
-    def _read_sets(self, sets: Names, rows: np.ndarray, encode: Conversion = np.asarray) -> dict[str, np.ndarray]:
+    def read_sets(self, sets: Names, rows: np.ndarray, encode: Conversion = np.asarray) -> dict[str, np.ndarray]:
         if len(rows) == 1:
             return {name: encode(self._reader(name).one_row(int(rows[0]))) for name in _listed(sets)}
         tables = {name: self._reader(name).table for name in _listed(sets)}
@@ -219,18 +219,18 @@ class FeatureStore:
         rows = np.asarray(rows)
         if not self._are_rows(rows):
             raise InputError(f"The rows of {self.root} are a list of whole numbers from 0 to {len(self) - 1:,}.")
-        return self._read_sets(name, rows, encode)[name]
+        return self.read_sets(name, rows, encode)[name]
 
     def _arrays(self, sets: Names, rows: np.ndarray, ids: pa.Array) -> dict[str, np.ndarray]:
         nodes = {"node_id": ids.to_numpy(zero_copy_only=False), "row": rows.astype(np.int64)}
-        return {**nodes, "label": self.labels.dense(rows), **self._read_sets(sets, rows)}
+        return {**nodes, "label": self.labels.dense(rows), **self.read_sets(sets, rows)}
 
     def _node_columns(self, rows: np.ndarray) -> pa.Table:
         split = pa.array(SPLIT_NAMES).take(self.split_codes[rows])
         return pa.table({"node_id": self.ids.take(rows), "split": split, "label": self.labels.values.take(rows)})
 
     def _with_features(self, nodes: pa.Table, sets: Names, rows: np.ndarray) -> pa.Table:
-        for name, values in self._read_sets(sets, rows).items():
+        for name, values in self.read_sets(sets, rows).items():
             nodes = nodes.append_column(name, shards.vectors(values))
         return nodes
 

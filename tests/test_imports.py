@@ -10,6 +10,7 @@ LAYERS = [
     "jobs",
     "pipeline",  # its __init__, which has the public names
     "pipeline.commands",
+    "pipeline.serving",
     "pipeline.gpcanet",
     "pipeline.reporting",
     "pipeline.training",

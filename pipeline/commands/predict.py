@@ -32,9 +32,9 @@ def with_edge_table(options: Mapping[str, object]) -> Mapping[str, object]:
     """In Python, `edges` may be pairs of ids."""
     if options.get("edges") is None:
         return options
-    from ..sources.columns.new_edges import as_edge_table
+    from ..sources.columns.edge_lists import as_edge_list
 
-    return {**options, "edges": as_edge_table(options["edges"])}
+    return {**options, "edges": as_edge_list(options["edges"])}
 
 
 def open_nodes(model: Model, given: object, store: Store, options: Mapping[str, object]) -> "FeatureStore | NewNodes":
@@ -66,7 +66,7 @@ def _watched(model: Model, nodes: "NewNodes") -> Iterator[ScaledChunk]:
     """It ends with an error if there was no row, or if a file changed meanwhile."""
     done = 0
     with Watch(nodes.files).guarding():
-        for ids, x in model.scaled_pieces(nodes):
+        for ids, x in model.scaled_nodes(nodes):
             yield ids, x
             done += len(x)
     if not done:

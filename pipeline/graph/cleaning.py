@@ -18,7 +18,8 @@ from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.manifest import Shard, ShardEntry
 from ...storage.prefetching import prefetch
-from ..nodes.ids import IdIndex, mix
+from ..nodes.id_kernels import mix
+from ..nodes.ids import IdIndex
 from ..runtime.compiling import kernel
 from ..runtime.scratch import array_file, fetched, read_array
 from ..sources.edge_types import EdgeTypes, Groups, check_type_count, masks_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..nodes.ids import mix
+from ..nodes.id_kernels import mix
 from ..runtime.compiling import inlined_kernel, kernel
 
 NEIGHBOURS = 16  # sampled for each node: one cache line of int32

@@ -9,11 +9,12 @@ from ...storage.errors import InputError
 from ...storage.store import FeatureStore
 from ..neighbours.arriving import Links
 from ..neighbours.inputs import Rows
-from ..nodes.ids import IdIndex
 from ..options import Tables
+from ..runtime import machine
 from ..runtime.progress import log
-from ..sources.columns.ids import find_nodes
-from ..sources.columns.new_edges import KnownNodes, read_new_edges
+from ..sources.columns.edge_lists import EdgeList
+from ..sources.columns.known_nodes import KnownNodes, StoredIds
+from ..sources.columns.new_edges import read_new_edges
 from .model import ScaledChunk
 from .with_edges import WithEdges
 
@@ -44,7 +45,15 @@ class Arrivals:
         self.given = store
         self.neighbourhoods = model.readable(store).neighbourhoods
         self.store = self.neighbourhoods.store
-        self.index = IdIndex(self.store.ids)
+        self.index = StoredIds(self.store.ids)
+        self.details = self.store.manifest.tables["edges"].details
+
+    def hold(self, memory: str | None = None) -> bool:
+        """Keep the stored nodes' rows in memory, if the budget has room for the next version's beside them."""
+        fits = 2 * self.neighbourhoods.held_bytes <= machine.memory_budget(memory)
+        if fits:
+            self.neighbourhoods.hold()
+        return fits
 
     def _numbered(self, count: int, origin: object) -> pa.Array:
         """Ids for nodes that have none, where the store's are just 0, 1, 2 and so on."""
@@ -56,19 +65,16 @@ class Arrivals:
         log.info(f"{origin} has no ids, so its nodes are numbered from {len(ids)}, after the store's.")
         return pa.array(np.arange(len(ids), len(ids) + count))
 
-    def _links(self, ids: pa.Array, edges: Tables, origin: object, notes: list[str]) -> Links:
-        details = self.store.manifest.tables["edges"].details
-        found, own_notes = read_new_edges(edges, details, KnownNodes(self.index, ids, origin))
-        links = Links.of(*found, len(self.store), details["directed"])
-        if len(ids) and not len(links.senders):
-            own_notes.append("No edge reaches a new node, so they are all scored from their features alone.")
-        for note in own_notes:
-            log.warning(note)
+    def _links(self, nodes: KnownNodes, edges: Tables | EdgeList, notes: list[str]) -> Links:
+        found, own_notes = read_new_edges(edges, self.details, nodes)
         notes += own_notes
+        links = Links.of(*found, len(self.store), self.details["directed"])
+        if nodes.new and not len(links.senders):
+            notes.append("No edge reaches a new node, so they are all scored from their features alone.")
         return links
 
     def hidden(
-        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object, notes: list[str]
+        self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
     ) -> Iterator[tuple[pa.Array, np.ndarray]]:
         """Ids and hidden layers, in the chunks that were given. There is at least one. It adds to `notes`."""
         model = self.model
@@ -79,8 +85,9 @@ class Arrivals:
             projected.append(self.neighbourhoods.components.project(x))
         count = sum(map(len, projected))
         ids = _joined(given_ids) if given_ids or not count else self._numbered(count, origin)
-        links = self._links(ids, edges, origin, notes)
-        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), find_nodes(self.index, ids), links)
+        nodes = KnownNodes(self.index, ids, origin)
+        links = self._links(nodes, edges, notes)
+        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), nodes.rows_of_new(), links)
 
         start = 0
         for chunk in held:
@@ -93,6 +100,8 @@ class Arrivals:
 
 def _joined(parts: list[pa.Array]) -> pa.Array:
     """One file's ids may be numbers, and another's text."""
+    if len(parts) == 1:
+        return parts[0]
     if len({part.type for part in parts}) == 1:
         return pa.concat_arrays(parts)
     return pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string()).combine_chunks()

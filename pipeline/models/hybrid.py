@@ -15,11 +15,14 @@ from .with_edges import WithEdges
 if TYPE_CHECKING:
     from .arrivals import Arrivals
 
+HOLD_AFTER = 100  # calls with one open store: a caller who has made so many will make more
+
 
 class Hybrid(Model):
     def __init__(self, description: ModelDescription, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(description, arrays)
         self._arrivals: Arrivals | None = None
+        self._calls = 0
 
     def with_edges(self, everything: bool = False) -> WithEdges:
         """A model that was refitted has learnt from every label, and so reads them all."""
@@ -46,4 +49,8 @@ class Hybrid(Model):
         if arrivals is None or arrivals.given is not store:
             arrivals = Arrivals(self.with_edges(), store if isinstance(store, FeatureStore) else FeatureStore(store))
             self._arrivals = arrivals if arrivals.given is store else None  # a path may hold a later version next time
+            self._calls = 0
+        self._calls += 1
+        if self._calls == HOLD_AFTER:
+            arrivals.hold()
         return arrivals

@@ -19,7 +19,8 @@ from ..nodes.targets import TargetScale
 from ..nodes.transforms import Transforms, side_by_side
 from ..options import NodeTable, TableInput, Tables
 from ..results import ClassName, Threshold
-from ..sources.source import check_finite, chunk_rows, is_frame
+from ..runtime.progress import log
+from ..sources.source import are_records, check_finite, chunk_rows, is_frame
 from .architecture import Architecture
 from .description import ModelDescription
 from .in_numpy import InNumpy
@@ -27,7 +28,9 @@ from .membership import PREFIX, Membership
 from .metrics import Decider, Outcome
 
 if TYPE_CHECKING:
+    from ..sources.columns.edge_lists import EdgeList
     from ..sources.columns.new_nodes import NewNodes
+    from ..sources.columns.record_nodes import RecordReader
 
 # Unscaled features: an array, a sparse matrix, a data frame or records.
 Nodes = ArrayLike | TableInput
@@ -35,6 +38,7 @@ Nodes = ArrayLike | TableInput
 EdgeInput = TableInput | Iterable[Sequence[object]] | np.ndarray
 Store = FeatureStore | PathLike | None
 ScaledChunk = tuple[pa.Array | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
+UnscaledChunk = tuple[pa.Array | None, list[np.ndarray]]  # the same, with the values of each block
 NO_EDGES = "--store is read only for the nodes that edges lead to. Give --edges too, or leave it out."
 LOWEST_LOGIT = -80  # the exponential of a little more overflows float32
 
@@ -46,13 +50,19 @@ class EdgeReader(Protocol):
     def model(self) -> "Model": ...
 
     def hidden(
-        self, chunks: Iterable[ScaledChunk], edges: Tables, origin: object, notes: list[str]
+        self, chunks: Iterable[ScaledChunk], edges: "Tables | EdgeList", origin: object, notes: list[str]
     ) -> Iterator[tuple[pa.Array, np.ndarray]]: ...
 
 
 def _applied(function: Callable[[np.ndarray], np.ndarray], chunks: Iterator[np.ndarray]) -> np.ndarray:
     parts = [function(hidden) for hidden in chunks]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def finite(logits: np.ndarray) -> np.ndarray:
+    if not math.isfinite(logits.sum()):
+        raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
+    return logits
 
 
 class Model:
@@ -143,10 +153,7 @@ class Model:
         return Outcome(truth, self.answers(hidden), classes, self.alone(hidden))
 
     def logits(self, hidden: np.ndarray) -> np.ndarray:
-        logits = hidden @ self.tail[0] + self.tail[1]
-        if not math.isfinite(logits.sum()):
-            raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
-        return logits
+        return finite(hidden @ self.tail[0] + self.tail[1])
 
     def require_classes(self) -> None:
         if self.target:
@@ -198,11 +205,30 @@ class Model:
             scaled.append(values)
         return side_by_side(scaled)
 
-    def scaled_pieces(self, nodes: "NewNodes") -> Iterator[ScaledChunk]:
-        for ids, parts in nodes:
-            for start in range(0, max(len(parts[0]), 1), self.chunk_rows):
+    def scaled_pieces(self, pieces: Iterable[UnscaledChunk], drift: Drift) -> Iterator[ScaledChunk]:
+        for ids, parts in pieces:
+            rows = len(parts[0])
+            if rows <= self.chunk_rows:
+                yield ids, self.scaled(parts, drift)
+                continue
+            for start in range(0, rows, self.chunk_rows):
                 own = slice(start, start + self.chunk_rows)
-                yield ids[own] if nodes.key else None, self.scaled([part[own] for part in parts], nodes.drift)
+                yield None if ids is None else ids[own], self.scaled([part[own] for part in parts], drift)
+
+    def scaled_nodes(self, nodes: "NewNodes") -> Iterator[ScaledChunk]:
+        return self.scaled_pieces(((ids if nodes.key else None, parts) for ids, parts in nodes), nodes.drift)
+
+    @cached_property
+    def record_reader(self) -> "RecordReader":
+        from ..sources.columns.record_nodes import RecordReader
+
+        self.require_raw_input()
+        return RecordReader(self.transforms, self.description["columns"])
+
+    def _record_chunks(self, records: Sequence[Mapping[str, object]], reads_ids: bool) -> Iterator[ScaledChunk]:
+        drift = Drift(self.transforms)
+        yield from self.scaled_pieces(self.record_reader.read(records, drift, reads_ids), drift)
+        drift.report("The data frame")
 
     def new_nodes(self, given: object, options: NodeTable) -> "NewNodes":
         from ..sources.columns.new_nodes import NewNodes
@@ -214,7 +240,7 @@ class Model:
         nodes = self.new_nodes(frame, NodeTable())
         is_empty = True
         nodes.reads_ids = reads_ids
-        for chunk in self.scaled_pieces(nodes):
+        for chunk in self.scaled_nodes(nodes):
             is_empty = False
             yield chunk
         if is_empty:
@@ -236,6 +262,8 @@ class Model:
         drift.report("The input")
 
     def _scaled_chunks(self, data: Nodes, reads_ids: bool = False) -> Iterator[ScaledChunk]:
+        if are_records(data):
+            return self._record_chunks(data, reads_ids)
         return self._frame_chunks(data, reads_ids) if is_frame(data) else self._array_chunks(data)
 
     def on_store(self, store: FeatureStore, everything: bool = False) -> "Model":
@@ -250,19 +278,23 @@ class Model:
         """What answers for new nodes that have edges to the nodes of `store`."""
         raise InputError(f"This {self.method} model cannot use new nodes' edges. Train with --method hybrid.")
 
-    def _hidden_with_edges(self, data: Nodes, edges: EdgeInput, store: Store) -> tuple["Model", Iterator[np.ndarray]]:
-        from ..sources.columns.new_edges import as_edge_table
+    def _hidden_with_edges(self, arrivals: EdgeReader, data: Nodes, edges: EdgeInput) -> Iterator[np.ndarray]:
+        from ..sources.columns.edge_lists import EdgeList, as_edge_list
 
-        arrivals = self.arrivals(store)
-        options = Tables.take({"edges": as_edge_table(edges)})
+        listed = as_edge_list(edges)
+        given = listed if isinstance(listed, EdgeList) else Tables.take({"edges": listed})
         origin = "The data frame" if is_frame(data) else "The input"
-        chunks = arrivals.hidden(self._scaled_chunks(data, reads_ids=True), options, origin, notes=[])
-        return arrivals.model, (hidden for _, hidden in chunks)
+        notes: list[str] = []
+        for _, hidden in arrivals.hidden(self._scaled_chunks(data, reads_ids=True), given, origin, notes):
+            yield hidden
+        for note in notes:
+            log.warning(note)
 
     def _hidden_of(self, data: Nodes, edges: EdgeInput | None, store: Store) -> tuple["Model", Iterator[np.ndarray]]:
         """The model that answers, and its hidden layer in chunks."""
         if edges is not None:
-            return self._hidden_with_edges(data, edges, store)
+            arrivals = self.arrivals(store)
+            return arrivals.model, self._hidden_with_edges(arrivals, data, edges)
         if store is not None:
             raise InputError(NO_EDGES)
         return self, (self.hidden([x]) for _, x in self._scaled_chunks(data))
@@ -315,6 +347,25 @@ class Model:
         if probabilities or len(self.classes) == 2:
             columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}
         return columns
+
+    def records(self, hidden: np.ndarray, probabilities: bool = False) -> list[dict[str, object]]:
+        """What `table` says of each node, in Python's own types."""
+        answers = self.answers(hidden)
+        if self.target:
+            return [{"prediction": number} for number in answers.tolist()]
+        alone = self.alone(hidden)
+        decided = self.decider.decide(answers, alone)
+        if self.decider.multilabel:
+            names = [self._names[row].tolist() for row in decided]
+            confidences = [chances[row].tolist() for chances, row in zip(answers, decided)]
+        else:
+            names = self._names[decided].tolist()
+            confidences = self._confidence(answers, decided, alone).tolist()
+        records = [{"prediction": name, "confidence": confidence} for name, confidence in zip(names, confidences)]
+        if probabilities:
+            for record, chances in zip(records, answers.tolist()):
+                record["probabilities"] = dict(zip(map(str, self.classes), chances))
+        return records
 
     def table(
         self, ids: pa.Array, hidden: np.ndarray, probabilities: bool = False, embeddings: bool = False

@@ -69,28 +69,52 @@ def _hidden_over_graph(model: Model, store: FeatureStore) -> np.ndarray:
     return model.architecture.hidden(operations, [operations.diffuse(all_features(store))])
 
 
-def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(rows, hidden layer) in chunks. A store that was scaled differently from the model's own is converted."""
-    theirs = Transforms.from_json(store.manifest.transforms)
-    _check_store(model, store, theirs)
-    store = model.readable(store)
-    if model.architecture.diffuses:
-        hidden = _hidden_over_graph(model, store)
-        for chunk in np.split(rows, range(model.chunk_rows, len(rows), model.chunk_rows)):
-            yield chunk, hidden[chunk]
-        return
+class StoredNodes:
+    """A model on a store's own nodes. A store that was scaled differently from the model's own is converted."""
 
-    converts = theirs.blocks != model.transforms.blocks
-    norms = np.empty((len(store), 0), np.float32)
-    if converts and theirs.normalised:
-        norms = store.column("row_norms").flatten().to_numpy().reshape(len(store), -1)
+    def __init__(self, model: Model, store: FeatureStore) -> None:
+        self.model = model
+        self._theirs = Transforms.from_json(store.manifest.transforms)
+        _check_store(model, store, self._theirs)
+        self.store = model.readable(store)
+        self._whole = _hidden_over_graph(model, self.store) if model.architecture.diffuses else None
+        self._converts = self._theirs.blocks != model.transforms.blocks
+        self._norms = np.empty((len(store), 0), np.float32)
+        if self._converts and self._theirs.normalised:
+            self._norms = store.column("row_norms").flatten().to_numpy().reshape(len(store), -1)
+
+    def _hidden(self, rows: np.ndarray, values: Mapping[str, np.ndarray], drift: Drift) -> np.ndarray:
+        inputs = [values[name].astype(np.float32, copy=False) for name in self.model.sets]
+        if self._converts:
+            inputs = [self.model.scaled(self._theirs.unscale(inputs[0], self._norms[rows]), drift)]
+        return self.model.hidden(inputs)
+
+    def _in_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, range(self.model.chunk_rows, len(rows), self.model.chunk_rows))
+
+    def streamed(self, rows: np.ndarray, drift: Drift) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(rows, hidden layer) in chunks, for ascending rows. The next ones are read meanwhile."""
+        model = self.model
+        if self._whole is not None:
+            yield from ((chunk, self._whole[chunk]) for chunk in self._in_chunks(rows))
+            return
+        stream = BatchStream(self.store, model.sets, rows, batch_size=model.chunk_rows, memory=STREAM_BYTES, seed=None)
+        for chunk, values in stream.epoch(0):
+            yield chunk, self._hidden(chunk, values, drift)
+
+    def looked_up(self, rows: np.ndarray, drift: Drift) -> Iterator[np.ndarray]:
+        """The hidden layer in chunks, for a few rows in any order."""
+        for chunk in self._in_chunks(rows):
+            if self._whole is not None:
+                yield self._whole[chunk]
+            else:
+                yield self._hidden(chunk, self.store.read_sets(self.model.sets, chunk), drift)
+
+
+def hidden_rows(model: Model, store: FeatureStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(rows, hidden layer) in chunks."""
     drift = Drift(model.transforms)
-    stream = BatchStream(store, model.sets, rows, batch_size=model.chunk_rows, memory=STREAM_BYTES, seed=None)
-    for chunk, values in stream.epoch(0):
-        inputs = [values[name].astype(np.float32, copy=False) for name in model.sets]
-        if converts:
-            inputs = [model.scaled(theirs.unscale(inputs[0], norms[chunk]), drift)]
-        yield chunk, model.hidden(inputs)
+    yield from StoredNodes(model, store).streamed(rows, drift)
     drift.report(store.root)
 
 

@@ -16,12 +16,12 @@ from ..neighbours.input_store import InputStore
 from ..neighbours.inputs import LINKED, Inputs, number_columns
 from ..neighbours.label_codes import code_width
 from ..neighbours.names import SetNames, has_neighbours
-from ..nodes.transforms import Transforms
+from ..nodes.transforms import Transforms, side_by_side
 from .architecture import Architecture
 from .description import ModelDescription
 from .in_numpy import InNumpy
 from .metrics import Decider
-from .model import Model
+from .model import Model, finite
 
 INPUTS = "inputs."  # before the names of the arrays of `Inputs`
 
@@ -89,13 +89,13 @@ class WithEdges(Model):
         mixed = np.array(self.record["shifts"], np.float32)
         for weight, logits in zip(self.record["mixture"], each, strict=True):
             mixed = mixed + weight * logits
-        return np.hstack([own, values[LINKED], np.where(values[LINKED] > 0, mixed, each[0])])
+        return side_by_side([own, values[LINKED], np.where(values[LINKED] > 0, mixed, each[0])])
 
     def alone(self, hidden: np.ndarray) -> np.ndarray:
         return hidden[:, -self.outputs - 1] == 0
 
     def logits(self, hidden: np.ndarray) -> np.ndarray:
-        return hidden[:, -self.outputs :].copy()
+        return finite(hidden[:, -self.outputs :].copy())
 
     def embeddings(self, hidden: np.ndarray) -> np.ndarray:
         """The graph-free network's, so that all nodes share one space."""

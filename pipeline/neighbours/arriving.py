@@ -12,6 +12,7 @@ import numpy as np
 
 from ...storage.labels import TRAIN
 from ...storage.store import FeatureStore
+from ..nodes.transforms import side_by_side
 from ..sources.source import averageable
 from .columns import (
     DECAY,
@@ -23,6 +24,7 @@ from .columns import (
     Relation,
     count_column,
     degree_columns,
+    spans,
     width_of,
 )
 from .components import Components
@@ -32,9 +34,16 @@ from .names import COMPONENTS, SetNames
 LINKS_AT_ONCE = 4096  # their rows take some megabytes, and a float32 sum of so few stays exact enough
 
 
+def _run_starts(ascending: np.ndarray) -> np.ndarray:
+    """Where each value first stands."""
+    is_first = np.ones(len(ascending), bool)
+    is_first[1:] = ascending[1:] != ascending[:-1]
+    return is_first.nonzero()[0]
+
+
 @dataclass(frozen=True)
 class Links:
-    """One for each edge at each of its new ends, the receiver. Stored nodes come first among the senders."""
+    """One for each edge at each of its new ends, the receiver. They are in the order of their senders."""
 
     receivers: np.ndarray
     senders: np.ndarray
@@ -53,26 +62,27 @@ class Links:
         directed: bool,
     ) -> "Links":
         """From edges between store rows and new nodes, which count on from `stored`. They are cleaned as a store's."""
-        kept = (sources != targets) & (np.maximum(sources, targets) >= stored) & (weights > 0)
-        sources, targets = sources[kept].astype(np.int64), targets[kept].astype(np.int64)
+        kept = ((sources != targets) & (np.maximum(sources, targets) >= stored) & (weights > 0)).nonzero()[0]
         if not directed:
             sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        keys = sources << 32 | targets
-        order = np.argsort(keys)
-        keys, firsts = np.unique(keys[order], return_index=True)
-        sources, targets = keys >> 32, keys & 0xFFFFFFFF
-        both_ways = cls(
-            np.concatenate([targets, sources]) - stored,
-            np.concatenate([sources, targets]),
-            np.tile(np.maximum.reduceat(averageable(weights[kept][order]), firsts), 2),
-            np.tile(np.bitwise_or.reduceat(masks[kept][order], firsts), 2),
-            np.repeat([True, False], len(sources)),
-        )
-        received = np.flatnonzero(both_ways.receivers >= 0)
-        return both_ways.take(received[np.argsort(both_ways.senders[received], kind="stable")])
+        keys = sources.astype(np.int64) << 32 | targets
+        order = kept[keys[kept].argsort()]
+        firsts = _run_starts(keys[order])
+        distinct = order[firsts]
+        sources, targets = sources[distinct], targets[distinct]
+        weights = np.maximum.reduceat(averageable(weights[order]), firsts)
+        masks = np.bitwise_or.reduceat(masks[order], firsts)
+
+        # Each edge twice: first as its target hears it, and then as its source does.
+        receivers = np.concatenate([targets, sources], dtype=np.int64) - stored
+        senders = np.concatenate([sources, targets], dtype=np.int64)
+        heard = (receivers >= 0).nonzero()[0]
+        heard = heard[senders[heard].argsort(kind="stable")]
+        weights, masks = weights.take(heard, mode="wrap"), masks.take(heard, mode="wrap")
+        return cls(receivers[heard], senders[heard], weights, masks, heard < len(distinct))
 
     def take(self, chosen: np.ndarray | slice) -> "Links":
-        return Links(*(values[chosen] for values in vars(self).values()))
+        return Links(*[values[chosen] for values in vars(self).values()])
 
     def are_of(self, relation: Relation) -> np.ndarray:
         chosen = np.ones(len(self.masks), bool) if relation.type is None else self.masks & 1 << relation.type > 0
@@ -81,17 +91,20 @@ class Links:
     def degree(self, nodes: int) -> Degree:
         return Degree(np.bincount(self.receivers, minlength=nodes), np.bincount(self.receivers, self.weights, nodes))
 
-    def batches(self) -> Iterator["Links"]:
-        """Each is in the order of its receivers."""
-        for first in range(0, len(self.senders), LINKS_AT_ONCE):
-            some = self.take(slice(first, first + LINKS_AT_ONCE))
-            yield some.take(np.argsort(some.receivers, kind="stable"))
+    def batches(self, start: int, stop: int) -> Iterator["Links"]:
+        """Of the links from `start` to `stop`. Each is in the order of its receivers."""
+        for first in range(start, stop, LINKS_AT_ONCE):
+            receivers = self.receivers[first : min(first + LINKS_AT_ONCE, stop)]
+            yield self.take(first + receivers.argsort(kind="stable"))
 
     def add_means(self, out: np.ndarray, totals: np.ndarray, rows: np.ndarray) -> None:
         """For a batch: add each link's share of its receiver's `totals`, times its row."""
         shares = (self.weights / totals[self.receivers]).astype(np.float32)
-        receivers, starts = np.unique(self.receivers, return_index=True)
-        out[receivers] += np.add.reduceat(rows * shares[:, None], starts)
+        if len(out) == 1:
+            out += shares @ rows
+        else:
+            starts = _run_starts(self.receivers)
+            out[self.receivers[starts]] += np.add.reduceat(rows * shares[:, None], starts)
 
 
 class FirstHop:
@@ -134,6 +147,8 @@ class Neighbourhoods:
         self.labels = LabelColumns(
             code_width=self.codes.width, directed=self.features.directed, types=self.features.types
         )
+        self._told = spans([*map(width_of, (*self.features.hops[1:], self.features.deep, *self.labels.hops))])
+        self._held: np.ndarray | None = None
 
     @cached_property
     def components(self) -> Components:
@@ -145,32 +160,54 @@ class Neighbourhoods:
             codes[self.store.split_codes[rows] != TRAIN] = 0
         return codes
 
-    def _look_up(self, rows: np.ndarray) -> np.ndarray:
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         """What these stored nodes tell a neighbour, in the order of the fields of `Means`."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        features = self.store.read(self.names.features, distinct)
-        labels = self.store.read(self.names.labels, distinct)
+        features = self.store.read(self.names.features, rows)
+        labels = self.store.read(self.names.labels, rows)
         own, near, far = self.features.hops
         told = [features[:, own], features[:, near][:, : width_of(far)], features[:, self.features.deep]]
-        return np.hstack([*told, self.codes_of(distinct), labels[:, self.labels.hops[0]]], dtype=np.float32)[places]
+        return np.hstack([*told, self.codes_of(rows), labels[:, self.labels.hops[0]]], dtype=np.float32)
+
+    @property
+    def held_bytes(self) -> int:
+        """What `hold` takes."""
+        return 4 * len(self.store) * self._told[-1].stop
+
+    def hold(self) -> None:
+        """Keep in memory what every stored node tells, so that no look-up reads the store."""
+        held = np.empty((len(self.store), self._told[-1].stop), np.float32)
+        for start in range(0, len(held), LINKS_AT_ONCE):
+            stop = min(start + LINKS_AT_ONCE, len(held))
+            held[start:stop] = self._read(np.arange(start, stop))
+        self._held = held
+
+    def _look_up(self, rows: np.ndarray) -> np.ndarray:
+        if self._held is not None:
+            return self._held.take(rows, axis=0)
+        distinct, places = np.unique(rows, return_inverse=True)
+        return self._read(distinct)[places]
+
+    def _split(self, rows: np.ndarray) -> Means:
+        return Means(*[rows[:, span] for span in self._told])
 
     def _means(
         self, signal: np.ndarray, codes: np.ndarray, links: Links, totals: np.ndarray, apart: Sequence[FirstHop]
     ) -> Means:
         """`signal` and `codes` are the new nodes' own. The same look-ups fill the hops that are kept `apart`."""
         stored = len(self.store)
-        widths = [*map(width_of, (*self.features.hops[1:], self.features.deep, *self.labels.hops))]
-        cuts = np.cumsum(widths[:-1])
-        looked_up = np.zeros((len(signal), sum(widths)), np.float32)
-        for batch in links.take(links.senders < stored).batches():
+        from_store = int(links.senders.searchsorted(stored))
+        looked_up = np.zeros((len(signal), self._told[-1].stop), np.float32)
+        for batch in links.batches(0, from_store):
             rows = self._look_up(batch.senders)
             batch.add_means(looked_up, totals, rows)
-            told = Means(*np.split(rows, cuts, axis=1))
             for first_hop in apart:
+                told = self._split(rows)
                 first_hop.add(batch, told.near, told.near_labels)
-        means = Means(*np.split(looked_up, cuts, axis=1))
+        means = self._split(looked_up)
 
-        among_new = list(links.take(links.senders >= stored).batches())
+        among_new = list(links.batches(from_store, len(links.senders)))
+        if not among_new:
+            return means
         for batch in among_new:
             for first_hop in apart:
                 first_hop.add(batch, signal[batch.senders - stored], codes[batch.senders - stored])
@@ -183,7 +220,7 @@ class Neighbourhoods:
         add_from_new(means.far, add_from_new(means.near, signal))
         add_from_new(means.far_labels, add_from_new(means.near_labels, codes))
         hop = add_from_new(means.deep, signal[:, self.features.degree_width :]).copy()
-        for _ in range(DEEP_HOPS - 1 if among_new else 0):
+        for _ in range(DEEP_HOPS - 1):
             hop = DECAY * add_from_new(np.zeros_like(hop), hop)
             means.deep[:] += hop
         return means
@@ -200,13 +237,13 @@ class Neighbourhoods:
 
         degree = links.degree(nodes)
         inward = incoming[0].degree if incoming else None
-        signal = np.hstack([degree_columns(degree, inward, columns.weighted), projected])
+        signal = side_by_side([degree_columns(degree, inward, columns.weighted), projected])
         means = self._means(signal, codes, links, degree.totals, incoming + typed)
         features = [signal, means.near, means.far, projected + DECAY * means.deep, *(hop.features for hop in incoming)]
         for hop in typed:
             features += [count_column(hop.degree), hop.features]
         labels = [means.near_labels, means.far_labels, *(hop.labels for hop in incoming + typed)]
-        return np.hstack(features), np.hstack(labels)
+        return side_by_side(features), side_by_side(labels)
 
     def rows_of(self, projected: np.ndarray, stored_rows: np.ndarray, links: Links) -> tuple[np.ndarray, np.ndarray]:
         """As `arrive`, for nodes of which the store may hold some: `stored_rows` has their rows, or -1.
@@ -214,6 +251,8 @@ class Neighbourhoods:
         Such a node still tells its neighbours its label.
         """
         codes = np.zeros((len(projected), self.codes.width), np.float32)
+        if stored_rows.max(initial=-1) < 0:
+            return self.arrive(projected, codes, links)
         codes[stored_rows >= 0] = self.codes_of(stored_rows[stored_rows >= 0])
         features, labels = self.arrive(projected, codes, links)
         labelled = np.flatnonzero(codes[:, -1])

@@ -31,7 +31,7 @@ TYPED_COMPONENTS = 128
 TYPED_CODES = 192
 
 
-def _spans(widths: list[int], first: int = 0) -> list[slice]:
+def spans(widths: list[int], first: int = 0) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=first))]
 
 
@@ -68,7 +68,7 @@ def degree_columns(degree: Degree, incoming: Degree | None, weighted: bool) -> n
     if incoming:
         columns += [np.log1p(incoming.counts), np.log1p(degree.counts - incoming.counts)]
         columns.append(np.divide(incoming.totals, degree.totals, out=np.zeros(len(counts)), where=is_linked))
-    return np.stack(columns, axis=1, dtype=np.float32)
+    return np.array(columns, np.float32).T.copy()
 
 
 def count_column(degree: Degree) -> np.ndarray:
@@ -97,7 +97,7 @@ class FeatureColumns:
 
     @cached_property
     def hops(self) -> list[slice]:
-        return _spans([self.degree_width + count for count in self.components])
+        return spans([self.degree_width + count for count in self.components])
 
     @cached_property
     def deep(self) -> slice:
@@ -120,7 +120,7 @@ class FeatureColumns:
     @cached_property
     def typed(self) -> list[slice]:
         """For each relation."""
-        return _spans([1 + self.typed_components] * len(self.relations), self.incoming.stop)
+        return spans([1 + self.typed_components] * len(self.relations), self.incoming.stop)
 
     @property
     def width(self) -> int:
@@ -136,7 +136,7 @@ class LabelColumns:
     @cached_property
     def hops(self) -> list[slice]:
         """From hop 1. Hop 0 would be a node's own label, so it is not stored."""
-        return _spans([self.code_width] * LABEL_HOPS)
+        return spans([self.code_width] * LABEL_HOPS)
 
     @cached_property
     def incoming(self) -> slice:
@@ -154,7 +154,7 @@ class LabelColumns:
     @cached_property
     def typed(self) -> list[slice]:
         """For each relation."""
-        return _spans([self.typed_code_width] * len(self.relations), self.incoming.stop)
+        return spans([self.typed_code_width] * len(self.relations), self.incoming.stop)
 
     @property
     def width(self) -> int:

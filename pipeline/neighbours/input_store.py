@@ -7,7 +7,7 @@ import numpy as np
 
 from ...storage.manifest import Table
 from ...storage.rows import SPARE_BYTES, Conversion, converted_dtype, in_order
-from ...storage.store import FeatureStore
+from ...storage.store import FeatureStore, Names
 from ..sources.source import chunk_rows
 from .arriving import Neighbourhoods
 from .inputs import KNOWN, Inputs, Rows
@@ -47,6 +47,13 @@ class InputStore(FeatureStore):
         out = np.empty((len(rows), table.width), converted_dtype(table, encode))
         self.read_into({name: out}, *in_order(rows), encode)
         return out
+
+    def read_sets(self, sets: Names, rows: np.ndarray, encode: Conversion = np.asarray) -> dict[str, np.ndarray]:
+        names = [sets] if isinstance(sets, str) else sets
+        groups = [name for name in names if name in self.inputs.widths]
+        found = self.stored.read_sets([name for name in names if name not in groups], rows, encode)
+        made = self.inputs.of(stored_rows(self.neighbourhoods, self.inputs.numbers, rows), groups)
+        return found | {name: encode(values) for name, values in made.items()}
 
     def read_into(
         self,

@@ -68,10 +68,13 @@ class Drift:
                 )
         return notes
 
+    def notes(self) -> list[str]:
+        counted = [f"{rows:,}".join(finding.rsplit("{}", 1)) for finding, rows in self._counts.items()]
+        return counted + self._moved_columns()
+
     def report(self, origin: object) -> list[str]:
         """Log the findings, and return them."""
-        notes = [f"{rows:,}".join(finding.rsplit("{}", 1)) for finding, rows in self._counts.items()]
-        notes += self._moved_columns()
+        notes = self.notes()
         for note in notes[:MOST_NOTES]:
             log.warning(f"{origin}, {note}")
         if len(notes) > MOST_NOTES:

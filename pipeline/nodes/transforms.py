@@ -140,7 +140,7 @@ class Scaler:
 
 
 def side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 class Transforms:

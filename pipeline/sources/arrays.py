@@ -33,7 +33,7 @@ from .source import (
 from .sparse import StoredSparse, row_starts
 
 if TYPE_CHECKING:
-    from ..nodes.ids import IdIndex  # it loads Numba, which training has no use for
+    from ..nodes.ids import IdIndex
 
 # A task reads this many usual chunks of features, or half as many of edges. Either is 64 MB of 32-bit numbers: enough
 # that starting a task costs little beside its work, and few enough to share a file among many machines.

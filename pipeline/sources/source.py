@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
     from scipy.sparse import csr_matrix
 
-    from ..nodes.ids import IdIndex  # it loads Numba, which a model has no use for
+    from ..nodes.ids import IdIndex
     from .edge_types import EdgeTypes
 
 MAX_NODES = 2**31 - 1  # positions are int32
@@ -138,6 +138,10 @@ def is_frame(given: object) -> bool:
         return bool(given) and isinstance(given[0], Mapping)
     is_arrow_or_polars = hasattr(given, "__arrow_c_stream__") or hasattr(given, "collect_schema")
     return isinstance(given, Mapping) or is_arrow_or_polars or is_pandas(given)
+
+
+def are_records(given: object) -> TypeGuard[Sequence[Mapping[str, object]]]:
+    return isinstance(given, list | tuple) and is_frame(given)
 
 
 def is_pandas(given: object) -> "TypeGuard[DataFrame | Series]":

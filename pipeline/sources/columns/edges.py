@@ -64,7 +64,7 @@ def _ends(chunk: Chunk, column: str, options: Tables, index: IdIndex) -> np.ndar
     return np.where((positions < 0) | (positions >= len(index)), -1, positions)
 
 
-def _remedy(unknown: Sequence[str], index: IdIndex) -> str:
+def remedy_for_unknown(unknown: Sequence[str], index: IdIndex) -> str:
     """Dropping edges is no remedy where the two files only spell their ids differently."""
     for name in unknown:
         padded = [name.zfill(len(name) + zeros) for zeros in range(1, MOST_LOST_ZEROS + 1)]
@@ -114,7 +114,7 @@ class _Unknown:
 
     def error(self, table: Table, names_rows: bool) -> InputError:
         where = f" (the first is in data row {self.first_row:,})" if names_rows else ""
-        remedy = _remedy(self.examples, self.index)
+        remedy = remedy_for_unknown(self.examples, self.index)
         if self.may_be_off_by_one:
             remedy = "One file seems to count from 0 and the other from 1. Number them alike, or remove those edges."
         return InputError(
@@ -123,7 +123,7 @@ class _Unknown:
         )
 
 
-def _weights(chunk: Chunk, column: str, options: Tables, is_used: np.ndarray) -> np.ndarray:
+def read_weights(chunk: Chunk, column: str, options: Tables, is_used: np.ndarray) -> np.ndarray:
     weights = numeric.numbers(chunk, [column], options.decimal)[:, 0]
     row = cells.first_marked((weights < 0) & is_used)
     if row is not None:
@@ -151,7 +151,7 @@ def _edges(table: Table, columns: Columns, options: Tables, unknown: _Unknown) -
         if options.drop_unknown_edges or not unknown.count:
             weights = types = None
             if "weight" in columns:
-                weights = _weights(chunk, columns["weight"], options, is_used=np.minimum(sources, targets) >= 0)
+                weights = read_weights(chunk, columns["weight"], options, is_used=np.minimum(sources, targets) >= 0)
             if "type" in columns:
                 types = read_types(cells.single_values(chunk, columns["type"]), table)
             yield sources, targets, weights, types

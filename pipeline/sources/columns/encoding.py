@@ -93,6 +93,12 @@ class Encoder:
         """For each block, the feature of each word or category."""
         return [{word: place for place, word in enumerate(block.vocabulary)} for block in self.blocks]
 
+    def noting(self, drift: Drift) -> "Encoder":
+        """The same encoder for another call, with no column matched and no vocabulary indexed again."""
+        other = object.__new__(Encoder)
+        vars(other).update(vars(self), _places=self._places, drift=drift)
+        return other
+
     def _note(self, column: str, finding: str, rows: int) -> None:
         if self.drift:
             self.drift.count(f"column {column}: {finding}", rows)
@@ -154,6 +160,8 @@ class Encoder:
         return self._note_gaps(numeric.numbers(chunk, columns, self.options.decimal, self._gap(place)), columns)
 
     def _missing(self, chunk: Chunk, place: int) -> np.ndarray:
+        if (tidy := chunk.tidy_numbers(self.columns[place])) is not None:
+            return np.isnan(tidy).reshape(-1, len(chunk)).T.astype(np.float32)
         return np.stack([cells.is_missing(chunk[column]) for column in self.columns[place]], 1).astype(np.float32)
 
     def _date(self, chunk: Chunk, place: int) -> np.ndarray:
@@ -207,10 +215,13 @@ class Encoder:
 
     def _category_features(self, chunk: Chunk, place: int) -> np.ndarray:
         """Each row's feature, or `UNKNOWN` or `ABSENT`. An exact spelling comes before a loose one."""
-        values = categories(chunk, self.columns[place][0], self.blocks[place], self._fill(place))
+        column = self.columns[place][0]
+        exact = self._places[place]
+        if (texts := chunk.tidy_texts(column)) and all(text in exact for text in texts):
+            return np.array([exact[text] for text in texts])
+        values = categories(chunk, column, self.blocks[place], self._fill(place))
         coded = values.dictionary_encode()
         names = coded.dictionary.to_pylist()
-        exact = self._places[place]
         loose = {} if all(name in exact for name in names) else self._loose_places(place)
         features = [exact[name] if name in exact else loose.get(loosely(name), UNKNOWN) for name in names]
         return np.array([*features, ABSENT])[coded.indices.fill_null(len(names)).to_numpy()]
@@ -236,7 +247,7 @@ class Encoder:
         places = self._places[place]
         found = [[places[word] for word in words if word in places] for words in tokens(chunk, column, block.version)]
         counts = np.array([len(words) for words in found])
-        if self.drift:
+        if self.drift and not counts.all():
             unknown = (counts == 0) & ~cells.is_missing(chunk[column])
             self._note(column, "{} texts have no word that training kept, and count as empty.", unknown.sum())
         rows = np.repeat(np.arange(len(found)), counts)

@@ -14,10 +14,12 @@ from ....storage.prefetching import prefetch
 from ...nodes.drift import Drift
 from ...nodes.transforms import Transforms
 from ...options import Inputs, NodeTable, Resources, as_inputs
+from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..tables.listing import Part
 from ..tables.opening import entries, open_tables
 from ..tables.table import Table
+from .edge_lists import EdgeList
 from .features import open_matrix
 from .ids import index_of, node_key
 from .labels import named_labels
@@ -72,12 +74,16 @@ class NewNodes:
         return self.files_with(())
 
     def files_with(self, edges: Inputs) -> list[Location]:
-        others = entries([*self.options.features, *self.options.labels, *edges], "features")
+        edge_tables = [given for given in edges if not isinstance(given, EdgeList)]
+        others = entries([*self.options.features, *self.options.labels, *edge_tables], "features")
         return [entry.file for entry in (*self.entries, *others) if isinstance(entry, Part)]
 
     def notes(self) -> list[str]:
         """What was odd about them, once they have all been read."""
-        return self.drift.report(self.name) + self.notes_on_edges
+        notes = self.drift.report(self.name)
+        for note in self.notes_on_edges:
+            log.warning(note)
+        return notes + self.notes_on_edges
 
     def _options_for(self, tables: Sequence[Table]) -> NodeTable:
         """The model's name for the labels applies only where a table has it."""

@@ -96,14 +96,18 @@ class TableRows:
     runner: Runner
     reads_ids: bool
 
+    def encoder(self, table: Table, blocks: Sequence[Block], own_key: str | None) -> Encoder:
+        taken = [own_key, table.find("label"), table.find(self.options.label_column)]
+        encoder = Encoder(table, _with_columns(table, blocks, taken), self.options, self.drift)
+        if encoder.kind == FEATURELESS and (unused := [name for name in table.columns if name not in taken]):
+            log.warning(f"{table} is read as nodes with no features. Not used: {', '.join(unused)[:200]}.")
+        return encoder
+
     def read(self, tables: Sequence[Table], blocks: Sequence[Block], key: str | None) -> Rows:
         done = 0
         for table in tables:
             own_key = table.need_ids(key) if key else None
-            taken = [own_key, table.find("label"), table.find(self.options.label_column)]
-            encoder = Encoder(table, _with_columns(table, blocks, taken), self.options, self.drift)
-            if encoder.kind == FEATURELESS and (unused := [name for name in table.columns if name not in taken]):
-                log.warning(f"{table} is read as nodes with no features. Not used: {', '.join(unused)[:200]}.")
+            encoder = self.encoder(table, blocks, own_key)
             for chunk in table.chunks([*encoder.needed, own_key or table.columns[0]]):
                 for piece, values in encoder.pieces(chunk):
                     if own_key and self.reads_ids:

@@ -38,15 +38,18 @@ def split(values: pa.Array, decimal: str | None) -> pa.Array:
 
 def numbers(chunk: Chunk, column: str, decimal: str | None, fill: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's length (-1 if it is missing), and the numbers of all the rows, end to end."""
-    values = chunk[column]
-    if not is_list(values):
-        values = split(without_nan(values), decimal)
-    lengths = pc.list_value_length(values).fill_null(-1).to_numpy()
 
     def fail(at: int, problem: str, remedy: str) -> Exception:
         row = np.searchsorted(np.cumsum(lengths.clip(0)), at, side="right")
         return chunk.error(int(row), column, problem, remedy)
 
+    if tidy := chunk.tidy_lists(column):
+        lengths, flat = tidy
+        return lengths, numeric.filled(flat, fill, fail)
+    values = chunk[column]
+    if not is_list(values):
+        values = split(without_nan(values), decimal)
+    lengths = pc.list_value_length(values).fill_null(-1).to_numpy()
     items = plain(values.flatten())
     if is_text(items):
         read = partial(numbers, column=column, decimal=decimal, fill=fill)

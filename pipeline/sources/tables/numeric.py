@@ -119,6 +119,11 @@ def floats(values: pa.Array, fill: float | None, fail: Failure) -> np.ndarray:
         raise fail(0, f"its type, {kind}, is no number. Save it as numbers, or as one list of them.", "give --ignore")
     is_narrow = kind == pa.float32() or (pa.types.is_primitive(kind) and kind.bit_width <= 16)
     result = values.cast(pa.float32() if is_narrow else pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return filled(result, fill, fail)
+
+
+def filled(result: np.ndarray, fill: float | None, fail: Failure) -> np.ndarray:
+    """With `fill` for NaN. What float32 cannot hold is an error."""
     if len(result) == 0 or max(result.max(), -result.min()) <= FLOAT32_MAX:  # false for NaN too
         return result
     place = first_marked(np.abs(result) > FLOAT32_MAX)
@@ -138,7 +143,9 @@ def _failure(chunk: Chunk, columns: Sequence[str], at: int, problem: str, remedy
 
 def numbers(chunk: Chunk, columns: Sequence[str], decimal: str | None = None, fill: float | None = None) -> np.ndarray:
     """A matrix of (rows, columns). Columns of one type are converted at once: there may be thousands."""
-    arrays = chunk.batch.select(columns).columns
+    if (tidy := chunk.tidy_numbers(columns)) is not None:
+        return filled(tidy, fill, partial(_failure, chunk, columns)).reshape(-1, len(chunk)).T
+    arrays = chunk.arrays(columns)
     by_type: dict[pa.DataType, list[int]] = {}
     for place, array in enumerate(arrays):
         by_type.setdefault(array.type, []).append(place)

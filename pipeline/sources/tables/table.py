@@ -45,6 +45,22 @@ class Chunk:
     def __getitem__(self, column: str) -> pa.Array:
         return plain(self.batch[column])
 
+    def arrays(self, columns: Sequence[str]) -> list[pa.Array]:
+        """In the types that they came in."""
+        return self.batch.select(columns).columns
+
+    # Python records that are tidy as they stand skip Arrow, whose every call takes longer than reading one record.
+    def tidy_numbers(self, columns: Sequence[str]) -> np.ndarray | None:
+        """The columns end to end, with NaN for a gap."""
+        return None
+
+    def tidy_lists(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each row's length, and the numbers of all the rows."""
+        return None
+
+    def tidy_texts(self, column: str) -> list[str] | None:
+        return None
+
     def slice(self, start: int, rows: int) -> "Chunk":
         return Chunk(self.table, self.first + start, self.batch.slice(start, rows))
 

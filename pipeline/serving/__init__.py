@@ -1,0 +1,1 @@
+"""Answering requests over HTTP. It needs no torch, Ray or Numba."""

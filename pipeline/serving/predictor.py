@@ -1,0 +1,219 @@
+"""One model, with one version of its store, answering requests. Threads may share it."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage.errors import InputError
+from ...storage.location import Location, PathLike
+from ...storage.manifest import Json
+from ...storage.store import FeatureStore
+from ..models.arrivals import Arrivals
+from ..models.hybrid import Hybrid
+from ..models.loading import load_model
+from ..models.model import Model, ScaledChunk, Store
+from ..models.scoring import StoredNodes
+from ..nodes.drift import Drift
+from ..options import show_size
+from ..runtime.progress import log
+from ..sources.columns.edge_lists import ENDS, EdgeList
+from ..sources.columns.known_nodes import StoredIds, names_of
+from ..sources.columns.new_edges import further_roles
+from ..sources.columns.record_nodes import Layout
+from ..sources.tables.opening import ID_NAMES
+from ..sources.tables.record_table import CellError, Record
+from ..sources.tables.table import fold
+from .columns import example_node, is_featureless_kind_known, refuse_shuffled
+from .request import MOST_KEY_SETS, MOST_PROBABILITIES, JsonNodes, Request, RequestError, check_size, is_id, not_an_id
+
+# A request within these takes a few milliseconds at most.
+QUICK_NODES = 8
+QUICK_EDGES = 128
+FROM_THE_STORE = "A node that is given by its id alone is answered from the store. The request's edges do not reach it."
+
+
+@dataclass
+class _Sorted:
+    """A request's nodes: the new ones in groups that have the same keys, and the stored ones."""
+
+    ids: list[object]  # for each node, as given; its place where it has none
+    new: list[tuple[JsonNodes, Layout]] = field(default_factory=list)
+    stored_places: list[int] = field(default_factory=list)
+    stored_rows: list[int] = field(default_factory=list)
+
+    @property
+    def new_places(self) -> list[int]:
+        return [place for nodes, _ in self.new for place in nodes.places]
+
+
+class Predictor:
+    """`predict` takes and gives what `POST /predict` does. `memory` bounds what is held of the store, as in 4GiB."""
+
+    def __init__(self, model: PathLike | Location | Model, store: Store = None, *, memory: str | None = None) -> None:
+        self.model = load_model(model)
+        self.store = store if store is None or isinstance(store, FeatureStore) else FeatureStore(store)
+        self.arrivals: Arrivals | None = None
+        if self.store is not None:
+            self._open(self.store, memory)
+        elif self.model.needs_graph:
+            raise InputError(f"This {self.model.method} model answers only for a store's nodes. Give --store.")
+        saved_id = self.model.description["columns"].get("id_column", "")
+        self._id_names = {fold(name) for name in (*ID_NAMES, saved_id, *saved_id.split(",")) if name}
+        self._takes_bare_ids = is_featureless_kind_known(self.model)
+        embeds_text = any(block.text_model for block in self.model.transforms.blocks)
+        self._may_wait = embeds_text or (self.store is not None and not self.store.root.is_local)
+        self.predict(self.example())  # what cannot load fails here, and the first caller waits for nothing
+
+    def _open(self, store: FeatureStore, memory: str | None) -> None:
+        if isinstance(self.model, Hybrid):
+            self.arrivals = Arrivals(self.model.with_edges(), store)
+            if not self.arrivals.hold(memory):
+                needed = show_size(2 * self.arrivals.neighbourhoods.held_bytes)
+                log.warning(f"Neighbours are read from the store, which is slower. --memory {needed} would hold them.")
+        self._stored = StoredNodes(self.model.on_store(store), store)
+        self._index = self.arrivals.index if self.arrivals else StoredIds(store.ids)
+
+    @property
+    def edge_fields(self) -> list[str]:
+        """The values of one edge. There are none if it takes no edges."""
+        return [*ENDS, *further_roles(self.arrivals.details)] if self.arrivals else []
+
+    def example(self) -> Json:
+        """A request that it answers."""
+        stored_id = self.store.ids[0].as_py() if self.store else None
+        if self.model.needs_graph:
+            return {"nodes": [{"id": stored_id}]}
+        nodes = [example_node(self.model, "new-1")]
+        if not self.arrivals:
+            return {"nodes": nodes}
+        types = self.arrivals.details.get("types") or [[""]]
+        values = {"source": "new-1", "target": stored_id, "weight": 1.0, "type": types[0][0]}
+        return {"nodes": nodes, "edges": [[values[name] for name in self.edge_fields]]}
+
+    def is_quick(self, request: Request) -> bool:
+        return len(request.nodes) <= QUICK_NODES and len(request.edges) <= QUICK_EDGES and not self._may_wait
+
+    def _groups(self, nodes: list[Record]) -> Iterable[JsonNodes]:
+        if len(nodes) == 1:
+            return [JsonNodes(nodes, [0])]
+        keys_of = tuple if self.model.transforms.is_positional else frozenset
+        places: dict[Hashable, list[int]] = {}
+        for place, node in enumerate(nodes):
+            places.setdefault(keys_of(node), []).append(place)
+        check_size("nodes", len(places), MOST_KEY_SETS, "different sets of keys")
+        return [JsonNodes([nodes[place] for place in own], own) for own in places.values()]
+
+    @staticmethod
+    def _read_ids(nodes: JsonNodes, key: str, found: _Sorted) -> None:
+        for row, (place, record) in enumerate(zip(nodes.places, nodes.records)):
+            value = record[key]
+            if not is_id(value):
+                raise not_an_id(nodes.field(row, key), value)
+            found.ids[place] = int(value) if isinstance(value, float) else value
+
+    def _add_stored(self, nodes: JsonNodes, found: _Sorted) -> JsonNodes | None:
+        """Of nodes that have just an id. Returns those that are new, where a kind of node has no features."""
+        (key,) = nodes.columns
+        self._read_ids(nodes, key, found)
+        names = names_of([found.ids[place] for place in nodes.places])
+        rows = self._index.find_names(names).tolist() if self.store else [-1] * len(names)
+        lost = [at for at, row in enumerate(rows) if row < 0]
+        if lost and not self._takes_bare_ids:
+            lack = f"{names[lost[0]][:40]!r} is not in the store" if self.store else "the server has no store"
+            remedy = "" if self.model.needs_graph else " Give the node's columns too."
+            raise RequestError(nodes.field(lost[0], key), f"{lack}.{remedy}")
+        found.stored_places += [place for place, row in zip(nodes.places, rows) if row >= 0]
+        found.stored_rows += [row for row in rows if row >= 0]
+        return JsonNodes([nodes.records[at] for at in lost], [nodes.places[at] for at in lost]) if lost else None
+
+    def _add_new(self, nodes: JsonNodes, found: _Sorted, needs_ids: bool) -> None:
+        if self.model.needs_graph:
+            problem = f"this {self.model.method} model answers only for stored nodes. Give the id alone."
+            raise RequestError(nodes.field(0), problem)
+        try:
+            layout = self.model.record_reader.layout(nodes)
+        except InputError as error:
+            raise nodes.named(error) from None
+        refuse_shuffled(self.model, nodes, layout)
+        nodes.single_columns = layout.single_columns
+        if layout.id_key:
+            self._read_ids(nodes, layout.id_key, found)
+        elif needs_ids:
+            raise RequestError(nodes.field(0, "id"), "it is missing, so no edge can name the node. Give it.")
+        found.new.append((nodes, layout))
+
+    def _sorted(self, request: Request) -> _Sorted:
+        found = _Sorted(ids=list(range(len(request.nodes))))
+        for nodes in self._groups(request.nodes):
+            is_bare = len(nodes.columns) == 1 and fold(nodes.columns[0]) in self._id_names
+            if new := self._add_stored(nodes, found) if is_bare else nodes:
+                self._add_new(new, found, needs_ids=bool(request.edges))
+        return found
+
+    def _scaled(self, found: _Sorted, drift: Drift) -> Iterator[np.ndarray]:
+        for nodes, layout in found.new:
+            try:
+                yield from (x for _, x in self.model.scaled_pieces(layout.pieces(nodes, drift), drift))
+            except InputError as error:
+                raise nodes.named(error) from None
+
+    def _with_ids(self, found: _Sorted, drift: Drift) -> Iterator[ScaledChunk]:
+        """There is at least one chunk. With edges, an id must name one node."""
+        places = found.new_places
+        names = names_of([found.ids[place] for place in places])
+        firsts = dict(zip(names_of([found.ids[place] for place in found.stored_places]), found.stored_places))
+        for name, place in zip(names, places):
+            if (other := firsts.setdefault(name, place)) != place:
+                raise RequestError(f"nodes[{place}].id", f"nodes[{other}] has the id {name[:40]!r} too. Keep one.")
+        done = 0
+        for x in self._scaled(found, drift) if places else [np.empty((0, self.model.transforms.width), np.float32)]:
+            yield pa.array(names[done : done + len(x)], pa.string()), x
+            done += len(x)
+
+    def _with_edges(self, request: Request, found: _Sorted, drift: Drift, notes: list[str]) -> Iterator[Json]:
+        if not self.arrivals:
+            lack = "the server has no store" if isinstance(self.model, Hybrid) else "only a hybrid model reads them"
+            raise RequestError("edges", f"{lack}. Leave them out.")
+        if found.stored_places:
+            notes.append(FROM_THE_STORE)
+        try:
+            for _, hidden in self.arrivals.hidden(self._with_ids(found, drift), EdgeList(request.edges), "nodes", notes):
+                yield from self.arrivals.model.records(hidden, request.probabilities)
+        except CellError as error:
+            at = f"[{self.edge_fields.index(error.column)}]" if error.column else ""
+            raise RequestError(f"edges[{error.row}]{at}", error.problem) from None
+
+    def _answers(self, request: Request, found: _Sorted, drift: Drift, notes: list[str]) -> Iterator[Json]:
+        """For the new nodes, and then for the stored ones."""
+        if request.edges:
+            yield from self._with_edges(request, found, drift, notes)
+        else:
+            for x in self._scaled(found, drift):
+                yield from self.model.records(self.model.hidden([x]), request.probabilities)
+        if found.stored_rows:
+            for hidden in self._stored.looked_up(np.array(found.stored_rows), drift):
+                yield from self._stored.model.records(hidden, request.probabilities)
+
+    def answer(self, request: Request) -> Json:
+        if request.probabilities and self.model.target:
+            raise RequestError("probabilities", "this model predicts a number, so it has none. Leave it out.")
+        if request.probabilities:
+            check_size("probabilities", len(request.nodes) * self.model.outputs, MOST_PROBABILITIES, "values")
+        found = self._sorted(request)
+        drift = Drift(self.model.transforms)
+        notes: list[str] = []
+        try:
+            answers = list(self._answers(request, found, drift, notes))
+        except RequestError:
+            raise
+        except InputError as error:
+            raise RequestError("nodes", str(error)) from None
+        by_place = dict(zip(found.new_places + found.stored_places, answers, strict=True))
+        predictions = [{"node_id": node_id, **by_place[place]} for place, node_id in enumerate(found.ids)]
+        notes = drift.notes() + notes
+        return {"predictions": predictions, "notes": notes} if notes else {"predictions": predictions}
+
+    def predict(self, request: Json) -> Json:
+        return self.answer(Request.of(request))
