@@ -12,10 +12,11 @@ from infomlp.jobs.preprocess import preprocess
 from infomlp.jobs.prune import prune
 from infomlp.jobs.report import report
 from infomlp.jobs.restore import restore
+from infomlp.jobs.serve import serve
 from infomlp.jobs.train import train
 from infomlp.jobs.tune import tune
 
-COMMANDS = (demo, preprocess, train, predict, evaluate, info, add, restore, prune, export, tune, compare, report)
+COMMANDS = (demo, preprocess, train, predict, serve, evaluate, info, add, restore, prune, export, tune, compare, report)
 
 
 def main() -> None:

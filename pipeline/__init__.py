@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .commands.prune import prune as prune
     from .commands.report import report as report
     from .commands.restore import restore as restore
+    from .commands.serve import serve as serve
     from .commands.train import train as train
     from .commands.tune import tune as tune
     from .models.loading import load_model as load_model
@@ -39,6 +40,7 @@ __all__ = [
     "prune",
     "report",
     "restore",
+    "serve",
     "train",
     "tune",
 ]

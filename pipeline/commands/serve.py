@@ -23,10 +23,12 @@ def _listening(host: str, port: int) -> socket.socket:
     if not 0 <= port < 2**16:
         raise InputError(f"--port must be from 0 to 65535, not {port}.")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
         raise ResourceError(f"Cannot listen on {host}, port {port}: {reason}. Give another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def serve(
@@ -42,7 +44,10 @@ def serve(
     token = None if token_file is None else Location.of(token_file).read().decode(errors="replace")
     app = App(model, store, token=token, memory=memory)
     if app.token is None and not is_loopback(host):
-        raise InputError(f"--host {host} lets other machines in, so it needs a token, in {TOKEN_VARIABLE} or in --token-file. {MAKE_ONE}")
+        raise InputError(
+            f"--host {host} lets other machines in, so it needs a token, in {TOKEN_VARIABLE} or in --token-file. "
+            f"{MAKE_ONE}"
+        )
     served = app.open().served
     if store is None and isinstance(served.predictor.model, Hybrid):
         log.info("Nodes are scored from their features alone. With --store, requests could give their edges.")

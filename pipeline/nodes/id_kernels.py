@@ -93,5 +93,3 @@ def find_in_slots(
                 slot = (slot + 1) & mask
             found[item] = slots[slot, POSITION]
     return found
-
-

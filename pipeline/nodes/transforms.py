@@ -151,6 +151,7 @@ class Transforms:
         self.width = sum(block.width for block in blocks)
         self.spans = list(spans(blocks))
         self.scalers = [Scaler(block) for block in blocks]
+        self.is_positional = any(block.kind == "matrix" for block in blocks)  # some features have no names
         self.normalised = [place for place, block in enumerate(blocks) if block.scale == "l2"]
 
     @classmethod

@@ -49,7 +49,9 @@ def _check_local(scope: Scope, headers: dict[bytes, bytes]) -> None:
     remedy = f"To serve others, set {TOKEN_VARIABLE}."
     host = headers.get(b"host", b"localhost")
     if scope.get("client") and not is_loopback(scope["client"][0]):
-        raise RequestError("Authorization", f"this server has no token, so it serves only its own machine. {remedy}", 403)
+        raise RequestError(
+            "Authorization", f"this server has no token, so it serves only its own machine. {remedy}", 403
+        )
     if not _names_loopback(host):
         raise RequestError("Host", f"it must be localhost or a loopback address. {remedy}", HTTPStatus.FORBIDDEN)
     if headers.get(b"origin", b"://" + host).partition(b"://")[2] != host:

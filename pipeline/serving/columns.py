@@ -41,7 +41,11 @@ def _schema(block: Block, feature: int) -> Json:
             items = {"type": "integer", "minimum": 0}
             return {"type": ["array", "null"], "items": items, "description": meaning, "examples": [[0]]}
         case "numbers":
-            types, meaning, examples = ["number", "boolean"], "A number.", [block.median[feature] if block.median else 0]
+            types, meaning, examples = (
+                ["number", "boolean"],
+                "A number.",
+                [block.median[feature] if block.median else 0],
+            )
         case "date":
             types, meaning, examples = ["string"], "A date, with or without a time.", ["2024-01-31"]
         case "categorical":
@@ -94,7 +98,9 @@ def refuse_shuffled(model: Model, nodes: JsonNodes, layout: Layout) -> None:
     """Many JSON writers sort keys, as f1, f10, f2. Features that are read by position would then be mixed up."""
     for block, columns in zip(model.transforms.blocks, layout.encoder.columns):
         if block.kind == "matrix" and len(columns) > 1 and not _are_in_order(tuple(columns)):
-            problem = f"the model reads features by position, and these keys are out of order. Give one list, {BY_POSITION}."
+            problem = (
+                f"the model reads features by position, and these keys are out of order. Give one list, {BY_POSITION}."
+            )
             raise RequestError(nodes.field(0), problem)
 
 

@@ -179,7 +179,9 @@ class Predictor:
         if found.stored_places:
             notes.append(FROM_THE_STORE)
         try:
-            for _, hidden in self.arrivals.hidden(self._with_ids(found, drift), EdgeList(request.edges), "nodes", notes):
+            for _, hidden in self.arrivals.hidden(
+                self._with_ids(found, drift), EdgeList(request.edges), "nodes", notes
+            ):
                 yield from self.arrivals.model.records(hidden, request.probabilities)
         except CellError as error:
             at = f"[{self.edge_fields.index(error.column)}]" if error.column else ""

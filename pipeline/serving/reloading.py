@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...storage.checksums import fingerprint
 from ...storage.errors import InfoMLPError
@@ -28,11 +29,10 @@ class Served:
     model_state: object
     store_state: object
 
-    @property
+    @cached_property
     def model_name(self) -> str:
         """It tells one model from another."""
-        description = self.predictor.model.description
-        return description.get("fingerprint") or fingerprint(description)
+        return fingerprint(self.predictor.model.description)
 
 
 class Reloader:

@@ -19,7 +19,7 @@ MOST_PROBABILITIES = 1_000_000
 FIELDS = ("nodes", "edges", "probabilities")
 JSON_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
 # A caller cannot give a command's flags, so the remedies that name one are cut off.
-FLAG_REMEDY = re.compile(r"(, or (give|name)|\. (For|Name)) [^.]*? --[a-z].*")
+FLAG_REMEDY = re.compile(r"(, or (give|name)|\. (For|Name))[^.]*? --[a-z].*")
 
 
 class RequestError(InputError):

@@ -14,7 +14,7 @@ from helpers import ROOT, blocks, real, run_page
 from infomlp.jobs import cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = ("demo", "preprocess", "train", "predict", "evaluate", "info", "add", "export", "tune", "compare", "report")
+COMMANDS = [command.__name__ for command in cli.COMMANDS]
 OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray job submit`
 
 

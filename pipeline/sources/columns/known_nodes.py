@@ -88,7 +88,9 @@ class KnownNodes(_NameIndex):
             first = self.new.setdefault(name, place)
             if first != place:
                 repeated = new_ids[place].as_py()
-                raise InputError(f"{origin}: the id {repeated!r} is in data rows {first + 1:,} and {place + 1:,}. Keep one.")
+                raise InputError(
+                    f"{origin}: the id {repeated!r} is in data rows {first + 1:,} and {place + 1:,}. Keep one."
+                )
         self.has_floats = stored.has_floats or any(name.endswith(".0") for name in self.new)
 
     def __len__(self) -> int:

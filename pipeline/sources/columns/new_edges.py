@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....storage.errors import InputError
 from ....storage.records import EdgeDetails
 from ...options import Resources, Tables
 from ...runtime.runner import Runner
@@ -57,7 +56,7 @@ class _Reader:
 
     def read(self, chunk: TypedChunk) -> NewEdges:
         is_known = np.minimum(*chunk[:2]) >= 0
-        self.dropped += len(is_known) - np.count_nonzero(is_known)
+        self.dropped += len(is_known) - int(np.count_nonzero(is_known))
         reaches_new = np.maximum(*chunk[:2]) >= len(self.nodes.stored)
         sources, targets, weights, types = some_edges(chunk, is_known & reaches_new)
         weights = np.ones(len(sources), np.float32) if weights is None else weights.astype(np.float32)

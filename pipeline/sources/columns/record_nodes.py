@@ -43,7 +43,6 @@ class RecordReader:
     def __init__(self, transforms: Transforms, saved: Json) -> None:
         self.transforms = transforms
         self.saved = saved
-        self._is_positional = any(block.kind == "matrix" for block in transforms.blocks)
         self._layouts: dict[Hashable, Layout] = {}
 
     def _new_layout(self, table: RecordTable) -> Layout:
@@ -56,7 +55,7 @@ class RecordReader:
 
     def layout(self, table: RecordTable) -> Layout:
         shape: tuple[Hashable, ...] = tuple(table.columns)
-        if self._is_positional and len(shape) <= FEW_KEYS:
+        if self.transforms.is_positional and len(shape) <= FEW_KEYS:
             shape += tuple(map(type, table.records[0].values()))
         if (layout := self._layouts.get(shape)) is None:
             layout = self._new_layout(table)
