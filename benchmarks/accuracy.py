@@ -10,7 +10,7 @@ from graphs import GIVEN_SPLITS, WORK, labelled_store
 from records import Records, percent, print_table
 
 from infomlp.pipeline import add, train, tune
-from infomlp.pipeline.commands.compare import gain
+from infomlp.pipeline.reporting.method_trials import gain
 
 SETTINGS = ("transductive", "cold-start")
 # The paper's InfoMLP in each setting. It gives inductive figures for Reddit and Arxiv, on which an MLP scores alike.

@@ -14,7 +14,7 @@ from infomlp.pipeline.results import ReportResult
 def report(
     store: Store,
     out: Annotated[str, Option(help="An .html file.")],
-    models: Annotated[list[str] | None, Argument(help="Models that were trained on it.")] = None,
+    models: Annotated[list[str] | None, Argument(help="Models of this or an earlier version of it.")] = None,
     figures: Annotated[str | None, Option(metavar="png|svg", help="Also save each figure beside the page.")] = None,
     overwrite: Overwrite = False,
 ) -> ReportResult:

@@ -1,6 +1,6 @@
 """What the public calls return. Each is a plain dict, which `--json` prints."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ..storage.records import StoreSummary, VersionSummary
 
@@ -109,10 +109,45 @@ class ExportResult(TypedDict):
     classes: list[ClassName]
 
 
+class Difference(TypedDict):
+    """A model's score less the first model's, on the same nodes. `error` and `margin` are None for one node."""
+
+    gap: float
+    error: float | None  # the standard error over nodes, paired
+    margin: float | None  # the largest gap that is put down to chance
+    finding: Literal["better", "worse", "unclear"]
+
+
+class ModelScore(TypedDict):
+    method: str
+    needs_graph: bool
+    score: float
+    against_first: NotRequired[Difference]
+
+
+class ModelComparison(TypedDict):
+    """Of saved models, on the labelled nodes that none of them was trained or validated on."""
+
+    store: str
+    version: int
+    setting: str
+    metric: str
+    nodes: int
+    splits: dict[str, int]  # those nodes, by their split in the store
+    left_out: int  # the other labelled nodes
+    baseline: float
+    models: dict[str, ModelScore]  # in the order given
+    ranking: list[str]  # best first
+    choice: str  # the best of those that are better than the first, or else the first
+    verdict: str
+    notes: list[str]
+
+
 class ReportResult(TypedDict):
     out: str
     figures: list[str]
     verdict: str
+    comparison: NotRequired[ModelComparison]
 
 
 class TuningResult(TypedDict):

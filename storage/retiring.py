@@ -46,6 +46,9 @@ class Patience:
     writer_seconds: float = KEPT_SECONDS
 
 
+USUAL_PATIENCE = Patience()
+
+
 def listed_shards(manifest: bytes) -> set[str]:
     return {name.decode() for name in SHARD_ENTRY.findall(manifest)}
 
@@ -163,7 +166,7 @@ def _files_in(root: Location, folders: Iterable[str]) -> set[str]:
     return found
 
 
-def sweep(root: Location, patience: Patience = Patience()) -> None:
+def sweep(root: Location, patience: Patience = USUAL_PATIENCE) -> None:
     """Take superseded shards out of the tables' folders, which other tools read whole. Delete what nobody needs."""
     aside = root / RETIRED_FOLDER
     listed = {record: listed_shards(record.read()) for record in records(root)}

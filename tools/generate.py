@@ -83,8 +83,9 @@ def page():
     parts = [PAGE_TOP]
     for name, command in typer.main.get_command(application(cli.COMMANDS)).commands.items():
         declared: list[dataclasses.Field] = options.options_of(name) if name in options.COMMANDS else []
-        parts += [f"## {name}\n", f"{command.help}\n", "| Option | Default | Meaning |", "|---|---|---|"]
-        parts += [*_argument_rows(command, declared), *map(_row, declared), ""]
+        parts += [f"## {name}\n", f"{command.help}\n"]
+        if rows := [*_argument_rows(command, declared), *map(_row, declared)]:
+            parts += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]
     return "\n".join(parts)
 
 

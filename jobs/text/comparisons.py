@@ -1,14 +1,17 @@
-"""What the commands that train several models print."""
+"""What the commands that weigh several models print."""
+
+from typing import cast
 
 from infomlp.pipeline.results import (
     VOTE,
     ComparisonResult,
     DemoResult,
+    ModelComparison,
     TuningResult,
 )
 
-from .layout import paragraphs, score, setting, table
-from .stores import chosen_depth, graph_size
+from .layout import paragraphs, printable, score, setting, table
+from .stores import by_split, chosen_depth, graph_size
 
 
 def tuning(result: TuningResult) -> str:
@@ -21,8 +24,33 @@ def tuning(result: TuningResult) -> str:
     return paragraphs(answer, table(list(result["config"].items())))
 
 
-def comparison(result: ComparisonResult) -> str:
+def _of_models(result: ModelComparison) -> str:
+    first = next(iter(result["models"]))
+    rows = [("model", "method", result["metric"], f"against {first}", "needs edges")]
+    for name in result["ranking"]:
+        model = result["models"][name]
+        gap = ""
+        if difference := model.get("against_first"):
+            gap = f"{'+' if difference['gap'] > 0 else ''}{score(difference['gap'], difference['error'])}"
+        rows.append((name, model["method"], score(model["score"]), gap, "yes" if model["needs_graph"] else "no"))
+    rows.append(("always one answer", "", score(result["baseline"]), "", "no"))
+    notes = [
+        *map(printable, result["notes"]),
+        f"Scored, in version {result['version']} of the store: {by_split(result['splits'])}.",
+        f"Left out: {result['left_out']:,} nodes that a model was trained or validated on.",
+        setting(result["setting"]),
+    ]
+    return paragraphs([result["verdict"]], table(rows), notes)
+
+
+def comparison(result: ComparisonResult | ModelComparison) -> str:
     """For `compare`."""
+    if "models" in result:
+        return _of_models(cast(ModelComparison, result))
+    return _of_methods(result)
+
+
+def _of_methods(result: ComparisonResult) -> str:
     has_spread = result["seeds"] > 1
     rows = {}
     for name, method in result["methods"].items():

@@ -23,6 +23,10 @@ def graph_size(summary: StoreSummary) -> str:
     return f"{summary['nodes']:,} nodes, {summary['edges']:,} edges, {summary['features']:,} features, {labels}"
 
 
+def by_split(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {SPLITS[name]}" for name, count in counts.items() if count)
+
+
 def chosen_depth(summary: StoreSummary) -> str:
     sentence = f"Features are diffused to a depth of K = {summary['k']}, {REASONS_FOR_K[summary['chosen_by']]}."
     raw = summary["probe"][0]
@@ -49,13 +53,12 @@ def _depths(summary: StoreSummary) -> list[str]:
 
 
 def store_summary(summary: StoreSummary) -> str:
-    splits = [f"{count:,} {SPLITS[name]}" for name, count in summary["splits"].items() if count]
     feature_sets = [FEATURE_SETS.get(name, name) for name in summary["sets"]]
     lines = [
         f"The store {summary['store']} ({show_size(summary['bytes'])}) holds {graph_size(summary)}.",
         chosen_depth(summary),
         f"Source: {summary['source']}. Version {summary['version']}.",
-        f"Nodes: {', '.join(splits)}.",
+        f"Nodes: {by_split(summary['splits'])}.",
         setting(summary["setting"]),
         f"Feature sets: {', '.join(feature_sets)}.",
     ]

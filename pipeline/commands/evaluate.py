@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from ...storage.errors import InputError
-from ...storage.labels import TRAIN, VALID, Labels, lists_of
+from ...storage.labels import Labels, lists_of
 from ...storage.location import PathLike
 from ...storage.store import FeatureStore
 from ..keywords import EvaluateOptions
@@ -14,6 +14,7 @@ from ..models.loading import load_model
 from ..models.metrics import ClassMap, Outcome, check_metric
 from ..models.model import Model, Store
 from ..models.scoring import describe, store_report
+from ..models.unseen import check_labels, for_scoring, seen_rows
 from ..options import TableInput, Training
 from ..results import EvaluationResult, Scores
 from ..runtime.progress import log
@@ -28,19 +29,7 @@ UNKNOWN_NODES = "so it cannot be told whether the model was trained on these nod
 def _check_labels(model: Model, labels: Labels, rows: np.ndarray, origin: object) -> None:
     if not len(rows):
         raise InputError(f"{origin} has no labelled node to score. See --label-column, --labels and --split.")
-    if labels.is_numeric != bool(model.target):
-        theirs, ours = ("classes", "a number") if model.target else ("numbers", "a class")
-        raise InputError(
-            f"The labels of {origin} are {theirs}, and the model predicts {ours}. See `preprocess --task`."
-        )
-    if labels.is_numeric:
-        return
-    if labels.multilabel != model.decider.multilabel:
-        raise InputError(
-            f"{origin} and the model disagree on whether a node has one label or several. See --label-separator."
-        )
-    if not {str(name) for name in labels.classes} & {str(name) for name in model.classes}:
-        raise InputError(f"{origin} has none of the model's classes ({', '.join(map(str, model.classes[:5]))}, ...).")
+    check_labels(model, labels, origin)
 
 
 def _refuse_all_seen(origin: object) -> InputError:
@@ -99,24 +88,24 @@ def _score_table(model: Model, nodes: "NewNodes", chunks: Chunks, metric: str, s
 
 def _seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, split: str) -> np.ndarray:
     """Which of `rows` the model learnt from. Validation nodes may be scored as such."""
-    if model.membership:
-        return model.membership.contains(store.ids.take(rows), with_validation=split != "valid")
-    if model.description["store"] == store.manifest.fingerprint and not model.description["options"]["label_set"]:
-        return np.isin(store.split_codes[rows], [TRAIN] if split == "valid" else [TRAIN, VALID])
-    log.warning(f"The model is of format 1 and this is not its own split, {UNKNOWN_NODES}")
-    return np.zeros(len(rows), bool)
+    seen = seen_rows(model, store, rows, with_validation=split != "valid")
+    if seen is None:
+        log.warning(f"The model is of format 1 and this is not its own split, {UNKNOWN_NODES}")
+        return np.zeros(len(rows), bool)
+    return seen
 
 
 def _score_store(model: Model, store: FeatureStore, metric: str, split: str) -> EvaluationResult:
     store = with_own_labels(model, store)
-    model = model.on_store(store)
+    model = for_scoring(model, store)
     rows = store.labelled_rows(None if split in ("all", "unseen") else split)
     _check_labels(model, store.labels, rows, store.root)
     seen = _seen_rows(model, store, rows, split)
     if split in ("test", "valid") and seen.any():
         if "refitted_on" in model.description["result"]:
             raise InputError(
-                "With --refit, the model learnt from these nodes too. `infomlp info` has its score before."
+                f"With --refit, the model learnt from {seen.sum():,} of the {len(rows):,} {split} nodes too. "
+                "`infomlp info` has its score before, and --split unseen scores any nodes that are new to it."
             )
         raise InputError(
             f"The model has learnt from {seen.sum():,} of the {len(rows):,} {split} nodes of {store.root}, which has "

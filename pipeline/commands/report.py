@@ -3,55 +3,23 @@
 from collections.abc import Sequence
 
 from ...storage.errors import InputError
-from ...storage.location import Location, PathLike
+from ...storage.labels import OWN_LABELS
+from ...storage.location import PathLike
 from ...storage.store import FeatureStore
-from ..models.loading import load_model
 from ..models.model import Model
 from ..results import ReportResult
 from .outputs import new_file
 
 
-def _load_models(paths: Sequence[PathLike]) -> dict[str, Model]:
-    """Each under its folder's name, or its whole path where two share a name."""
-    names = [Location.of(path).name for path in paths]
-    models = {}
-    for name, path in zip(names, paths):
-        title = name if names.count(name) == 1 else str(path)
-        models[title] = load_model(path)
-    return models
-
-
-def _labels_of(model: Model, store: FeatureStore) -> str | None:
-    """What tells one set of labels and splits from another. A model of format 1 has only its name."""
-    name = model.description["options"]["label_set"]
-    current = store.view(name).identity() if name is None or name in store.manifest.tables else name
-    return model.description.get("labels", current)
-
-
-def _check_comparable(models: dict[str, Model], store: FeatureStore) -> None:
-    """Scores may stand side by side only if they are of the same test nodes."""
-    for name, model in models.items():
-        if model.description["store"] != store.manifest.fingerprint:
-            raise InputError(f"{name} was trained on another store than {store.root}. Report on its own store.")
-        if "refitted_on" in model.description["result"]:
-            raise InputError(f"{name} has learnt from the test nodes too. Report on a model trained without --refit.")
-    label_sets = {_labels_of(model, store) for model in models.values()}
-    if len(label_sets) > 1:
-        raise InputError(
-            f"{' and '.join(models)} were not all trained with the same label set, so their test nodes differ. "
-            "Report on them apart."
-        )
-
-
-def _with_labels_of(models: dict[str, Model], store: FeatureStore) -> FeatureStore:
-    """The store with the models' label set, which must be as they knew it: they are scored on it again."""
-    if not models:
-        return store
-    name, model = next(iter(models.items()))
-    labelled = store.view(model.description["options"]["label_set"])
-    if _labels_of(model, store) != labelled.identity():
-        raise InputError(f"The labels of {store.root} were replaced after {name} was trained. Train it again.")
-    return labelled
+def _is_of_this_version(model: Model, store: FeatureStore) -> bool:
+    """Whether the scores that it recorded still hold, and its test nodes are still new to it."""
+    description = model.description
+    return (
+        description["store"] == store.manifest.fingerprint
+        and description.get("labels", store.identity()) == store.identity()  # format 1 has only the labels' name
+        and (description["options"]["label_set"] or OWN_LABELS) == store.label_set
+        and "refitted_on" not in description["result"]
+    )
 
 
 def report(
@@ -62,18 +30,29 @@ def report(
     figures: str | None = None,
     overwrite: bool = False,
 ) -> ReportResult:
-    """Write the page at `out`. With `figures` ("png" or "svg"), each figure is also saved beside it."""
-    from ..reporting import candidates, page, verdict  # matplotlib is slow to import
+    """Write the page at `out`. With `figures` ("png" or "svg"), each figure is also saved beside it.
+
+    Models of one version and split are chosen on validation. Others are scored on the nodes that none learnt from.
+    """
+    from ..reporting import candidates, page, saved_models, verdict  # matplotlib is slow to import
 
     if figures not in (None, "png", "svg"):
         raise InputError(f"--figures is png or svg, not {figures!r}.")
     opened = FeatureStore(store)
     file = new_file(out, overwrite, ".html", inputs=models)
-    loaded = _load_models(models)
-    _check_comparable(loaded, opened)
-    opened = _with_labels_of(loaded, opened)
+    loaded = saved_models.load_models(models)
+    if loaded:
+        opened = saved_models.with_labels_of(loaded, opened)
 
-    ranked, sample = candidates.measure(opened, loaded)
+    if all(_is_of_this_version(model, opened) for model in loaded.values()):
+        ranked, sample = candidates.measure(opened, loaded)
+        judgement = verdict.verdict(ranked, sample, opened.setting, opened.manifest.sweep["entropy"][0])
+        comparison = saved_models.compare_if_possible(loaded, opened)
+    else:
+        rows = saved_models.unseen_rows(loaded, opened)
+        comparison = saved_models.compare_models(loaded, opened, rows)
+        ranked, sample = candidates.measure_on(rows, opened, loaded, comparison)
+        judgement = verdict.across_versions(comparison, ranked[0])
     drawn = page.draw(opened, ranked, sample)
     exports = {}
     if figures:
@@ -82,6 +61,9 @@ def report(
         exports = {name: new_file(f"{stem}-{name}.{figures}", overwrite, inputs=models) for name in drawn}
         for name, export in exports.items():
             export.write(drawn[name].render(figures))
-    judgement = verdict.verdict(ranked, sample, opened.setting, opened.manifest.sweep["entropy"][0])
-    file.write(page.render_page(opened, ranked, sample, drawn, judgement).encode(), durable=True)
-    return {"out": str(file), "figures": [str(export) for export in exports.values()], "verdict": str(judgement)}
+    file.write(page.render_page(opened, ranked, sample, drawn, judgement, comparison).encode(), durable=True)
+    saved = [str(export) for export in exports.values()]
+    result: ReportResult = {"out": str(file), "figures": saved, "verdict": str(judgement)}
+    if comparison:
+        result["comparison"] = comparison
+    return result

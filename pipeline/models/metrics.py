@@ -1,7 +1,7 @@
 """Scores of predictions against labels, and the thresholds that turn probabilities into decisions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -210,18 +210,20 @@ class Outcome:
         called = np.bincount(decided, minlength=self.classes)
         return Counts(hits, actual, called, int(right.sum()), len(decided))
 
+    def rankings(self, decider: Decider) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each class that a ranking metric averages over: which rows have it, and their probabilities of it."""
+        for column in range(self.scores.shape[1]) if decider.positive is None else [decider.positive]:
+            truth = self._has_class(column)
+            if truth.any() and not truth.all():
+                yield truth, self.scores[:, column]
+
     def score(self, metric: str, decider: Decider) -> float | None:
         """None where the metric is undefined: no rows, or a ranking with one class."""
         if metric in OF_NUMBERS:
             return number_score(metric, self.truth, self.scores)
         if metric not in RANKING:
             return self.counts(decider).score(metric)
-        columns = range(self.scores.shape[1]) if decider.positive is None else [decider.positive]
-        found = []
-        for column in columns:
-            truth = self._has_class(column)
-            if truth.any() and not truth.all():
-                found.append(_ranking(metric, truth, self.scores[:, column]))
+        found = [_ranking(metric, truth, scores) for truth, scores in self.rankings(decider)]
         return float(np.mean(found)) if found else None
 
     def constant(self, metric: str, decider: Decider, priors: np.ndarray) -> "Outcome":

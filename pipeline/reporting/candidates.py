@@ -13,16 +13,19 @@ from ..models.model import Model
 from ..models.number_metrics import number_scores
 from ..models.reliability import Reliability
 from ..models.scoring import sample_of, store_outcomes
-from ..results import VOTE, ClassName, ClassScore, NumberScores, ScorePair
+from ..models.unseen import for_scoring
+from ..results import VOTE, ClassName, ClassScore, ModelComparison, NumberScores, ScorePair
 from ..training.task import Task
 from ..training.vote import Vote, can_vote
 
 MOST_ROWS = 20_000  # an accuracy on this many has a standard error of a third of a point at most
+UNSEEN = "unseen"
+SAMPLE_NAMES = {"test": "test nodes", "valid": "validation nodes", UNSEEN: "nodes that no model has learnt from"}
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Labelled test nodes, or validation nodes where there are none."""
+    """Labelled test nodes, or validation nodes where there are none; or the nodes that are `UNSEEN` by every model."""
 
     split: str
     rows: np.ndarray
@@ -30,12 +33,15 @@ class Sample:
 
     @classmethod
     def of(cls, store: FeatureStore, split: str) -> "Sample":
-        rows = store.labelled_rows(split)
+        return cls.among(store.labelled_rows(split), store, split)
+
+    @classmethod
+    def among(cls, rows: np.ndarray, store: FeatureStore, split: str) -> "Sample":
         most = min(MOST_ROWS, threshold_rows(store.num_classes))
         return cls(split, sample_of(rows, most), len(rows))
 
     def __str__(self) -> str:
-        nodes = f"{self.total:,} {'test' if self.split == 'test' else 'validation'} nodes"
+        nodes = f"{self.total:,} {SAMPLE_NAMES[self.split]}"
         return f"the {nodes}" if len(self.rows) == self.total else f"{len(self.rows):,} of the {nodes}"
 
 
@@ -138,6 +144,19 @@ def measure(store: FeatureStore, models: Mapping[str, Model]) -> tuple[list[Cand
         return one.metric != first.metric, -merit(one.metric, one.valid), one.needs_graph and not one.without_edges
 
     candidates.sort(key=rank)
+    return candidates, sample
+
+
+def measure_on(
+    rows: np.ndarray, store: FeatureStore, models: Mapping[str, Model], comparison: ModelComparison
+) -> tuple[list[Candidate], Sample]:
+    """For models that share no validation nodes, and were compared on `rows`. The comparison's choice is first."""
+    sample = Sample.among(rows, store, UNSEEN)
+    candidates = []
+    for name in dict.fromkeys([comparison["choice"], *comparison["ranking"]]):
+        scores = ScorePair(valid=None, test=comparison["models"][name]["score"])
+        candidate = _of_model(name, for_scoring(models[name], store), scores, store, sample)
+        candidates.append(replace(candidate, metric=comparison["metric"], baseline=comparison["baseline"]))
     return candidates, sample
 
 

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...storage.store import FeatureStore
 from ..models.number_metrics import ERRORS, OF_NUMBERS
+from ..models.with_edges import WithEdges
 from ..training.stopping import best_epoch
 from .breakdowns import SMALLEST_BIN, edge_groups, joined_bins
 from .candidates import Answers, Candidate, Sample
@@ -84,8 +85,8 @@ def recall_by_class(candidates: Sequence[Candidate], sample: Sample) -> Chart | 
     group_width = 0.8  # of one class's bars together, which leaves a gap before the next class
     width = group_width / len(answered)
     for offset, (_, answers, colour) in enumerate(answered):
-        recalls = {row["class"]: row["recall"] for row in answers.by_class}
-        heights = [recalls[row["class"]] for row in largest]
+        recalls = {str(row["class"]): row["recall"] for row in answers.by_class}
+        heights = [recalls[str(row["class"])] for row in largest]
         axes.bar(places + (offset + 0.5) * width - group_width / 2, heights, width, color=colour)
     names = [f"{short_name(row['class'], IN_A_CHART)} ({row['nodes']:,})" for row in largest]
     axes.set_xticks(places, names, minor=False, **slant_if_crowded(names))
@@ -106,9 +107,9 @@ def learning(candidates: Sequence[Candidate]) -> Chart:
             continue
         history = one.model.description["history"]
         best = one.model.description["result"]["best_epoch"] - 1
-        if one.without_edges:
+        if isinstance(one.model, WithEdges):
             history = one.model.description["edges"]["networks"]["deep"]["history"]
-            best = best_epoch(history, one.metric)
+            best = best_epoch(history, one.model.description["result"]["metric"])
         epochs = range(1, len(history) + 1)
         valid = np.array([epoch["valid_loss"] if is_by_loss else epoch["valid"] for epoch in history], float)
         losses.plot(epochs, [epoch["loss"] for epoch in history], color=f"C{place}")
@@ -120,6 +121,6 @@ def learning(candidates: Sequence[Candidate]) -> Chart:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_beside(figure, scores.lines, [one.name for one in candidates if one.model])
     caption = "The dot marks the weights that were kept. Each method has its own loss."
-    if any(one.without_edges for one in candidates):
+    if any(isinstance(one.model, WithEdges) for one in candidates):
         caption += " A hybrid model's curves are those of its deep network, on nodes with edges."
     return Chart("Learning curves", caption, figure)

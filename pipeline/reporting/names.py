@@ -25,3 +25,8 @@ def show_score(score: float | None, metric: str) -> str:
     if metric not in ERRORS:
         return f"{score:.3f}"
     return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.4g}"
+
+
+def show_gap(gap: float, metric: str) -> str:
+    """The size of a difference between two scores."""
+    return show_score(abs(gap), "mae") if metric in OF_NUMBERS else f"{100 * abs(gap):.2f} points"

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import jinja2
 
 from ...storage.store import FeatureStore
+from ..results import ModelComparison
 from . import detail_charts, model_charts, number_charts, store_charts
 from .candidates import Candidate, Leaders, Sample
 from .charts import Chart, style
-from .names import short_name, show_score
+from .names import short_name, show_gap, show_score
 from .verdict import Verdict, recommended
 
 
@@ -51,16 +52,26 @@ def _svg_in_base64(chart: Chart) -> str:
 
 
 def render_page(
-    store: FeatureStore, ranked: Sequence[Candidate], sample: Sample, charts: Mapping[str, Chart], verdict: Verdict
+    store: FeatureStore,
+    ranked: Sequence[Candidate],
+    sample: Sample,
+    charts: Mapping[str, Chart],
+    verdict: Verdict,
+    comparison: ModelComparison | None,
 ) -> str:
     """Fill in `page.html`. Every value is escaped, since the names of sources and models come from the user."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(
-        percent=_percent, score=show_score, thousands="{:,}".format, svg_in_base64=_svg_in_base64, short_name=short_name
+        percent=_percent,
+        score=show_score,
+        thousands="{:,}".format,
+        svg_in_base64=_svg_in_base64,
+        short_name=short_name,
+        gap=show_gap,
     )
     chosen = recommended(Leaders.of(ranked)) if ranked else None
     return environment.get_template("page.html").render(
-        store=store, ranked=ranked, chosen=chosen, sample=sample, charts=charts, verdict=verdict
+        store=store, ranked=ranked, chosen=chosen, sample=sample, charts=charts, verdict=verdict, comparison=comparison
     )

@@ -1,4 +1,4 @@
-"""The report's answer in words: what to do, and why. Models are chosen on validation."""
+"""The report's answer in words: what to do, and why. Models are chosen on validation, if they share it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ import numpy as np
 
 from ..models.metrics import merit
 from ..models.number_metrics import ERRORS, OF_NUMBERS
+from ..results import ModelComparison
 from .candidates import Candidate, Leaders, Sample, lead
 from .names import short_name, show_score
+from .paired_verdict import paired_verdict
 
 # Bounds on the entropy at K = 0. ln 2, about 0.693, means that features say nothing about edges.
 WELL_EXPLAINED = 0.35
@@ -174,15 +176,23 @@ def _on_numbers(chosen: Candidate) -> list[str]:
     return sentences
 
 
+def _on_answers(chosen: Candidate) -> list[str]:
+    return _on_numbers(chosen) if chosen.metric in OF_NUMBERS else _on_probabilities(chosen) + _on_classes(chosen)
+
+
+def across_versions(comparison: ModelComparison, chosen: Candidate) -> Verdict:
+    """For models that share no validation nodes."""
+    action, *reasons = paired_verdict(comparison)
+    return Verdict(action, [*reasons, *_on_answers(chosen), *comparison["notes"]])
+
+
 def verdict(ranked: Sequence[Candidate], sample: Sample, setting: str, entropy: float | None) -> Verdict:
     """`ranked` is as `measure` gives it, and `entropy` is that at K = 0."""
     if not ranked:
         return _before_training(entropy)
     leaders = Leaders.of(ranked)
     chosen = recommended(leaders)
-    is_number = chosen.metric in OF_NUMBERS
-    on_answers = _on_numbers(chosen) if is_number else _on_probabilities(chosen) + _on_classes(chosen)
-    reasons = [*_on_score(chosen, sample), *on_answers, *_on_edges(leaders)]
+    reasons = [*_on_score(chosen, sample), *_on_answers(chosen), *_on_edges(leaders)]
     if setting == "transductive":
         reasons.append("These scores are transductive. New nodes may score lower: --setting inductive measures that.")
     return Verdict(_action(leaders, chosen), reasons)

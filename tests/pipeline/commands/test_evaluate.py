@@ -8,7 +8,7 @@ import pytest
 from helpers import QUICK, arrays, cli
 from sklearn.metrics import f1_score
 
-from infomlp.pipeline import add, compare, evaluate, load_model, predict, preprocess, report, train
+from infomlp.pipeline import add, compare, evaluate, load_model, predict, preprocess, train
 from infomlp.storage import FeatureStore, InputError
 
 RNG = np.random.default_rng(0)
@@ -73,11 +73,11 @@ def test_two_groups_cannot_make_three_splits(tmp_path):
         preprocess(out=tmp_path, nodes=NODES.assign(label=NODES["id"] % 3), edges=EDGES, split_by_group="churned")
 
 
-def test_models_of_different_splits_are_not_compared(store, model, tmp_path):
+def test_models_of_different_splits_are_compared_on_the_same_nodes(store, model, tmp_path):
     assert add(store, "labels", seed=1)["splits"]["test"] == len(ids_of(store, "test", "labels"))
     train(store, tmp_path / "m", label_set="labels", **QUICK)
-    with pytest.raises(InputError, match="test nodes differ"):
-        report(store, tmp_path / "r.html", [model, tmp_path / "m"])
+    shared = ids_of(store, "test") & ids_of(store, "test", "labels")
+    assert compare(store, [model, tmp_path / "m"])["nodes"] == len(shared)
     (tmp_path / "c.json").write_text(json.dumps({"method": "infomlp", "label_set": "labels"}))
     compared = compare(store, methods="mlp,infomlp", seeds=1, configs=[tmp_path / "c.json"], **QUICK)
     assert compared["methods"]["infomlp"]["mean"] == load_model(tmp_path / "m").description["result"]["test"]

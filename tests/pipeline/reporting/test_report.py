@@ -17,7 +17,7 @@ from infomlp.pipeline.reporting.candidates import Candidate, Sample, measure
 from infomlp.pipeline.reporting.contributions import Ablation
 from infomlp.pipeline.reporting.verdict import verdict
 from infomlp.pipeline.results import VOTE
-from infomlp.storage import FeatureStore, InputError
+from infomlp.storage import FeatureStore
 
 GRAPH = arrays()
 ABOUT_MODELS = ["edges", "contributions", "calibration", "confusions", "precision", "classes", "learning"]
@@ -69,12 +69,12 @@ def test_a_model_of_the_first_format_is_scored_as_it_was():
     assert old.answers.outcome.score(old.metric, old.answers.decider) == old.test
 
 
-def test_a_model_whose_labels_were_replaced_is_refused(store, tmp_path):
+def test_a_model_whose_labels_were_replaced_is_scored_on_the_nodes_that_it_never_saw(store, tmp_path):
     add(store, "labels", seed=1)
-    train(store, tmp_path / "m", label_set="labels", **QUICK)
+    trained = train(store, tmp_path / "m", label_set="labels", **QUICK)
     add(store, "labels", seed=2, overwrite=True)
-    with pytest.raises(InputError, match="were replaced"):
-        report(store, tmp_path / "r.html", [tmp_path / "m"])
+    comparison = report(store, tmp_path / "r.html", [tmp_path / "m"])["comparison"]
+    assert (comparison["nodes"], comparison["models"]["m"]["score"]) == (trained["test_nodes"], trained["test"])
 
 
 @pytest.mark.parametrize("seed", range(5))

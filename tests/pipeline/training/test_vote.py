@@ -5,8 +5,8 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from infomlp.jobs import text
 from infomlp.pipeline import add, compare, preprocess
-from infomlp.pipeline.commands.compare import _ranking
 from infomlp.pipeline.models.metrics import Outcome
+from infomlp.pipeline.reporting.method_trials import _ranking
 from infomlp.pipeline.results import VOTE
 from infomlp.pipeline.training.task import Task
 from infomlp.pipeline.training.vote import Vote, vote_scores
