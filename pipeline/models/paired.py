@@ -1,8 +1,8 @@
-"""The standard error of the difference between two models' scores on the same nodes.
+"""The standard error of the difference between two models' scores on the same nodes, by the jackknife.
 
-To first order, a score is its true value plus the mean of each node's influence: n times the score's derivative by
-that node's weight. Two models' influences are subtracted node by node, which cancels what is hard or easy for both.
-For accuracy and the mean absolute error this is the paired t test's error, and for ROC AUC it is DeLong's.
+Each node is left out in turn, and the spread of the differences gives the error. What is hard or easy for both models
+cancels. For accuracy and the mean absolute error, this is the paired t test's error. Each score without one node has
+a closed form, so all of them together cost little more than the score.
 """
 
 import numpy as np
@@ -13,14 +13,15 @@ from .number_metrics import OF_NUMBERS
 
 
 def _of_numbers(metric: str, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    errors = predicted - truth
+    nodes = len(truth)
+    losses = np.abs(predicted - truth) if metric == "mae" else np.square(predicted - truth)
+    others = losses.sum() - losses
     if metric == "mae":
-        return np.abs(errors)
-    squares = np.square(errors)
+        return others / (nodes - 1)
     if metric == "rmse":
-        return squares / (2 * np.sqrt(squares.mean())) if squares.any() else squares
+        return np.sqrt(others / (nodes - 1))
     spreads = np.square(truth - truth.mean())
-    return (spreads * squares.mean() / spreads.mean() - squares) / spreads.mean()
+    return 1 - others / (spreads.sum() - spreads * nodes / (nodes - 1))
 
 
 def _indicators(labels: np.ndarray, classes: int) -> csr_array:
@@ -29,60 +30,75 @@ def _indicators(labels: np.ndarray, classes: int) -> csr_array:
     return csr_array((np.ones(len(nodes)), (nodes, columns)), shape=(len(labels), classes))
 
 
+def _f1(hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A size counts labels and predictions together."""
+    return 2 * hits / np.maximum(sizes, 1)
+
+
 def _of_decisions(metric: str, outcome: Outcome, decider: Decider) -> np.ndarray:
-    """A class's F1 is twice its hits over its size, which counts its labels and its predictions."""
-    truth = _indicators(outcome.truth, outcome.classes)
-    decided = _indicators(outcome.decided(decider), outcome.classes)
-    hits = truth * decided
-    sizes = truth + decided
+    count = len(outcome.truth)
+    entries = (
+        _indicators(outcome.truth, outcome.classes) + _indicators(outcome.decided(decider), outcome.classes)
+    ).tocoo()
+    nodes, classes, sizes = entries.row, entries.col, entries.data
+    hits = sizes == 2  # both a label and a prediction
     if metric == "accuracy":
-        return (2 * hits.sum(axis=1) == sizes.sum(axis=1)).astype(np.float64)
-    class_hits = hits.sum(axis=0)
-    class_sizes = sizes.sum(axis=0)
+        is_right = np.bincount(nodes, ~hits, count) == 0
+        return (is_right.sum() - is_right) / (count - 1)
     if metric == "micro-f1":
-        weights = np.full(outcome.classes, 1 / max(class_sizes.sum(), 1))
-        f1 = 2 * class_hits @ weights
-    else:
-        weights = 1 / np.maximum(class_sizes * np.count_nonzero(class_sizes), 1)
-        f1 = 2 * class_hits / np.maximum(class_sizes, 1)
-    return len(outcome.truth) * (2 * hits @ weights - sizes @ (f1 * weights))
+        return _f1(hits.sum() - np.bincount(nodes, hits, count), sizes.sum() - np.bincount(nodes, sizes, count))
+    class_hits = np.bincount(classes, hits)
+    class_sizes = np.bincount(classes, sizes)
+    f1 = _f1(class_hits, class_sizes)
+    sizes_left = class_sizes[classes] - sizes
+    changes = _f1(class_hits[classes] - hits, sizes_left) - f1[classes]
+    classes_left = np.count_nonzero(class_sizes) - np.bincount(nodes, sizes_left == 0, count)
+    return (f1.sum() + np.bincount(nodes, changes, count)) / np.maximum(classes_left, 1)
 
 
 def _of_ranking(metric: str, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For one class. Nodes of equal score form a group, and the groups ascend."""
+    """For one class; NaN where no positive or no negative is left. Nodes of equal score form a group, ascending."""
     _, group = np.unique(scores, return_inverse=True)
     positives = np.bincount(group, truth)
     negatives = np.bincount(group, ~truth)
+    positives_left = positives.sum() - truth
+    negatives_left = negatives.sum() - ~truth
+    positives_from = np.cumsum(positives[::-1])[::-1]  # at this score or above
     if metric == "roc-auc":
-        negatives_below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
-        positives_above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
-        area = positives @ negatives_below / positives.sum()
-        as_positive = (negatives_below - area) / positives.sum()
-        as_negative = (positives_above - area) / negatives.sum()
+        negatives_below = np.cumsum(negatives) - negatives / 2
+        positives_above = positives_from - positives / 2
+        ordered_pairs = positives @ negatives_below - np.where(truth, negatives_below[group], positives_above[group])
+        scores_left = ordered_pairs / (positives_left * negatives_left)
     else:
         called = np.cumsum((positives + negatives)[::-1])[::-1]
-        precision = np.cumsum(positives[::-1])[::-1] / called
-        area = positives @ precision / positives.sum()
+        precision = positives_from / called
         # A node changes the precision at each positive that is not above it.
-        as_negative = -np.cumsum(positives * precision / called) / positives.sum()
-        as_positive = as_negative + (precision - area + np.cumsum(positives / called)) / positives.sum()
-    return len(truth) * np.where(truth, as_positive[group], as_negative[group])
+        less_a_negative = positives_from / np.maximum(called - 1, 1)
+        less_a_positive = (positives_from - 1) / np.maximum(called - 1, 1)
+        as_negative = np.cumsum(positives * (less_a_negative - precision))
+        as_positive = np.cumsum(positives * (less_a_positive - precision)) - less_a_positive
+        scores_left = (positives @ precision + np.where(truth, as_positive[group], as_negative[group])) / positives_left
+    return np.where(positives_left * negatives_left > 0, scores_left, np.nan)
 
 
-def influences(outcome: Outcome, metric: str, decider: Decider) -> np.ndarray:
-    """Of each node on a score that is defined, up to a constant."""
+@np.errstate(divide="ignore", invalid="ignore")
+def scores_without_each(outcome: Outcome, metric: str, decider: Decider) -> np.ndarray:
+    """For each node, the score of all the others. It is not finite where that is undefined."""
     if metric in OF_NUMBERS:
         return _of_numbers(metric, outcome.truth, outcome.scores)
     if metric not in RANKING:
         return _of_decisions(metric, outcome, decider)
     total = np.zeros(len(outcome.truth))
-    classes = 0
+    classes = np.zeros(len(outcome.truth))
     for truth, scores in outcome.rankings(decider):
-        total += _of_ranking(metric, truth, scores)
-        classes += 1
+        left = _of_ranking(metric, truth, scores)
+        total += np.nan_to_num(left)
+        classes += ~np.isnan(left)
     return total / classes
 
 
 def paired_error(first: np.ndarray, second: np.ndarray) -> float | None:
-    """From two models' influences. None for one node."""
-    return float(np.std(first - second, ddof=1) / np.sqrt(len(first))) if len(first) > 1 else None
+    """From two models' `scores_without_each`. None where the score rests on one node."""
+    if len(first) < 2 or not (np.isfinite(first).all() and np.isfinite(second).all()):
+        return None
+    return float(np.sqrt((len(first) - 1) * np.var(first - second)))

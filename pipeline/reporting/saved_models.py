@@ -17,7 +17,7 @@ from ..models.loading import load_model
 from ..models.metrics import RANKING, ClassMap, Decider, Outcome, check_metric, merit
 from ..models.model import Model
 from ..models.number_metrics import OF_NUMBERS
-from ..models.paired import influences, paired_error
+from ..models.paired import paired_error, scores_without_each
 from ..models.scoring import store_outcomes
 from ..models.unseen import check_labels, for_scoring, seen_rows
 from ..results import ClassName, Difference, ModelComparison, ModelScore
@@ -122,7 +122,7 @@ class _Yardstick:
 class _Measured:
     score: float
     baseline: float
-    influences: np.ndarray
+    without_each: np.ndarray
 
 
 def _measure(model: Model, store: FeatureStore, rows: np.ndarray, yardstick: _Yardstick) -> _Measured:
@@ -142,14 +142,14 @@ def _measure(model: Model, store: FeatureStore, rows: np.ndarray, yardstick: _Ya
             f"{metric} is undefined on the {len(rows):,} nodes that can be scored, whose labels are all alike. "
             "Label more nodes, or give `compare` another --metric."
         )
-    return _Measured(score, baseline, influences(outcome, metric, decider))
+    return _Measured(score, baseline, scores_without_each(outcome, metric, decider))
 
 
 def _difference(one: _Measured, first: _Measured, metric: str, comparisons: int) -> Difference:
     """Student's t on both sides, with the chance of a false alarm shared among the comparisons."""
-    nodes = len(one.influences)
+    nodes = len(one.without_each)
     gap = one.score - first.score
-    error = paired_error(one.influences, first.influences)
+    error = paired_error(one.without_each, first.without_each)
     if error is None:
         return {"gap": gap, "error": None, "margin": None, "finding": "unclear"}
     margin = float(stdtrit(nodes - 1, 1 - CHANCE / (2 * comparisons))) * error

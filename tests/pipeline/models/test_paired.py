@@ -1,4 +1,4 @@
-"""The paired error, against SciPy and against scikit-learn's weighted scores."""
+"""The paired error, against SciPy and against scikit-learn's scores."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from infomlp.pipeline.models.metrics import RANKING, Decider, Outcome
-from infomlp.pipeline.models.paired import influences, paired_error
+from infomlp.pipeline.models.paired import paired_error, scores_without_each
 
 ORACLES = {
     "accuracy": metrics.accuracy_score,
@@ -40,33 +40,33 @@ def two_models(kind, nodes):
     return outcomes, Decider(False, 0 if kind == "two" else None)
 
 
-def weighted_score(outcome, metric, decider, weights):
+def score_by_scikit_learn(outcome, metric, decider):
     truth, answers = outcome.truth, outcome.scores
     if metric not in RANKING:
-        answers = outcome.decided(decider)
-    elif decider.positive is not None:
-        truth, answers = truth == decider.positive, answers[:, decider.positive]
-    elif truth.ndim == 1:
-        truth = np.eye(outcome.classes)[truth]
-    return ORACLES[metric](truth, answers, sample_weight=weights)
+        return ORACLES[metric](truth, outcome.decided(decider))
+    truth = truth if truth.ndim == 2 else np.eye(outcome.classes)[truth]
+    columns = range(outcome.classes) if decider.positive is None else [decider.positive]
+    return np.mean([ORACLES[metric](truth[:, one], answers[:, one]) for one in columns if np.ptp(1 * truth[:, one])])
 
 
 @pytest.mark.parametrize(("kind", "metric"), CASES)
-def test_an_influence_is_the_slope_of_scikit_learns_score(kind, metric):
-    (outcome, _), decider = two_models(kind, 200)
-    found = influences(outcome, metric, decider)
-    for direction in 1e-5 * np.random.default_rng(1).standard_normal((2, 200)):
-        up, down = (weighted_score(outcome, metric, decider, 1 + sign * direction) for sign in (1, -1))
-        assert np.mean((found - found.mean()) * direction) == pytest.approx((up - down) / 2, rel=1e-4)
+def test_each_score_without_one_node_is_scikit_learns(kind, metric):
+    (outcome, _), decider = two_models(kind, 16)
+    if kind in ("two", "several"):
+        outcome.truth[:4] = 1, 1, 0, 0
+    if kind == "several":
+        outcome.truth[1:][outcome.truth[1:] == 1] = 2  # so that a class goes with its only node
+    expected = [score_by_scikit_learn(outcome.subset(np.arange(16) != node), metric, decider) for node in range(16)]
+    assert scores_without_each(outcome, metric, decider) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("kind", "metric"), CASES)
+@pytest.mark.parametrize(("kind", "metric"), [("several", "macro-f1"), ("two", "roc-auc"), ("numbers", "r2")])
 def test_the_error_is_that_of_scipys_paired_bootstrap(kind, metric):
     (first, second), decider = two_models(kind, 600)
 
     def gap(rows):
         return first.subset(rows).score(metric, decider) - second.subset(rows).score(metric, decider)
 
-    expected = stats.bootstrap([np.arange(600)], gap, n_resamples=300, method="percentile", rng=0).standard_error
-    found = paired_error(influences(first, metric, decider), influences(second, metric, decider))
-    assert found == pytest.approx(expected, rel=0.13)
+    expected = stats.bootstrap([np.arange(600)], gap, n_resamples=2000, method="percentile", rng=0).standard_error
+    found = paired_error(scores_without_each(first, metric, decider), scores_without_each(second, metric, decider))
+    assert found == pytest.approx(expected, rel=0.06)
