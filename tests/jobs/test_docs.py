@@ -24,7 +24,8 @@ OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray j
 def test_the_page_runs(page, tmp_path):
     printed = run_page(page, tmp_path)
     if page.name == "store.md":
-        scores = [output.split()[0] for (kind, _), output in zip(blocks(page), printed) if kind == "python"]
+        earlier, *scores = [text.split()[0] for (kind, _), text in zip(blocks(page), printed) if kind == "python"]
+        assert earlier == "False"
         assert [float(score) > 0.8 for score in scores] == [True] * 3
     if page.name == "tutorial.md":
         assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 21
