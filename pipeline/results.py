@@ -110,7 +110,7 @@ class ExportResult(TypedDict):
 
 
 class Difference(TypedDict):
-    """A model's score less the first model's, on the same nodes. `error` and `margin` are None if it rests on one node."""
+    """A model's score less the first model's, on the same nodes. It has no `error` if it rests on one node."""
 
     gap: float
     error: float | None  # the standard error over nodes, paired
