@@ -15,8 +15,25 @@ from infomlp.jobs.restore import restore
 from infomlp.jobs.serve import serve
 from infomlp.jobs.train import train
 from infomlp.jobs.tune import tune
+from infomlp.jobs.update import update
 
-COMMANDS = (demo, preprocess, train, predict, serve, evaluate, info, add, restore, prune, export, tune, compare, report)
+COMMANDS = (
+    demo,
+    preprocess,
+    update,
+    train,
+    predict,
+    serve,
+    evaluate,
+    info,
+    add,
+    restore,
+    prune,
+    export,
+    tune,
+    compare,
+    report,
+)
 
 
 def main() -> None:

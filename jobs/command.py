@@ -23,7 +23,7 @@ from infomlp.pipeline.training.methods import method_names
 from infomlp.storage.errors import InfoMLPError
 
 ABOUT = "Node classification on large graphs, with MLPs that use a node's edges where it has any."
-RESUMABLE = ("preprocess", "add", "train")
+RESUMABLE = ("preprocess", "update", "add", "train")
 STOP_SECONDS = 10  # how long a stopped job may take to unwind
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .commands.serve import serve as serve
     from .commands.train import train as train
     from .commands.tune import tune as tune
+    from .commands.update import update as update
     from .models.loading import load_model as load_model
 
 # torch's threads wait for each other by spinning, so long that on a busy machine they starve the one that has work.
@@ -43,6 +44,7 @@ __all__ = [
     "serve",
     "train",
     "tune",
+    "update",
 ]
 
 

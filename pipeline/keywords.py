@@ -110,6 +110,46 @@ class AddOptions(TypedDict, total=False):
     overwrite: bool | None
 
 
+class UpdateOptions(TypedDict, total=False):
+    id_column: str | int | None
+    labels: TableInput | Sequence[TableInput] | None
+    by_position: bool | None
+    label_column: str | int | None
+    label_separator: str | None
+    missing_label: str | int | Sequence[str | int] | None
+    keep: str | int | Sequence[str | int] | None
+    no_header: str | int | Sequence[str | int] | None
+    encoding: str | None
+    separator: str | None
+    quoting: Literal["double", "backslash", "none"] | None
+    decimal: Literal[".", ","] | None
+    date_format: str | None
+    task: Literal["classification", "regression"] | None
+    split_column: str | int | None
+    split_files: str | int | Sequence[str | int] | None
+    features: TableInput | Sequence[TableInput] | None
+    text_lines: bool | None
+    fill_missing: float | None
+    text_device: Literal["auto", "cpu", "cuda"] | None
+    edges: TableInput | Sequence[TableInput] | None
+    source_column: str | int | None
+    target_column: str | int | None
+    weight_column: str | int | None
+    type_column: str | int | None
+    adjacency_list: bool | None
+    drop_unknown_edges: bool | None
+    nodes: TableInput | Sequence[TableInput] | None
+    ignore: str | int | Sequence[str | int] | None
+    remove_nodes: TableInput | Sequence[TableInput] | None
+    remove_edges: TableInput | Sequence[TableInput] | None
+    edges_by_id: bool | None
+    ray: str | None
+    memory: str | int | None
+    device: Literal["auto", "cpu", "cuda"] | None
+    wait: float | None
+    machines: int | None
+
+
 class TrainOptions(TypedDict, total=False):
     method: str | None
     epochs: int | None

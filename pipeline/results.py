@@ -199,6 +199,54 @@ class StoreHistory(TypedDict):
     unfinished_commit: bool  # if so, other tools cannot read the folders that it was changing
 
 
+class ChangeCounts(TypedDict, total=False):
+    """After `preprocess --like`, changed nodes and the edges are not counted."""
+
+    nodes_added: int
+    nodes_changed: int  # in their features
+    nodes_removed: int
+    labels_added: int
+    labels_changed: int
+    labels_removed: int
+    edges_added: int
+    edges_changed: int  # in weight or in types
+    edges_removed: int
+    nodes_split: int  # were in the store in no split, and now have one
+
+
+class UnknownValues(TypedDict):
+    """Words or categories that have no feature of their own."""
+
+    column: str
+    what: str  # words, categories or indices
+    share: float
+    usual_share: float | None  # in nodes like the fitted ones. A store of format 1 does not know it.
+    commonest: list[str]
+
+
+class ShiftedColumn(TypedDict):
+    column: str
+    shift: float  # of its mean, in deviations
+
+
+class Novelty(TypedDict):
+    """How far new and changed nodes are from the fitted ones."""
+
+    nodes: int
+    unknown: list[UnknownValues]
+    shifted: list[ShiftedColumn]  # the furthest first
+    notes: list[str]
+
+
+class UpdateResult(StoreSummary):
+    is_changed: bool  # if not, there is no new version
+    change: ChangeCounts
+    new_splits: dict[str, int]  # of the nodes that were added or got a split
+    new_classes: list[ClassName]
+    novelty: Novelty
+    preprocess_afresh: list[str]  # the reasons to, if there are any
+
+
 class StoreInfo(StoreSummary, StoreHistory):
     damaged: NotRequired[list[str]]
 

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from .checksums import fingerprint
 from .errors import StoreError
 from .location import Location
-from .records import StoreConfig, Sweep
+from .records import Lineage, StoreConfig, Sweep
 
 FORMAT = "infomlp-store"
 VERSION = 2
@@ -47,7 +47,7 @@ class Shard:
 
 @dataclass(frozen=True, kw_only=True)
 class Table[Details]:
-    """One folder of shards. `kind` is features, labels, edges, entropy or components."""
+    """One folder of shards. `kind` is features, labels, edges, entropy, components or basis."""
 
     kind: str
     shards: list[Shard]
@@ -94,6 +94,12 @@ class Manifest:
     shard_rows: list[int]
     group_rows: int
     tables: dict[str, Table]
+    lineage: Lineage | None = None
+
+    @property
+    def origin(self) -> str:
+        """The fingerprint of the store for which the scaling and K were fitted. Updates keep it."""
+        return self.lineage["origin"] if self.lineage else self.fingerprint
 
     def to_bytes(self) -> bytes:
         body = {"format": FORMAT, "version": VERSION, **asdict(self)}

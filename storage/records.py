@@ -80,6 +80,37 @@ class SetDetails(TypedDict):
     labels: NotRequired[str]  # the fingerprint of labels from `add`
 
 
+class SplitRule(TypedDict):
+    """How a split was made, so that a node that comes later, or gets its label later, is treated alike."""
+
+    by: Literal["hash", "given", "time", "group", "store"]  # the last for labels from `add` that kept the store's split
+    seed: int
+    cuts: NotRequired[list[float]]  # the last time, or draw of a group, in training and in validation
+    has_timeless_kinds: NotRequired[bool]  # of node, which training always sees
+    adds_validation: NotRequired[bool]  # from among the training nodes, since none was given
+    training_is_fixed: NotRequired[bool]  # by --labels-per-class
+
+
+class Reading(TypedDict):
+    """How the user's tables were read."""
+
+    flags: dict[str, Any]  # those of `pipeline.options.Tables` that were given, but for the files
+    has_ids: NotRequired[bool]
+    has_unused_labels: NotRequired[bool]  # a column of the nodes, where --labels gave others
+
+
+class Lineage(TypedDict):
+    """Of a store that `update` or `preprocess --like` made."""
+
+    origin: str  # the fingerprint of the store for which the scaling and K were fitted
+    added_nodes: int  # since then
+    export: NotRequired[str]  # after --like, the fingerprint of its input
+
+
+class BasisDetails(TypedDict):
+    fitted_on: str  # the fingerprint of the store
+
+
 class LabelDetails(TypedDict):
     """What a table of labels says beside its rows."""
 
@@ -87,6 +118,8 @@ class LabelDetails(TypedDict):
     metric: str | None  # the published one, for a benchmark
     columns: dict[str, Any]  # the options that found the ids and labels in the user's table, for `predict`
     task: NotRequired[str]  # regression; without it, classification
+    split_rule: NotRequired[SplitRule]
+    reading: NotRequired[Reading]
     # Only for labels from `add`
     fingerprint: NotRequired[str]
     note: NotRequired[str]

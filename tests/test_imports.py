@@ -15,6 +15,7 @@ LAYERS = [
     "pipeline.reporting",
     "pipeline.training",
     "pipeline.models",
+    "pipeline.updating",
     "pipeline.preprocessing",
     "pipeline.neighbours",
     "pipeline.entropy",

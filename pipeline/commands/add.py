@@ -53,9 +53,10 @@ def _add_labels(
     if not is_due(store, name, is_same, resources.overwrite):
         return
     with watch.guarding():
-        labels, split, found = relabel(store, pinned.options, runner)
+        labels, split, found, rule = relabel(store, pinned.options, runner)
     details = label_details(labels, found["metric"], found["columns"])
     details["fingerprint"] = stamp
+    details["split_rule"] = rule
     details["note"] = "The scaler and K were fitted with the store's own split."
     ledger = Ledger(runner, work, store.root)
     shards = write_added_labels(store, ledger, name, stamp, labels, split)

@@ -1,53 +1,28 @@
 """`preprocess`: from a graph to a feature store."""
 
+from collections.abc import Mapping
 from typing import Literal, Unpack, overload
 
 from ...storage import versions
-from ...storage.errors import InputError, StoreError
+from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Manifest
 from ...storage.records import PlanSummary, StoreSummary
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction, store_of, writing
 from ..keywords import PreprocessOptions
-from ..neighbours.names import is_neighbour_table
 from ..options import Preprocessing, Resources, Spreading, Tables, refuse_unknown
 from ..preprocessing.inputs import Download, Input, open_input
 from ..preprocessing.job import Repair, Request, open_source, size_of
-from ..preprocessing.planning import measure_gpu, plan_on
+from ..preprocessing.planning import plan_on, runner_for
 from ..preprocessing.repairing import repair_added
+from ..preprocessing.replacing import added_tables, existing_store
 from ..preprocessing.stages import build_store
-from ..runtime.placement import open_runner
+from ..results import UpdateResult
 from ..runtime.progress import log
 from ..runtime.runner import Runner
 from ..runtime.watching import Watch
 from .outputs import lasting
-
-
-def _added_tables(manifest: Manifest) -> list[str]:
-    """Those that took the user an `add`. `preprocess` names its own shards by the store's fingerprint."""
-    others = {name: table for name, table in manifest.tables.items() if not is_neighbour_table(table)}
-    return [name for name, table in others.items() if manifest.fingerprint not in table.shards[0].file]
-
-
-def _existing_store(transaction: Transaction, fingerprint: str, overwrite: bool) -> Manifest | None:
-    """The manifest that is there, if it can be read. A store that this command did not make needs `overwrite`."""
-    if not transaction.has_store:
-        return None
-    try:
-        manifest = Manifest.read(transaction.root)
-    except StoreError:
-        if overwrite:
-            return None
-        raise
-    if manifest.fingerprint != fingerprint and not overwrite:
-        added = _added_tables(manifest)
-        lost = f", and with it {', '.join(added)}" if added else ""
-        raise StoreError(
-            f"{transaction.root} holds a store of other input or settings, or of an earlier release. "
-            f"Add --overwrite to replace it{lost}."
-        )
-    return manifest
 
 
 def _say_what_was_replaced(root: Location, old: Manifest) -> None:
@@ -55,7 +30,7 @@ def _say_what_was_replaced(root: Location, old: Manifest) -> None:
         log.info(
             f"The old store is kept as version {old.commit.number}, for `infomlp restore`. `infomlp prune` deletes it."
         )
-    if lost := _added_tables(old):
+    if lost := added_tables(old):
         log.warning(f"{', '.join(lost)} went with the old store. Run `infomlp add` to make them for this one.")
 
 
@@ -67,7 +42,7 @@ def _build(
     watch = Watch(given.files)
     runner.check_visible(given.files, transaction.scratch)
     fingerprint = given.fingerprint(runner, options)
-    existing = _existing_store(transaction, fingerprint, resources.overwrite)
+    existing = existing_store(transaction, fingerprint, resources.overwrite)
     work = transaction.work_folder(fingerprint)
 
     repair = None
@@ -115,11 +90,29 @@ def _refuse_input_within(given: Input | Download, root: Location) -> None:
             raise InputError(f"The input {file} is a part of the store that would be replaced. Give another --out.")
 
 
+def _preprocess_like(
+    source: object, root: Location, like: PathLike, is_dry_run: bool, options: Mapping[str, object]
+) -> UpdateResult | PlanSummary:
+    from . import preprocess_like
+
+    earlier = FeatureStore(like, hold=Location.of(like).resolved() != root.resolved())
+    given = {name: value for name, value in options.items() if value is not None}
+    export = preprocess_like.open_export(source, earlier, given)
+    _refuse_input_within(export.given, root)
+    resources = Resources.take(given)
+    with runner_for(resources, Spreading.take(given)) as runner:
+        if is_dry_run:
+            return preprocess_like.dry_run(export, earlier, root, runner, resources)
+        with writing(root) as transaction:
+            return preprocess_like.build(export, earlier, transaction, runner, resources)
+
+
 @overload
 def preprocess(
     source: object = None,
     out: PathLike | None = None,
     *,
+    like: None = None,
     dry_run: Literal[False] = False,
     **options: Unpack[PreprocessOptions],
 ) -> StoreSummary: ...
@@ -127,33 +120,53 @@ def preprocess(
 
 @overload
 def preprocess(
-    source: object = None, out: PathLike | None = None, *, dry_run: bool, **options: Unpack[PreprocessOptions]
+    source: object = None,
+    out: PathLike | None = None,
+    *,
+    like: PathLike,
+    dry_run: Literal[False] = False,
+    **options: Unpack[PreprocessOptions],
+) -> UpdateResult: ...
+
+
+@overload
+def preprocess(
+    source: object = None,
+    out: PathLike | None = None,
+    *,
+    like: PathLike | None = None,
+    dry_run: bool,
+    **options: Unpack[PreprocessOptions],
 ) -> StoreSummary | PlanSummary: ...
 
 
 def preprocess(
-    source: object = None, out: PathLike | None = None, *, dry_run: bool = False, **options: Unpack[PreprocessOptions]
+    source: object = None,
+    out: PathLike | None = None,
+    *,
+    like: PathLike | None = None,
+    dry_run: bool = False,
+    **options: Unpack[PreprocessOptions],
 ) -> StoreSummary | PlanSummary:
     """Diffuse a graph's features, choose K, and write a feature store at `out`. Returns the store's summary.
 
     `source` is a dataset's name, a folder, a zip, a DGL graph, a PyG `Data`, an OGB dataset or a dict of arrays.
     For tables, leave it out and give `nodes` and `edges`: paths, or pandas, Polars or Arrow tables.
+    With `like`, a store, nothing is fitted or chosen: that store's scaling, K, splits and sets are kept.
     The other options are those of the command.
     """
-    settings = Preprocessing.take(options)
-    tables = Tables.take(options)
     resources = Resources.take(options)
     spreading = Spreading.take(options)
     refuse_unknown(options, Preprocessing, Tables, Resources, Spreading)
     if out is None:
         raise TypeError("preprocess() needs out, the folder of the store")
     root = lasting(out)
-    given = open_input(source, tables, settings)
+    if like is not None:
+        return _preprocess_like(source, root, like, dry_run, options)
+    settings = Preprocessing.take(options)
+    given = open_input(source, Tables.take(options), settings)
     _refuse_input_within(given, root)
-    with open_runner(resources) as runner:
-        runner.machines = spreading.machines or runner.machines
-        if resources.device == "cuda":
-            measure_gpu(runner)  # to fail before the long reading
+    with runner_for(resources, spreading) as runner:
         if dry_run:
             return _dry_run(given.fetched(runner, resources, None), settings, runner, root, resources.device == "cuda")
         with writing(root) as transaction:

@@ -23,7 +23,8 @@ from ..nodes.ids import IdIndex
 from ..runtime.compiling import kernel
 from ..runtime.scratch import array_file, fetched, read_array
 from ..sources.edge_types import EdgeTypes, Groups, check_type_count, masks_of
-from ..sources.source import EdgePart, some_edges
+from ..sources.source import EdgePart, EdgeRole, some_edges
+from .merging import Columns, EdgeChanges, cleaned, distinct, merged, no_changes
 
 BINS = 4096  # fine enough to cut even shards, while a run's table of starts is only 16 KB
 SHARD_KEYS = 3_000_000  # sorting this many stays within the budget's allowance for one task
@@ -43,7 +44,8 @@ class SpilledRuns(TypedDict):
     name: str
     runs: list[tuple[int, int]]  # where each starts, and its number of keys
     starts: int  # where the table begins that has, for each bin, its start in every run
-    types: NotRequired[list[str]]
+    types: list[str]
+    role: EdgeRole
 
 
 class SpilledPart(SpilledRuns):
@@ -53,6 +55,7 @@ class SpilledPart(SpilledRuns):
     bins: list[int]  # the keys in each bin
     listed: int  # the edges between known nodes, loops included
     unknown: int
+    unsampled: int  # of those listed
     visible_types: NotRequired[dict[str, int]]  # of each type, the listed edges that training may see
 
 
@@ -63,17 +66,39 @@ class WrittenEdges(TypedDict):
     files: dict[str, str]
     repeats: int
     visible: int
+    changes: EdgeChanges
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cleaning:
-    """Keep a seeded `fraction` of the edges, and count those among the first `visible` rows."""
+    """What an edge has beside its ends. Those among the first `visible` rows are counted."""
 
     weighted: bool
     types: Groups | None
-    fraction: float
-    seed: int
     visible: int
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Keep a `fraction` of the listed edges. `draws` are from the ids, so an edge fares alike whenever it comes."""
+
+    fraction: float
+    draws: np.ndarray
+    directed: bool
+
+    def keeps(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        first, second = self.draws[sources], self.draws[targets]
+        if not self.directed:
+            first, second = np.minimum(first, second), np.maximum(first, second)
+        return _draws_of_pairs(first.view(np.uint64), second.view(np.uint64)) < self.fraction
+
+
+@kernel
+def _draws_of_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    draws = np.empty(len(first), np.float64)
+    for at in range(len(draws)):
+        draws[at] = mix(first[at] ^ mix(second[at])) / 2.0**64
+    return draws
 
 
 @kernel
@@ -121,12 +146,14 @@ def _check(origin: str, done: int, ends: Sequence[np.ndarray], weights: np.ndarr
 class _Reader:
     """A part's checked edges between known nodes, and how many there were."""
 
-    def __init__(self, part: EdgePart, index: IdIndex | None, nodes: int) -> None:
+    def __init__(self, part: EdgePart, index: IdIndex | None, nodes: int, sampling: Sampling | None) -> None:
         self.part = part
+        self.sampling = sampling if part.role == "listed" else None
         self.index = index
         self.nodes = nodes
         self.listed = 0
         self.unknown = 0
+        self.unsampled = 0
         self.types: dict[str, int] = {}  # each one's place, in the order that they came
 
     def _places(self, types: EdgeTypes) -> np.ndarray:
@@ -146,6 +173,10 @@ class _Reader:
             weights = None if weights is None else weights.astype(np.float32)
             _check(self.part.origin, self.part.first + self.listed, (sources, targets), weights, self.nodes)
             self.listed += len(sources)
+            if self.sampling:
+                kept = self.sampling.keeps(sources, targets)
+                self.unsampled += len(kept) - int(np.count_nonzero(kept))
+                sources, targets, weights, types = some_edges((sources, targets, weights, types), kept)
             places = None if types is None else self._places(types)
             yield sources.astype(np.int32), targets.astype(np.int32), weights, places
 
@@ -175,11 +206,18 @@ def _emptied(held: list[_Run]) -> _Run:
 
 
 def spill_part(
-    work: Location, name: str, part: EdgePart, index: IdIndex | None, row_of: np.ndarray, directed: bool, visible: int
+    work: Location,
+    name: str,
+    part: EdgePart,
+    index: IdIndex | None,
+    row_of: np.ndarray,
+    sampling: Sampling | None,
+    directed: bool,
+    visible: int,
 ) -> SpilledPart:
     """Write a part as runs. `row_of` has the store row of each of the source's nodes."""
     shift = max(0, (len(row_of) - 1).bit_length() - (BINS - 1).bit_length())  # a source's bin is source >> shift
-    reader = _Reader(part, index, len(row_of))
+    reader = _Reader(part, index, len(row_of), sampling)
     runs = []
     visible_types: Counter[str] = Counter()
     run_starts = [np.empty((BINS + 1, 0), np.int32)]
@@ -206,6 +244,8 @@ def spill_part(
         bins=bins,
         listed=reader.listed,
         unknown=reader.unknown,
+        unsampled=reader.unsampled,
+        role=part.role,
         types=list(reader.types),
         visible_types=dict(visible_types),
     )
@@ -218,19 +258,11 @@ def plan_bins(spilled: Sequence[SpilledPart]) -> list[int]:
     return sorted({0, *cuts.tolist(), BINS})
 
 
-@kernel
-def _sampled(keys: np.ndarray, fraction: float, seed: int) -> np.ndarray:
-    """Which edges to keep. It goes by a hash of each key, so the shards' bounds do not matter."""
-    kept = np.empty(len(keys), np.bool_)
-    for at in range(len(keys)):
-        kept[at] = mix(np.uint64(keys[at]) ^ mix(np.uint64(seed + 1))) / 2.0**64 < fraction
-    return kept
-
-
 @dataclass(frozen=True)
 class _Piece:
     """Some bins of one run, and where each shard's start among them. What the graph lacks is empty."""
 
+    role: EdgeRole
     cuts: np.ndarray
     keys: np.ndarray
     weights: np.ndarray
@@ -239,7 +271,10 @@ class _Piece:
 
 def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], cleaning: Cleaning) -> list[_Piece]:
     runs = len(part["runs"])
-    masks = masks_of(part.get("types", []), cleaning.types or [])
+    names = part["types"]
+    masks = (
+        masks_of(names, cleaning.types or []) if part["role"] == "listed" else np.array([*map(int, names)], np.uint8)
+    )
     with (work / part["name"]).open() as file:
         at = part["starts"] + START_BYTES * runs * bins[0]
         table = read_array(file, at, (bins[-1] - bins[0] + 1, runs), np.int32)
@@ -251,20 +286,26 @@ def _read_pieces(work: Location, part: SpilledRuns, bins: Sequence[int], cleanin
             weights = read_array(file, weights_at, size if cleaning.weighted else 0, np.float32)
             types_at = offset + (KEY_BYTES + WEIGHT_BYTES * cleaning.weighted) * count + TYPE_BYTES * first
             types = read_array(file, types_at, size if len(masks) else 0, np.uint16)
-            pieces.append(_Piece(cuts - first, keys, weights, masks[types]))
+            pieces.append(_Piece(part["role"], cuts - first, keys, weights, masks[types]))
     return pieces
 
 
-def _joined(pieces: Sequence[_Piece], shard: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _joined(pieces: Sequence[_Piece], shard: int, role: EdgeRole, cleaning: Cleaning) -> Columns:
     keys = [np.empty(0, np.int64)]
     weights = [np.empty(0, np.float32)]
     masks = [np.empty(0, np.uint8)]
     for piece in pieces:
-        span = slice(*piece.cuts[shard : shard + 2])
-        keys.append(piece.keys[span])
-        weights.append(piece.weights[span])
-        masks.append(piece.masks[span])
-    return np.concatenate(keys), np.concatenate(weights), np.concatenate(masks)
+        if piece.role == role:
+            span = slice(*piece.cuts[shard : shard + 2])
+            keys.append(piece.keys[span])
+            weights.append(piece.weights[span])
+            masks.append(piece.masks[span])
+    columns = {"key": np.concatenate(keys)}
+    if cleaning.weighted:
+        columns["weight"] = np.concatenate(weights)
+    if cleaning.types is not None:
+        columns["types"] = np.concatenate(masks)
+    return columns
 
 
 def _write(work: Location, file: str, columns: dict[str, np.ndarray]) -> Shard:
@@ -286,50 +327,28 @@ def write_edge_shards(
     """Sort adjacent shards, which share one read of each run. `bins` has the first bin of each, and then the end."""
     reads = (partial(_read_pieces, work, part, bins, cleaning) for part in spilled)
     pieces = [piece for of_part in fetched(work, reads) for piece in of_part]
-    gathered = [_joined(pieces, index) for index in range(len(files))]
+    roles: list[EdgeRole] = ["listed"]
+    if any(part["role"] == "stored" for part in spilled):
+        roles += ["stored", "removed"]
+    gathered = [{role: _joined(pieces, index, role, cleaning) for role in roles} for index in range(len(files))]
     del pieces
-    written = WrittenEdges(shards=[], files={}, repeats=0, visible=0)
+    written = WrittenEdges(shards=[], files={}, repeats=0, visible=0, changes=no_changes())
     for file in files:
-        columns, repeats = _clean(*gathered.pop(0), cleaning)
+        columns = _clean(gathered.pop(0), written)
         shard = _write(work, file, columns)
         written["shards"].append(shard.entry())
         written["files"][shard.file] = shard.checksum
-        written["repeats"] += repeats
         written["visible"] += int(np.count_nonzero(np.maximum(columns["source"], columns["target"]) < cleaning.visible))
     return written
 
 
-def _clean(
-    keys: np.ndarray, weights: np.ndarray, masks: np.ndarray, cleaning: Cleaning
-) -> tuple[dict[str, np.ndarray], int]:
-    """A shard's columns, and how many repeats it had.
-
-    A repeated edge keeps its largest weight and all its types. A weight of 0 is no edge.
-    """
-    is_typed = cleaning.types is not None
-    if cleaning.weighted or is_typed:
-        order = np.argsort(keys)
-        keys, weights, masks = (values[order] if len(values) else values for values in (keys, weights, masks))
+def _clean(by_role: dict[EdgeRole, Columns], counts: WrittenEdges) -> Columns:
+    """A shard's columns. It empties `by_role`, to free the memory, and adds to the `counts`."""
+    if "stored" in by_role:
+        stored = distinct(by_role.pop("stored"))
+        columns = merged(stored, by_role["listed"], by_role["removed"], counts["changes"])
     else:
-        keys.sort()
-
-    is_first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
-    repeats = len(keys) - int(np.count_nonzero(is_first))
-    columns = {"key": keys[is_first]}
-    if cleaning.weighted:
-        columns["weight"] = np.maximum.reduceat(weights, np.flatnonzero(is_first))
-    if is_typed:
-        counted = masks * (weights > 0) if cleaning.weighted else masks
-        columns["types"] = np.bitwise_or.reduceat(counted, np.flatnonzero(is_first))
-
-    if cleaning.weighted:
-        columns = _only(columns, columns["weight"] > 0)
-    if cleaning.fraction < 1:
-        columns = _only(columns, _sampled(columns["key"], cleaning.fraction, cleaning.seed))
+        columns, repeats = cleaned(by_role.pop("listed"))
+        counts["repeats"] += repeats
     keys = columns.pop("key")
-    return {"source": (keys >> 32).astype(np.int32), "target": keys.astype(np.int32), **columns}, repeats
-
-
-def _only(columns: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values[kept] for name, values in columns.items()}
+    return {"source": (keys >> 32).astype(np.int32), "target": keys.astype(np.int32), **columns}

@@ -8,6 +8,7 @@ from ...storage.batches import BatchStream
 from ...storage.errors import InputError
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
+from ..neighbours.names import basis_name
 from ..nodes.drift import Drift
 from ..nodes.transforms import Transforms
 from ..results import Scores
@@ -30,6 +31,12 @@ def sample_of(rows: np.ndarray, most: int) -> np.ndarray:
     return np.concatenate([part[: most // runs] for part in np.array_split(rows, runs)])
 
 
+def _fitted_on(store: FeatureStore, name: str) -> str:
+    """The fingerprint of the store on which a GPCA set's components were found. Updates keep them."""
+    basis = store.manifest.tables.get(basis_name(name))
+    return basis.details["fitted_on"] if basis and basis.kind == "basis" else store.manifest.fingerprint
+
+
 def diffusion_record(store: FeatureStore, sets: list[str], architecture: Architecture) -> Json:
     """What decides the meaning of diffused sets. A model that reads them needs the same in any other store."""
     if sets == ["x"] and not architecture.diffuses:
@@ -37,9 +44,10 @@ def diffusion_record(store: FeatureStore, sets: list[str], architecture: Archite
     config: Mapping[str, object] = store.manifest.config
     tables = [store.feature_table(name) for name in sets]
     record = {key: config[key] for key in ("operator", "self_loops", "directed", "hop_weights", "pagerank")}
-    is_fitted_here = architecture.diffuses or any(table.details["kind"] == "gpca" for table in tables)
-    fingerprint = store.manifest.fingerprint if is_fitted_here else None
-    return {**record, "sets": [table.details for table in tables], "store": fingerprint}
+    fitted_on = {_fitted_on(store, name) for name, table in zip(sets, tables) if table.details["kind"] == "gpca"}
+    if architecture.diffuses:
+        fitted_on.add(store.manifest.origin)
+    return {**record, "sets": [table.details for table in tables], "store": " ".join(sorted(fitted_on)) or None}
 
 
 def _check_store(model: Model, store: FeatureStore, theirs: Transforms) -> None:

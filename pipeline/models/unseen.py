@@ -40,7 +40,7 @@ def seen_rows(model: Model, store: FeatureStore, rows: np.ndarray, with_validati
     """Which of `rows` have a label that the model has seen. None if that cannot be told, of a model of format 1."""
     if model.membership:
         return model.membership.contains(store.ids.take(rows), with_validation) | _given_away(model, store, rows)
-    if model.description["store"] == store.manifest.fingerprint and not model.description["options"]["label_set"]:
+    if model.description["store"] == store.manifest.origin and not model.description["options"]["label_set"]:
         return np.isin(split_codes(store.manifest.split_rows)[rows], [TRAIN, VALID] if with_validation else [TRAIN])
     return None
 

@@ -1,4 +1,4 @@
-"""The names of the neighbour sets, and whether a store has them."""
+"""The names of the neighbour sets and of the tables of components, and whether a store has them."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ FEATURES = "neighbours"
 LABELS = "neighbour_labels"
 COMPONENTS = "neighbour_components"
 EVERYTHING = "_all"
+BASIS = "_basis"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class SetNames:
         prefix = "" if label_set == OWN_LABELS else f"{label_set}_"
         hides_edges = setting != "transductive"
         return cls(FEATURES + EVERYTHING * (everything and hides_edges), prefix + LABELS + EVERYTHING * everything)
+
+
+def basis_name(name: str) -> str:
+    """Of the table with the components that a GPCA set was projected on."""
+    return name + BASIS
 
 
 def is_neighbour_table(table: Table) -> bool:

@@ -41,6 +41,7 @@ class IdIndex:
     """From ids to positions. Arrow's `index_in` would build its table again for every chunk of edges."""
 
     place = "--nodes"  # where an error says that they are
+    has_whole_file = True  # the edges that name them are all the graph's, so a node that none names is a sign
 
     def __init__(self, ids: pa.Array) -> None:
         from .id_kernels import fill_slots, hash_texts

@@ -1,12 +1,14 @@
 """Which nodes train, validate and test, and the order of a store's rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ...storage.errors import InputError
 from ...storage.labels import NO_SPLIT, SPLIT_NAMES, TEST, TRAIN, VALID, Labels
+from ...storage.records import SplitRule
 from ..runtime.progress import log
 from .ids import uniform
 
@@ -18,6 +20,14 @@ SHARE_ENDS = (0.8, 0.9)  # of training and validation, in the customary 80/10/10
 LEAST_TRAINING_SHARE = 0.6
 LEAST_HELD_OUT_SHARE = 0.02
 VALIDATING_SHARE = 0.15  # of the training nodes, where a source has no validation nodes
+
+
+class Cuts(NamedTuple):
+    """A split by a number for each node: its time, or its group's draw. `ends` are training's and validation's last."""
+
+    by: Literal["time", "group"]
+    ends: list[float]
+    has_timeless_kinds: bool = False
 
 
 def from_members(nodes: int, members: Mapping[int, np.ndarray], origin: object) -> np.ndarray:
@@ -72,30 +82,33 @@ def _training_only_on_labels(split: np.ndarray, labelled: np.ndarray) -> np.ndar
     return np.where(~labelled & (split == TRAIN), np.int8(NO_SPLIT), split)
 
 
-def by_time(times: np.ndarray, labelled: np.ndarray, place: str) -> np.ndarray:
-    """Nodes of one moment stay together. An unlabelled node is hidden with its period, or if its time is unknown."""
-    moments, sizes = np.unique(times[labelled], return_counts=True)
-    codes = np.append(_in_order(sizes, "times", place), np.int8(TEST))
-    split = codes[np.searchsorted(moments, times)]  # NaN sorts last
-    unknown = np.count_nonzero(np.isnan(times))
-    if unknown:
-        log.warning(f"{place}: {unknown:,} unlabelled nodes have no time, so training does not see them.")
-    return _training_only_on_labels(split, labelled)
+def _ends_in_order(values: np.ndarray, units: str, place: str) -> list[float]:
+    distinct, sizes = np.unique(values, return_counts=True)
+    codes = _in_order(sizes, units, place)
+    return [float(distinct[codes == code][-1]) for code in (TRAIN, VALID)]
 
 
-def by_group(names: pa.Array, groups: np.ndarray, labelled: np.ndarray, seed: int, place: str) -> np.ndarray:
-    """`groups` are positions in `names`, or -1. A hash of the name decides, unless so few groups fall too unevenly."""
-    draws = uniform(names, seed)
-    codes = _from_shares(draws)
-    sizes = np.bincount(groups[labelled], minlength=len(names))
-    totals = np.bincount(codes, sizes, minlength=len(SPLIT_NAMES))
-    holds_out_too_few = min(totals[VALID], totals[TEST]) <= LEAST_HELD_OUT_SHARE * sizes.sum()
-    trains_on_too_few = totals[TRAIN] < LEAST_TRAINING_SHARE * sizes.sum()
+def time_cuts(times: np.ndarray, labelled: np.ndarray, place: str) -> Cuts:
+    """Nodes of one moment stay together. Those of a kind that has no time were always there, at minus infinity."""
+    return Cuts("time", _ends_in_order(times[labelled], "times", place), bool(np.isneginf(times).any()))
+
+
+def group_cuts(draws: np.ndarray, labelled: np.ndarray, place: str) -> Cuts:
+    """`draws` are from a hash of each node's group. They decide alone, unless so few groups fall too unevenly."""
+    own = draws[labelled & ~np.isnan(draws)]
+    totals = np.bincount(_from_shares(own), minlength=len(SPLIT_NAMES))
+    holds_out_too_few = min(totals[VALID], totals[TEST]) <= LEAST_HELD_OUT_SHARE * len(own)
+    trains_on_too_few = totals[TRAIN] < LEAST_TRAINING_SHARE * len(own)
     if holds_out_too_few or trains_on_too_few:
-        order = np.argsort(draws)
-        order = order[sizes[order] > 0]
-        codes[order] = _in_order(sizes[order], "groups", place)
-    split = np.append(codes, np.int8(NO_SPLIT))[groups]
+        return Cuts("group", _ends_in_order(own, "groups", place))
+    return Cuts("group", list(SHARE_ENDS))
+
+
+def by_cuts(by: str, ends: Sequence[float], values: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """An unlabelled node is hidden with its period or its group, or if its time is unknown."""
+    split = IN_ORDER[np.searchsorted(ends, values)]  # NaN sorts last
+    if by == "group":
+        split[np.isnan(values)] = NO_SPLIT
     return _training_only_on_labels(split, labelled)
 
 
@@ -108,11 +121,17 @@ def _warn_of_unlabelled(split: np.ndarray, ids: pa.Array, labels: Labels) -> Non
         )
 
 
-def _add_validation_nodes(split: np.ndarray, ids: pa.Array, seed: int) -> None:
+def by_hash(ids: pa.Array, labelled: np.ndarray, seed: int) -> np.ndarray:
+    return np.where(labelled, _from_shares(uniform(ids, seed)), np.int8(NO_SPLIT))
+
+
+def add_validation_nodes(split: np.ndarray, ids: pa.Array, seed: int) -> None:
     train = np.flatnonzero(split == TRAIN)
-    if len(train):
-        split[train[uniform(ids.take(train), seed) < VALIDATING_SHARE]] = VALID
-        log.info(f"The source has no validation nodes, so {VALIDATING_SHARE:.0%} of its training nodes validate.")
+    split[train[uniform(ids.take(train), seed) < VALIDATING_SHARE]] = VALID
+
+
+def _lacks_validation(split: np.ndarray) -> bool:
+    return bool((split == TRAIN).any() and not (split == VALID).any())
 
 
 def _train_on_a_few(split: np.ndarray, ids: pa.Array, labels: Labels, seed: int, per_class: int) -> None:
@@ -141,16 +160,31 @@ def complete(
     A split that `is_derived` from times or groups hides unlabelled nodes on purpose.
     """
     if given is None:
-        split = np.where(labels.known, _from_shares(uniform(ids, seed)), np.int8(NO_SPLIT))
+        split = by_hash(ids, labels.known, seed)
     else:
         split = given.copy()
         if not is_derived:
             _warn_of_unlabelled(split, ids, labels)
-        if not (split == VALID).any():
-            _add_validation_nodes(split, ids, seed)
+        if _lacks_validation(split):
+            add_validation_nodes(split, ids, seed)
+            log.info(f"The source has no validation nodes, so {VALIDATING_SHARE:.0%} of its training nodes validate.")
     if per_class is not None:
         _train_on_a_few(split, ids, labels, seed, per_class)
     return split
+
+
+def rule_for(given: np.ndarray | None, seed: int, per_class: int | None, cuts: Cuts | None = None) -> SplitRule:
+    """What `complete` does with these arguments, so that later nodes can be treated alike."""
+    rule = SplitRule(by="hash" if given is None else "given", seed=seed)
+    if given is not None and _lacks_validation(given):
+        rule["adds_validation"] = True
+    if per_class is not None:
+        rule["training_is_fixed"] = True
+    if cuts:
+        rule["by"] = cuts.by
+        rule["cuts"] = cuts.ends
+        rule["has_timeless_kinds"] = cuts.has_timeless_kinds
+    return rule
 
 
 def row_order(split: np.ndarray, seed: int) -> np.ndarray:

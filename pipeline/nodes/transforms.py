@@ -31,6 +31,7 @@ class Block:
     idf: list[float] = field(default_factory=list)
     text_model: str | None = None
     fill_missing: float | None = None
+    unknown_share: float | None = None  # of words or categories, expected in new nodes that are like the fitted ones
 
     # The scaling, in the order that it is applied. A list that is not empty has an entry for each feature.
     scale: str = "none"

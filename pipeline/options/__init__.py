@@ -8,6 +8,7 @@ from .preprocessing import MAX_K, Adding, HopWeights, Preprocessing, Spreading
 from .resources import Resources, TrainingResources
 from .tables import (
     LABEL_OPTIONS,
+    TABLE_ROLES,
     ArrowStream,
     EdgeTable,
     NodeTable,
@@ -16,13 +17,16 @@ from .tables import (
     TableFormat,
     TableInput,
     Tables,
+    Updating,
 )
 from .training import Metric, Training
 
 __all__ = [
     "COMMANDS",
+    "FITTING_OPTIONS",
     "LABEL_OPTIONS",
     "MAX_K",
+    "TABLE_ROLES",
     "Adding",
     "ArrowStream",
     "EdgeTable",
@@ -41,6 +45,7 @@ __all__ = [
     "Tables",
     "Training",
     "TrainingResources",
+    "Updating",
     "as_inputs",
     "base_type",
     "choices",
@@ -51,10 +56,14 @@ __all__ = [
     "show_size",
 ]
 
+# They decided what a store was fitted to, so they cannot differ later.
+FITTING_OPTIONS = ("categorical", "text", "index_lists", "vocabulary", "text_model", "split_by_time", "split_by_group")
+
 # For each command that has them: its option classes, and those of their options that it does not take.
 COMMANDS: dict[str, tuple[list[type[Options]], Sequence[str]]] = {
     "preprocess": ([Preprocessing, Resources, Spreading, Tables], []),
     "add": ([Adding, Relabelling, Resources], ["positions", "by_position"]),
+    "update": ([Updating, Resources, Spreading], [*FITTING_OPTIONS, "positions", "overwrite"]),
     "train": ([Training, TrainingResources], []),
     "tune": ([Training, Resources], ["refit"]),
     "compare": ([Training, Resources], ["method", "refit", "ray", "wait", "overwrite"]),

@@ -19,6 +19,7 @@ class ArrowStream(Protocol):
 
 # One input: a path, a pandas, Polars or Arrow table, a dict of columns, or a list of records.
 TableInput = str | os.PathLike[str] | ArrowStream | Mapping[str, object] | Sequence[Mapping[str, object]]
+TABLE_ROLES = ("nodes", "edges", "features", "labels", "remove_nodes", "remove_edges")
 LABEL_OPTIONS = ("labels", "label_separator", "missing_label", "keep")
 
 
@@ -144,3 +145,16 @@ class Tables(EdgeTable, NodeTable, SplitTable):
             self.refuse(["source_column", "target_column", "weight_column", "type_column"], "to an adjacency list")
         if not (self.labels or self.features):
             self.refuse(["by_position"], "without --labels or --features")
+
+    def remembered(self) -> dict[str, Any]:
+        """What a store keeps, to read later tables by: all that was given but the files."""
+        kept = {name: value for name, value in self.changed().items() if name not in (*TABLE_ROLES, "split_files")}
+        return {name: sorted(value) if isinstance(value, tuple) else value for name, value in kept.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Updating(Tables):
+    nodes: Inputs = option((), "New or changed nodes. A changed one needs only its id and the columns that change.")
+    remove_nodes: Inputs = option((), "A table or a list of the ids of nodes to remove, with their edges.")
+    remove_edges: Inputs = option((), "A table of edges to remove.")
+    edges_by_id: bool = option(False, "The edges name ids, though the store was made with --positions.")

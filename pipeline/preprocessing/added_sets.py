@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from ...storage.checksums import fingerprint
 from ...storage.errors import InputError, StoreError
@@ -18,7 +17,7 @@ from ...storage.shards import is_intact
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction
 from ..graph.edges import store_edges
-from ..neighbours.names import is_reserved
+from ..neighbours.names import BASIS, basis_name, is_reserved
 from ..nodes.transforms import Block, Transforms
 from ..options import Resources
 from ..runtime.progress import log
@@ -29,7 +28,7 @@ from . import gpca
 from .budget import Plan
 from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
 from .feature_sets import keep_shards, make_sets
-from .label_tables import label_columns, write_label_shards
+from .label_tables import write_labels
 from .passes import Diffuser
 from .planning import plan_on
 from .recipes import DEFAULT_DEPTH, Recipe
@@ -41,7 +40,7 @@ RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label"
 PART_SHARDS = 8  # the shards of x that one task stages: about 256 MB
 
 
-def _stored_rows(store: FeatureStore, start: int, stop: int, index: object) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def stored_rows(store: FeatureStore, start: int, stop: int, index: object) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of x, each of whole row groups. Rows are given by position, so the index of ids has no use here."""
     group_rows = store.manifest.group_rows
     step = group_rows * math.ceil(chunk_rows(store.manifest.features) / group_rows)
@@ -70,7 +69,7 @@ class StoredFeatures:
             staging = Staging(panel_width=self.plan.width)
             calls = []
             for key, start, stop in zip(keys, starts, [*starts[1:], len(store)]):
-                part = FeaturePart("x", partial(_stored_rows, store.view(None), start, stop), [width])
+                part = FeaturePart("x", partial(stored_rows, store.view(None), start, stop), [width])
                 calls.append(partial(stage_part, work, key, part, None, row_of, staging))
             self.ledger.run("Reading", keys, calls, self.plan.task_needs)
         layouts = layouts_of(self.ledger.results(keys, StagedPart))
@@ -93,7 +92,7 @@ def _plan(store: FeatureStore, ledger: Ledger, depth: int, sets: int, gpu: bool 
     return plan_on(ledger.runner, size, gpu, ledger)
 
 
-def _diffuser(store: FeatureStore, ledger: Ledger, recipes: Sequence[Recipe], gpu: bool) -> Diffuser:
+def stored_diffuser(store: FeatureStore, ledger: Ledger, recipes: Sequence[Recipe], gpu: bool) -> Diffuser:
     plan = _plan(store, ledger, max(recipe.output.depth for recipe in recipes), len(recipes), gpu)
     plan.check(store.root, already=sum(file.size() for file in ledger.work.files()))
     return Diffuser(
@@ -113,42 +112,53 @@ def add_sets(transaction: Transaction, runner: Runner, resources: Resources, ask
     store = transaction.store()
     details = {recipe.name: recipe.details for recipe in asked}
     work = transaction.work_folder(fingerprint(store.manifest.fingerprint, details, asked[0].dtype))
-    recipes = [recipe for recipe in asked if is_due(store, recipe.name, _holds(store, recipe), resources.overwrite)]
+    recipes = [recipe for recipe in asked if _set_is_due(store, recipe, resources.overwrite)]
     if not recipes:
         log.info(f"{store.root} has that already.")
         return
     ledger = Ledger(runner, work, store.root)
-    diffuser = _diffuser(store, ledger, recipes, gpu=resources.device == "cuda")
+    diffuser = stored_diffuser(store, ledger, recipes, gpu=resources.device == "cuda")
+    added = [recipe.name for recipe in recipes if not _can_be_repaired(store, recipe)]
     for recipe in recipes:
-        if existing := store.manifest.tables.get(recipe.name):
+        if recipe.name not in added:
+            existing = store.manifest.tables[recipe.name]
             keep_shards(ledger, [shard for shard in existing.shards if is_intact(store.root, shard)])
+    outdated = [basis_name(name) for name in added]
+    tables = {
+        name: table for name, table in store.manifest.tables.items() if name not in outdated or table.kind != "basis"
+    }
     if recipes[0].is_projected:
-        tables = {recipe.name: gpca.make_set(store, diffuser, recipe) for recipe in recipes}
+        (recipe,) = recipes
+        tables |= gpca.make_set(store, diffuser, recipe, keeps_basis=not added)
     else:
-        tables = make_sets(diffuser, recipes)
-    added = [recipe.name for recipe in recipes if not _holds(store, recipe)]
+        tables |= make_sets(diffuser, recipes)
     note = f"add {', '.join(added)}" if added else None
-    transaction.commit(replace(store.manifest, tables=store.manifest.tables | tables), work, note)
+    transaction.commit(replace(store.manifest, tables=tables), work, note)
 
 
 def write_added_labels(
     store: FeatureStore, ledger: Ledger, name: str, stamp: str, labels: Labels, split: np.ndarray
 ) -> list[Shard]:
     """Write the shards of a table of other labels and splits, both given in store order."""
-    rows = RowLayout.of_store(store)
-    files = rows.shard_files(name, stamp)
-    parts = [
-        pa.table({"node_id": ids, **label_columns(labels, split, start, stop)})
-        for ids, (start, stop) in zip(rows.shard_ids, rows.shard_bounds)
-    ]
-    write_label_shards(ledger, name, files, parts, _plan(store, ledger, depth=0, sets=0).task_needs)
-    return ledger.shards(files)
+    needs = _plan(store, ledger, depth=0, sets=0).task_needs
+    return write_labels(ledger, RowLayout.of_store(store), name, stamp, labels, split, needs)
 
 
 def _holds(store: FeatureStore, recipe: Recipe) -> bool:
     """Whether the store has a set of that name that was made in that way."""
     table = store.manifest.tables.get(recipe.name)
     return table is not None and table.details == recipe.details and table.dtype == recipe.dtype
+
+
+def _can_be_repaired(store: FeatureStore, recipe: Recipe) -> bool:
+    """Whether its sound shards would be the same if it were made again."""
+    return _holds(store, recipe) and (not recipe.is_projected or gpca.has_sound_basis(store, recipe.name))
+
+
+def _set_is_due(store: FeatureStore, recipe: Recipe, overwrite: bool) -> bool:
+    if recipe.is_projected and basis_name(recipe.name) not in store.manifest.tables:
+        refuse_foreign_files(store, basis_name(recipe.name))
+    return is_due(store, recipe.name, _holds(store, recipe), overwrite) or not _can_be_repaired(store, recipe)
 
 
 def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bool:
@@ -160,6 +170,8 @@ def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bo
         raise InputError(f"--name {name}: use small letters, digits and _, and none of {', '.join(RESERVED)}.")
     if is_reserved(name):
         raise InputError(f"--name {name} is kept for `infomlp add STORE neighbours`. Give another.")
+    if name.endswith(BASIS):
+        raise InputError(f"--name {name}: names that end in {BASIS} are kept for GPCA's components. Give another.")
     if name not in store.manifest.tables:
         refuse_foreign_files(store, name)
         return True

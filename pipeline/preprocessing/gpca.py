@@ -5,12 +5,18 @@ from functools import partial
 
 import numpy as np
 
+from ...storage import shards
 from ...storage.errors import InputError, ResourceError
+from ...storage.labels import TRAIN, Labels
+from ...storage.location import Location
 from ...storage.manifest import Table
-from ...storage.records import SetDetails
+from ...storage.records import BasisDetails
 from ...storage.store import FeatureStore
 from ..diffusion.engine import LabelTerm
+from ..neighbours.components import Components
+from ..neighbours.names import basis_name
 from ..options import show_size
+from ..runtime.resume import WrittenShard, shard_result
 from ..runtime.runner import Needs
 from .feature_sets import write_set
 from .passes import Diffuser
@@ -22,30 +28,57 @@ MIN_CHUNK_ROWS = 1024  # with fewer, adding each chunk's d x d product costs mor
 PRODUCT_BYTES = 28  # for each entry of the d x d product: itself in float64, and the copies that solving it takes
 
 
-def make_set(store: FeatureStore, diffuser: Diffuser, recipe: Recipe) -> Table[SetDetails]:
-    """Centre and diffuse the features, fit the components on the visible rows, and project every row on them."""
+def basis_table(diffuser: Diffuser, store: FeatureStore, recipe: Recipe) -> tuple[Table[BasisDetails], list[Panels]]:
+    """Centre and diffuse the features, and fit the components on the visible rows. The panels are of every row."""
     runner = diffuser.ledger.runner
     features = store.manifest.features
     needed = diffuser.plan.resident + PRODUCT_BYTES * features**2
     if needed > runner.memory:
         raise ResourceError(f"GPCA on {features:,} features needs {show_size(needed)} of memory. Raise --memory.")
-    labels = _label_term(store, recipe.details["beta"])
+    labels = label_term(store.labels, store.split_codes, recipe.details["beta"])
     visible = diffuser.rows.visible
     (means,) = runner.map("Centring", [partial(column_means, store.view(None), visible)])
+    panels = diffused(diffuser, recipe, means, labels)
+    file = shards.shard_name(basis_name(recipe.name), 0, recipe.stamp)
+    count = recipe.details["components"]
+    call = partial(_write_basis, diffuser.ledger.work, file, store.view(None), panels[0], means, visible, count)
+    diffuser.ledger.run("Finding the components", [file], [call], Needs(cores=runner.cores, memory=needed, slots=1))
+    details = BasisDetails(fitted_on=store.manifest.fingerprint)
+    return Table(kind="basis", shards=diffuser.ledger.shards([file]), details=details), panels
+
+
+def diffused(diffuser: Diffuser, recipe: Recipe, means: np.ndarray, labels: LabelTerm | None) -> list[Panels]:
     diffusion = Diffusion(gains=recipe.gains, outputs=[recipe.output], shift=means, labels=labels)
-    panels = diffuser.panels(diffusion)[recipe.output]
-    call = partial(fit_components, store.view(None), panels[0], means, visible, recipe.details["components"])
-    (basis,) = runner.map("Finding the components", [call], Needs(cores=runner.cores, memory=needed, slots=1))
-    return write_set(diffuser, recipe, panels, basis)
+    return diffuser.panels(diffusion)[recipe.output]
 
 
-def _label_term(store: FeatureStore, beta: float) -> LabelTerm | None:
+def has_sound_basis(store: FeatureStore, name: str) -> bool:
+    """A store of format 1 kept none."""
+    table = store.manifest.tables.get(basis_name(name))
+    return table is not None and table.kind == "basis" and shards.is_intact(store.root, *table.shards)
+
+
+def make_set(store: FeatureStore, diffuser: Diffuser, recipe: Recipe, keeps_basis: bool) -> dict[str, Table]:
+    """The set, and the table of its basis. A repair keeps that: the graph may have changed since it was fitted."""
+    name = basis_name(recipe.name)
+    if keeps_basis:
+        table = store.manifest.tables[name]
+        components = Components.read(store.root, *table.shards)
+        labels = label_term(store.labels, store.split_codes, recipe.details["beta"])
+        panels = diffused(diffuser, recipe, components.mean, labels)
+    else:
+        table, panels = basis_table(diffuser, store, recipe)
+        components = Components.read(*diffuser.ledger.located(*table.shards))
+    return {recipe.name: write_set(diffuser, recipe, panels, components.basis), name: table}
+
+
+def label_term(labels: Labels, split: np.ndarray, beta: float) -> LabelTerm | None:
     if beta == 0:
         return None
-    rows = store.labelled_rows("train")
-    if store.labels.multilabel or store.labels.is_numeric or len(rows) == 0:
-        raise InputError("--beta needs training nodes with one class each.")
-    return LabelTerm(beta, rows, store.labels.dense(rows))
+    rows = np.flatnonzero(labels.known & (split == TRAIN)).astype(np.int32)
+    if labels.multilabel or labels.is_numeric or len(rows) == 0:
+        raise InputError("GPCA with --beta needs training nodes with one class each.")
+    return LabelTerm(beta, rows, labels.dense(rows))
 
 
 def top_components(product: np.ndarray, count: int) -> np.ndarray:
@@ -79,3 +112,9 @@ def fit_components(store: FeatureStore, diffused: Panels, means: np.ndarray, vis
     for rows in _chunks(store, visible):
         product += (store.read("x", rows) - means).T @ diffused.read(rows[0], rows[-1] + 1)
     return top_components(product, count)
+
+
+def _write_basis(
+    work: Location, file: str, store: FeatureStore, diffused: Panels, means: np.ndarray, visible: int, count: int
+) -> WrittenShard:
+    return shard_result(Components(means, fit_components(store, diffused, means, visible, count)).write(work, file))

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from ...storage.checksums import fingerprint, range_checksum
 from ...storage.errors import InputError
 from ...storage.location import Location
-from ..options import Preprocessing, Resources, SplitTable, Tables, flag
+from ..options import TABLE_ROLES, Preprocessing, Resources, SplitTable, Tables, flag
 from ..runtime.runner import Runner
 from ..sources import registry
 from ..sources.archives import Archive
@@ -17,8 +17,7 @@ from ..sources.source import Source
 from . import delivery
 
 # Raise this with any change, of code or of a default, that gives another store for the same input and options.
-ALGORITHM = 2
-TABLE_ROLES = ("nodes", "edges", "features", "labels")
+ALGORITHM = 3
 # Lists whose order changes nothing, and so must not change the fingerprint.
 UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
 # Checksummed by one task. It is fixed, since a fingerprint must not depend on the cluster.
@@ -35,6 +34,11 @@ def _checksums(files: list[Location], runner: Runner) -> list[str]:
     tasks = [_range_tasks(file) for file in files]
     results = iter(runner.map("Checking the input", list(chain.from_iterable(tasks))))
     return ["".join(islice(results, len(of_file))) for of_file in tasks]
+
+
+def checksum_of(files: list[Location], identity: object, runner: Runner) -> str:
+    """Of some input, and of the code that will read it."""
+    return fingerprint(ALGORITHM, _checksums(files, runner), identity)
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,8 @@ class Input:
         return self
 
     def fingerprint(self, runner: Runner, options: Preprocessing) -> str:
-        checksums = _checksums(self.files, runner)
         settings = {**options.changed(), "setting": options.setting or self.default_setting}
-        return fingerprint(ALGORITHM, checksums, self.identity, settings)
+        return checksum_of(self.files, [self.identity, settings], runner)
 
 
 @dataclass(frozen=True)

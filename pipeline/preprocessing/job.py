@@ -68,6 +68,12 @@ class Job:
     def work(self) -> Location:
         return self.ledger.work
 
+    def row_of(self) -> np.ndarray:
+        """The store row of each of the source's nodes."""
+        rows = np.empty_like(self.order)
+        rows[self.order] = np.arange(len(self.order), dtype=np.int32)
+        return rows
+
 
 def open_source(given: Input, options: Preprocessing, runner: Runner, scratch: Location | None) -> Source:
     source = given.read(runner, scratch)

@@ -9,10 +9,11 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.labels import SPLIT_NAMES, Labels
 from ...storage.location import Location
-from ...storage.manifest import Json
+from ...storage.manifest import Json, Shard
 from ...storage.records import LabelDetails
 from ..runtime.resume import Ledger, WrittenShard, shard_result
 from ..runtime.runner import Needs
+from .rows import RowLayout
 
 Columns = Mapping[str, np.ndarray | pa.Array]
 
@@ -41,3 +42,16 @@ def write_label_shards(
 ) -> None:
     calls = [partial(_write_shard, ledger.work, file, part) for file, part in zip(files, parts)]
     ledger.run(f"Writing {name}", files, calls, needs)
+
+
+def write_labels(
+    ledger: Ledger, rows: RowLayout, name: str, stamp: str, labels: Labels, split: np.ndarray, needs: Needs
+) -> list[Shard]:
+    """A table of labels beside the store's own. They and the split are in store order."""
+    files = rows.shard_files(name, stamp)
+    parts = [
+        pa.table({"node_id": ids, **label_columns(labels, split, start, stop)})
+        for ids, (start, stop) in zip(rows.shard_ids, rows.shard_bounds)
+    ]
+    write_label_shards(ledger, name, files, parts, needs)
+    return ledger.shards(files)

@@ -11,7 +11,7 @@ from ...storage.checksums import checksum, fingerprint
 from ...storage.labels import NO_SPLIT, TRAIN, VALID, Labels
 from ...storage.location import Location
 from ...storage.manifest import Shard, Table
-from ...storage.records import SetDetails
+from ...storage.records import LabelCoding, SetDetails
 from ..neighbours.columns import DEEP_HOPS, HOP_COMPONENTS, LABEL_HOPS, FeatureColumns, LabelColumns
 from ..neighbours.components import Components
 from ..neighbours.label_codes import LabelCodes, can_code, fit_coding
@@ -46,7 +46,7 @@ def _sound_shards(root: Location, table: Table | None) -> list[Shard]:
 
 
 def _components(ground: Ground, ledger: Ledger, existing: Table | None) -> Table[dict[str, str]]:
-    if existing and _sound_shards(ledger.store, existing):
+    if existing and shards.is_intact(*ledger.located(*existing.shards)):
         return existing
     file = shards.shard_name(COMPONENTS, 0, ground.fingerprint)
     visible = [x for x, (start, _) in zip(ground.x, ground.rows.shard_bounds) if start < ground.rows.visible]
@@ -82,10 +82,20 @@ def _feature_set(ground: Ground, name: str, basis: np.ndarray, everything: bool)
     return NeighbourSet(name=name, details=details, stamp=stamp, columns=columns, starts=_starts(ground, everything))
 
 
-def _label_set(ground: Ground, name: str, labelling: Labelling, folds: np.ndarray, everything: bool) -> NeighbourSet:
+def _coding(labelling: Labelling, existing: Table | None) -> LabelCoding | None:
+    """One that the store has for these labels stays, whatever updates did to them: its models read those columns."""
+    if existing and existing.details["labels"] == labelling.stamp:
+        return existing.details["coding"]
+    labels, rows = labelling.labels, labelling.train_rows
+    return fit_coding(labels, rows) if can_code(labels, rows) else None
+
+
+def _label_set(
+    ground: Ground, name: str, labelling: Labelling, coding: LabelCoding, folds: np.ndarray, everything: bool
+) -> NeighbourSet:
     labels = labelling.labels
     is_used = labels.known & (everything | (labelling.split == TRAIN))
-    codes = LabelCodes(fit_coding(labels, labelling.train_rows), labels)
+    codes = LabelCodes(coding, labels)
     details = SetDetails(
         kind="neighbour_labels",
         k=LABEL_HOPS,
@@ -106,16 +116,18 @@ def _label_set(ground: Ground, name: str, labelling: Labelling, folds: np.ndarra
     )
 
 
-def _wanted(ground: Ground, basis: np.ndarray, labellings: Mapping[str, Labelling]) -> Iterator[NeighbourSet]:
+def _wanted(
+    ground: Ground, basis: np.ndarray, labellings: Mapping[str, Labelling], existing: Mapping[str, Table]
+) -> Iterator[NeighbourSet]:
     rows = ground.rows
     folds = np.concatenate([(uniform(ids, FOLD_SEED) * FOLDS).astype(np.int8) for ids in rows.shard_ids])
     for everything in (False, True):
         if not everything or rows.setting != "transductive":
             yield _feature_set(ground, SetNames.of(rows.setting, "", everything).features, basis, everything)
         for label_set, labelling in labellings.items():
-            if can_code(labelling.labels, labelling.train_rows):
-                name = SetNames.of(rows.setting, label_set, everything).labels
-                yield _label_set(ground, name, labelling, folds, everything)
+            name = SetNames.of(rows.setting, label_set, everything).labels
+            if coding := _coding(labelling, existing.get(name)):
+                yield _label_set(ground, name, labelling, coding, folds, everything)
 
 
 def make_neighbour_sets(
@@ -124,7 +136,7 @@ def make_neighbour_sets(
     """Their tables, with the components'. Sound shards of `existing` tables that were made in the same way are kept."""
     tables: dict[str, Table] = {COMPONENTS: _components(ground, ledger, existing.get(COMPONENTS))}
     components = ledger.located(*tables[COMPONENTS].shards)
-    wanted = list(_wanted(ground, Components.read(*components).basis, labellings))
+    wanted = list(_wanted(ground, Components.read(*components).basis, labellings, existing))
     files = {one.name: ground.rows.shard_files(one.name, one.stamp) for one in wanted}
     for one in wanted:
         keep_shards(ledger, _sound_shards(ledger.store, existing.get(one.name)))

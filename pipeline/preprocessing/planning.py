@@ -1,9 +1,13 @@
 """The plan for a job on the machines that will run it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
+from ..options import Resources, Spreading
 from ..runtime import machine
 from ..runtime.gpu_checks import require_triton
+from ..runtime.placement import open_runner
 from ..runtime.resume import Ledger
 from ..runtime.runner import Needs, Runner
 from .budget import CUT, Plan, SavedCut
@@ -21,6 +25,15 @@ def _free_gpu_memory() -> int:
 def measure_gpu(runner: Runner) -> int:
     """Its free memory. A GPU that cannot diffuse is refused."""
     return runner.map("Measuring the GPU", [partial(_free_gpu_memory)], Needs(gpu=True))[0]
+
+
+@contextmanager
+def runner_for(resources: Resources, spreading: Spreading) -> Iterator[Runner]:
+    with open_runner(resources) as runner:
+        runner.machines = spreading.machines or runner.machines
+        if resources.device == "cuda":
+            measure_gpu(runner)  # to fail before the long reading
+        yield runner
 
 
 def plan_on(runner: Runner, size: Size, gpu: bool, ledger: Ledger | None = None) -> Plan:

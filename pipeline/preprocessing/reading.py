@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from ...storage.labels import TRAIN
 from ...storage.manifest import Shard, ShardEntry, Table
 from ...storage.records import EdgeDetails
 from ..graph import cleaning
-from ..graph.cleaning import Cleaning, SpilledPart, SpilledRuns
+from ..graph.cleaning import Cleaning, Sampling, SpilledPart, SpilledRuns
 from ..graph.edges import Edges
+from ..graph.merging import EdgeChanges, total_changes
+from ..nodes.ids import uniform
 from ..nodes.scaling import describe_scaling
 from ..nodes.transforms import Transforms
 from ..runtime.progress import log
@@ -23,7 +25,7 @@ from ..runtime.resume import Ledger
 from ..sources.edge_types import Groups, check_type_count, group_types, masks_of, quoted
 from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
 from .job import Job
-from .passes import Diffuser
+from .passes import Diffuser, Features
 
 # Keys in the ledger. The first is also the name of a table.
 EDGES = "edges"
@@ -33,6 +35,8 @@ SCALING = "transforms"
 class CleanedEdges(TypedDict):
     shards: list[ShardEntry]
     details: EdgeDetails
+    unseen_types: NotRequired[list[str]]
+    changes: NotRequired[EdgeChanges]  # where some edges were stored already
     files: dict[str, str]
 
 
@@ -75,13 +79,17 @@ class Graph:
 
 
 def read(job: Job) -> Graph:
-    edge_table = _clean_edges(job)
-    job.ledger.discard("spilled")
+    edge_table = clean_edges(job)
     features = SourceFeatures(job, _fit_scaling(job))
     for block in features.transforms.blocks:
         log.info(describe_scaling(block))
+    diffuser = diffuser_of(job, edge_table, features)
+    return Graph(edge_table, diffuser.edges, features, diffuser)
+
+
+def diffuser_of(job: Job, edge_table: Table[EdgeDetails], features: Features) -> Diffuser:
     edges = Edges.of([job.ledger.located(shard) for shard in edge_table.shards], job.rows.nodes, edge_table.details)
-    diffuser = Diffuser(
+    return Diffuser(
         ledger=job.ledger,
         plan=job.plan,
         rows=job.rows,
@@ -91,7 +99,6 @@ def read(job: Job) -> Graph:
         self_loops=job.options.self_loops,
         gpu=job.gpu,
     )
-    return Graph(edge_table, edges, features, diffuser)
 
 
 def keep_edges(ledger: Ledger, table: Table[EdgeDetails]) -> None:
@@ -109,14 +116,20 @@ def _staging_keys(job: Job, precise: tuple[int, ...] = ()) -> list[str]:
     return [f"{prefix}w{job.plan.width}-{index}" for index in range(len(job.source.features))]
 
 
+def _sampling(job: Job) -> Sampling | None:
+    options = job.options
+    if options.edge_fraction == 1:
+        return None
+    return Sampling(options.edge_fraction, uniform(job.source.ids, options.seed), options.directed)
+
+
 def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], precise: tuple[int, ...] = ()) -> None:
     """Spill the edges and stage the features side by side. Each list has the keys of all its parts, or is empty."""
     keys = [*spilling, *staging]
     if job.ledger.finished(keys):
         return
-    row_of = np.empty_like(job.order)
-    row_of[job.order] = np.arange(len(job.order), dtype=np.int32)
-    row_of = job.runner.share(row_of)
+    row_of = job.runner.share(job.row_of())
+    sampling = job.runner.share(_sampling(job)) if spilling else None
     index = job.runner.share(job.source.index)
     fitted_rows = job.rows.split_rows[TRAIN] or job.rows.visible
     settings = Staging(
@@ -124,9 +137,8 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
     )
     calls: list[partial] = []
     for key, edges in zip(spilling, job.source.edges):
-        calls.append(
-            partial(cleaning.spill_part, job.work, key, edges, index, row_of, job.options.directed, job.rows.visible)
-        )
+        spill = partial(cleaning.spill_part, job.work, key, edges, index, row_of, sampling)
+        calls.append(partial(spill, job.options.directed, job.rows.visible))
     for key, features in zip(staging, job.source.features):
         calls.append(partial(stage_part, job.work, key, features, index, row_of, settings))
     job.ledger.run("Reading", keys, calls, job.plan.task_needs)
@@ -162,34 +174,33 @@ def _fit_scaling(job: Job) -> FittedScaling:
     return job.ledger.record(SCALING, scaling)
 
 
-def _clean_edges(job: Job) -> Table[EdgeDetails]:
+def clean_edges(job: Job) -> Table[EdgeDetails]:
     if not job.ledger.finished([EDGES]):
         job.ledger.record(EDGES, _sort_edges(job, _spill_edges(job)))
+    job.ledger.discard("spilled")
     cleaned = job.ledger.result(EDGES, CleanedEdges)
     return Table(kind="edges", shards=[Shard(**entry) for entry in cleaned["shards"]], details=cleaned["details"])
 
 
 def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
     options = job.options
-    listed = sum(part["listed"] for part in spilled)
-    _report_unknown(job, unknown=sum(part["unknown"] for part in spilled), known=listed)
+    added = [part for part in spilled if part["role"] != "removed"]
+    listed = sum(part["listed"] for part in added)
+    is_update = any(part["role"] == "stored" for part in spilled)
+    _report_unknown(job, [part for part in spilled if part["role"] == "listed"], is_update)
 
     bins = cleaning.plan_bins(spilled)
     files = [shards.shard_name(EDGES, index, job.fingerprint) for index in range(len(bins) - 1)]
     runs = job.runner.share(
         [
-            SpilledRuns(name=part["name"], runs=part["runs"], starts=part["starts"], types=part.get("types", []))
+            SpilledRuns(
+                name=part["name"], runs=part["runs"], starts=part["starts"], types=part["types"], role=part["role"]
+            )
             for part in spilled
         ]
     )
-    types = _group_types(job, spilled) if job.source.typed else None
-    settings = Cleaning(
-        weighted=job.source.weighted,
-        types=types,
-        fraction=options.edge_fraction,
-        seed=options.seed,
-        visible=job.rows.visible,
-    )
+    types, unseen = _group_types(job, spilled) if job.source.typed else (None, [])
+    settings = Cleaning(weighted=job.source.weighted, types=types, visible=job.rows.visible)
     step, needs = job.plan.sorting(len(files), job.work)
     keys = []
     calls = []
@@ -203,7 +214,7 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
         "directed": options.directed,
         "weighted": job.source.weighted,
         "listed": listed,
-        "loops": listed - sum(sum(part["bins"]) for part in spilled),
+        "loops": listed - sum(sum(part["bins"]) + part["unsampled"] for part in added),
         "repeats": sum(result["repeats"] for result in written),
         "visible": sum(result["visible"] for result in written),
     }
@@ -211,25 +222,39 @@ def _sort_edges(job: Job, spilled: Sequence[SpilledPart]) -> CleanedEdges:
         details["columns"] = job.source.edge_columns
     if types is not None:
         details["types"] = types
-    _report_dropped(details)
     checksums = {file: checksum for result in written for file, checksum in result["files"].items()}
     entries = [entry for result in written for entry in result["shards"]]
-    return {"shards": entries, "details": details, "files": checksums}
+    cleaned = CleanedEdges(shards=entries, details=details, files=checksums, unseen_types=unseen)
+    if is_update:
+        cleaned["changes"] = _changes(spilled, [result["changes"] for result in written])
+    else:
+        _report_dropped(details)
+    return cleaned
 
 
-def _group_types(job: Job, spilled: Sequence[SpilledPart]) -> list[list[str]]:
-    """By the edges that training may see, so that hidden nodes do not shape the columns."""
+def _changes(spilled: Sequence[SpilledPart], of_tasks: Sequence[EdgeChanges]) -> EdgeChanges:
+    """A stored edge with an unknown end has lost a node. One that is to be removed was not there."""
+    changes = total_changes(of_tasks)
+    changes["removed"] += sum(part["unknown"] for part in spilled if part["role"] == "stored")
+    changes["absent"] += sum(part["unknown"] for part in spilled if part["role"] == "removed")
+    return changes
+
+
+def _group_types(job: Job, spilled: Sequence[SpilledPart]) -> tuple[list[list[str]], list[str]]:
+    """By the edges that training may see, so that hidden nodes do not shape the columns. Also the names in no group."""
     origin = job.source.edges[0].origin
-    names = sorted({name for part in spilled for name in part["types"]})
+    names = sorted({name for part in spilled if part["role"] == "listed" for name in part["types"]})
     check_type_count(len(names), origin)
-    counts = sum((Counter(part["visible_types"]) for part in spilled), Counter[str]())
-    groups = group_types(counts)
-    if unseen := [name for name, mask in zip(names, masks_of(names, groups)) if not mask]:
+    groups = job.source.edge_groups
+    if groups is None:
+        groups = group_types(sum((Counter(part["visible_types"]) for part in spilled), Counter[str]()))
+        _report_types(groups)
+    unseen = [name for name, mask in zip(names, masks_of(names, groups)) if not mask]
+    if unseen:
         log.warning(
             f"{origin}: training sees no edge of the type {quoted(unseen)}, so those count as edges of no type."
         )
-    _report_types(groups)
-    return groups
+    return [list(group) for group in groups], unseen
 
 
 def _report_types(groups: Groups) -> None:
@@ -238,11 +263,13 @@ def _report_types(groups: Groups) -> None:
     log.info(f"Types of edge: {quoted(apart)}{rare}.")
 
 
-def _report_unknown(job: Job, unknown: int, known: int) -> None:
+def _report_unknown(job: Job, listed: Sequence[SpilledPart], is_update: bool) -> None:
+    unknown = sum(part["unknown"] for part in listed)
+    known = sum(part["listed"] for part in listed)
     if not unknown:
         return
     origin = job.source.edges[0].origin
-    if not known:
+    if not (known or is_update):
         raise InputError(
             f"{origin}: none of the {unknown:,} edges joins two of the nodes. "
             "Check that both files spell their ids alike, and that --id-column names the right column."

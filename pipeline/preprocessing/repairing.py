@@ -2,7 +2,7 @@
 
 from ...storage.errors import StoreError
 from ...storage.transaction import Transaction
-from ..neighbours.names import is_neighbour_table
+from ..neighbours.names import BASIS, is_neighbour_table
 from ..options import Resources
 from ..runtime.runner import Runner
 from .added_neighbours import add_neighbours
@@ -13,8 +13,10 @@ from .recipes import added_recipe
 def repair_added(transaction: Transaction, runner: Runner, resources: Resources) -> None:
     """Make damaged sets from `add` again. Labels came from files that the store does not keep, so they cannot be."""
     store = transaction.store()
+    tables = store.manifest.tables
     names = [file.partition("/")[0] for file in store.verify()]
-    damaged = {name: store.manifest.tables[name] for name in names}
+    names = [name.removesuffix(BASIS) if tables[name].kind == "basis" else name for name in names]
+    damaged = {name: tables[name] for name in names}
     for name, table in damaged.items():
         if table.kind == "features" and not is_neighbour_table(table):
             add_sets(transaction, runner, resources, [added_recipe(store.manifest, name, table.details, table.dtype)])

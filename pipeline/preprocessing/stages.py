@@ -1,5 +1,6 @@
 """Preprocessing from end to end. Start reading at `build_store`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.labels import OWN_LABELS, SPLIT_NAMES, split_codes
-from ...storage.manifest import Manifest
-from ..nodes.splits import complete, row_order
+from ...storage.manifest import Manifest, Table
+from ..graph.edges import Edges
+from ..nodes.splits import complete, row_order, rule_for
 from ..runtime import machine
 from ..runtime.progress import log
 from ..runtime.resume import Ledger
@@ -18,7 +20,7 @@ from .job import Job, Repair, Request, open_source, size_of, wants_neighbours
 from .neighbour_passes import Ground
 from .neighbour_sets import Labelling, make_neighbour_sets
 from .planning import plan_on
-from .reading import EDGES, Graph, keep_edges, read
+from .reading import EDGES, keep_edges, read
 from .rows import RowLayout
 from .sweeping import ENTROPY, choose_k, keep_choice, sweep
 from .writing import write
@@ -33,7 +35,9 @@ def build_store(request: Request) -> None:
         choice = choose_k(job, sums)
         manifest = write(job, graph, choice)
     if not request.repair and wants_neighbours(job.source, job.options) and manifest.edges:
-        manifest = _with_neighbours(job, graph, manifest)
+        labellings = {OWN_LABELS: Labelling(job.labels, split_codes(job.rows.split_rows))}
+        tables = neighbour_tables(job, manifest.tables["x"], graph.edges, labellings, {})
+        manifest = replace(manifest, tables=manifest.tables | tables)
     commit(request, manifest)
 
 
@@ -54,7 +58,8 @@ def start_job(request: Request) -> Job:
     plan.check(root, already=on_disk)
 
     split = source.split
-    if split is None or not source.split_is_final:
+    if split is None or source.split_rule is None:
+        source = replace(source, split_rule=rule_for(split, options.seed, options.labels_per_class))
         split = complete(source.ids, source.labels, split, options.seed, options.labels_per_class)
     order = row_order(split, options.seed)
     if request.repair:
@@ -67,24 +72,25 @@ def start_job(request: Request) -> Job:
         plan=plan,
         ledger=ledger,
         order=order,
-        rows=_lay_out(source, split, order, options.setting or source.setting),
+        rows=lay_out(source, split, order, options.setting or source.setting),
         labels=source.labels.take(order),
     )
 
 
-def _with_neighbours(job: Job, graph: Graph, manifest: Manifest) -> Manifest:
+def neighbour_tables(
+    job: Job, x: Table, edges: Edges, labellings: Mapping[str, Labelling], existing: Mapping[str, Table]
+) -> dict[str, Table]:
     """The end of step 4, from the shards that it has just written."""
     ground = Ground(
         fingerprint=job.fingerprint,
         rows=job.rows,
-        x=[job.ledger.located(shard) for shard in manifest.tables["x"].shards],
-        features=manifest.features,
-        edges=graph.edges,
+        x=[job.ledger.located(shard) for shard in x.shards],
+        features=x.width,
+        edges=edges,
         dtype=job.options.dtype,
         gpu=job.gpu,
     )
-    labellings = {OWN_LABELS: Labelling(job.labels, split_codes(job.rows.split_rows))}
-    return replace(manifest, tables=manifest.tables | make_neighbour_sets(ground, job.ledger, labellings, {}))
+    return make_neighbour_sets(ground, job.ledger, labellings, existing)
 
 
 def commit(request: Request, manifest: Manifest) -> None:
@@ -98,7 +104,7 @@ def commit(request: Request, manifest: Manifest) -> None:
         transaction.drop_all_work()
 
 
-def _lay_out(source: Source, split: np.ndarray, order: np.ndarray, setting: str) -> RowLayout:
+def lay_out(source: Source, split: np.ndarray, order: np.ndarray, setting: str) -> RowLayout:
     split_rows = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
     shard_rows, group_rows = shards.plan_shards(split_rows, source.width)
     rows = RowLayout(

@@ -1,5 +1,6 @@
 """Step 4, write: the table of nodes and the feature sets at the chosen K, and the manifest that lists them."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...storage.records import LabelDetails, StoreConfig
 from .feature_sets import make_sets
 from .job import Job
 from .label_tables import label_columns, label_details, write_label_shards
+from .passes import Diffuser
 from .reading import EDGES, Graph
 from .recipes import own_recipes
 from .sweeping import ENTROPY, Choice
@@ -19,7 +21,8 @@ from .sweeping import ENTROPY, Choice
 
 def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
     # The nodes come first: their row norms need the staged features, which making the sets deletes.
-    nodes = _write_nodes(job, graph)
+    features = graph.features
+    nodes = write_nodes(job, graph.diffuser, lambda: features.stage().norms if features.transforms.normalised else None)
     feature_sets = make_sets(graph.diffuser, own_recipes(job.options, choice["k"], job.fingerprint))
     entropy: Table[dict[str, str]] = Table(kind="entropy", shards=[Shard(**choice["shard"])], details={})
     return Manifest(
@@ -40,18 +43,23 @@ def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
     )
 
 
-def _write_nodes(job: Job, graph: Graph) -> Table[LabelDetails]:
+def write_nodes(job: Job, diffuser: Diffuser, norms: Callable[[], np.ndarray | None]) -> Table[LabelDetails]:
+    """`norms` gives each row's length in each l2 block. It is asked only if a shard is still to be written."""
     files = job.rows.shard_files(OWN_LABELS, job.fingerprint)
     if not job.ledger.finished(files):
-        write_label_shards(job.ledger, OWN_LABELS, files, _node_parts(job, graph), job.plan.task_needs)
-    details = label_details(job.labels, job.source.metric, job.source.columns)
+        parts = _node_parts(job, diffuser.degrees(), norms())
+        write_label_shards(job.ledger, OWN_LABELS, files, parts, job.plan.task_needs)
+    source = job.source
+    details = label_details(job.labels, source.metric, source.columns)
+    if source.split_rule:
+        details["split_rule"] = source.split_rule
+    if source.reading:
+        details["reading"] = source.reading
     return Table(kind="labels", shards=job.ledger.shards(files), details=details)
 
 
-def _node_parts(job: Job, graph: Graph) -> list[pa.Table]:
+def _node_parts(job: Job, degree: np.ndarray, norms: np.ndarray | None) -> list[pa.Table]:
     """The content of each shard of the table of nodes."""
-    degree = graph.diffuser.degrees()
-    norms = graph.features.stage().norms if graph.features.transforms.normalised else None
     split = split_codes(job.rows.split_rows)
     parts = []
     for ids, (start, stop) in zip(job.rows.shard_ids, job.rows.shard_bounds):

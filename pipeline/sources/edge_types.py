@@ -13,6 +13,7 @@ from ...storage.errors import InputError
 from .classes import loosely
 
 MOST_GROUPS = 8  # the bits of a mask
+EVERY_TYPE = 2**MOST_GROUPS - 1
 MAX_TYPES = 10_000  # more are ids or dates, named by mistake
 QUOTED = 8  # names in a message
 
@@ -32,6 +33,11 @@ class EdgeTypes:
 
     codes: np.ndarray
     names: list[str]
+
+    @classmethod
+    def of_masks(cls, masks: np.ndarray) -> "EdgeTypes":
+        """For edges whose names are gone. Each mask is named by its number."""
+        return cls(masks, [str(mask) for mask in range(EVERY_TYPE + 1)])
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "EdgeTypes":
         return EdgeTypes(self.codes[chosen], self.names)

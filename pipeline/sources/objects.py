@@ -10,8 +10,9 @@ import pyarrow as pa
 from ...storage.checksums import checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.labels import NO_SPLIT, Labels
+from ...storage.records import Reading
 from ..nodes.ids import IdIndex
-from ..nodes.splits import CODES, complete, from_masks, from_members
+from ..nodes.splits import CODES, complete, from_masks, from_members, rule_for
 from ..options import Preprocessing, Tables
 from ..runtime.runner import Runner
 from .arrays import held_parts, matrix_source
@@ -221,7 +222,14 @@ class GraphObject:
         features = Features(self.options, source.labels, [], split, settings.setting, runner)
         given = FeatureTables.of({table: [self.nodes]}, np.arange(self.nodes), [], [], self.options)
         features.add_tables(given, own_file=False)
-        return replace(source, blocks=features.blocks, features=features.parts, split=split, split_is_final=True)
+        return replace(
+            source,
+            blocks=features.blocks,
+            features=features.parts,
+            node_tables=given.sections(given.rows),
+            split=split,
+            split_rule=rule_for(source.split, settings.seed, settings.labels_per_class),
+        )
 
     def read(self, settings: Preprocessing, runner: Runner) -> Source:
         sources, targets, weights = self._edges()
@@ -236,6 +244,7 @@ class GraphObject:
             ids=ids,
             weighted=weights is not None,
             typed=types is not None,
+            reading=Reading(flags=self.options.remembered()),
             setting=self.setting,
             metric="accuracy" if self.is_benchmark else None,
             has_several_splits=any(self.arrays[key].ndim == 2 for key in CODES if key in self.arrays),

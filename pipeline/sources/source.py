@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Literal, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
+from ...storage.records import Reading, SplitRule
 from ..nodes.transforms import Block
 from .classes import TO_REGRESSION
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from ..nodes.ids import IdIndex
-    from .edge_types import EdgeTypes
+    from .edge_types import EdgeTypes, Groups
+    from .tables.table import Table
 
 MAX_NODES = 2**31 - 1  # positions are int32
 # Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
@@ -39,6 +41,8 @@ type FeatureChunk = tuple[np.ndarray, Matrix | list[np.ndarray]]
 # Sources and targets as node positions, and weights or None.
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 type TypedChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None, EdgeTypes | None]
+
+type EdgeRole = Literal["listed", "stored", "removed"]
 
 
 def some_edges(edges: TypedChunk, chosen: np.ndarray | slice) -> TypedChunk:
@@ -83,7 +87,8 @@ class EdgePart:
     """The edges that one task reads. `read` takes the source's `index`. `count` sizes the job, and may be an estimate.
 
     With `drops_unknown`, an end that is no node is -1, and its edge is left out. Errors number the edges from
-    `first`, which is how many come before this part in its array.
+    `first`, which is how many come before this part in its array. In an update, edges may also have the `role` of
+    being stored already or of being removed. The types of those are masks.
     """
 
     origin: str
@@ -91,6 +96,7 @@ class EdgePart:
     count: int
     drops_unknown: bool = False
     first: int = 0
+    role: EdgeRole = "listed"
 
     def chunks(self, index: "IdIndex | None") -> Iterator[TypedChunk]:
         """A reader that knows no types leaves them out."""
@@ -114,10 +120,13 @@ class Source:
     metric: str | None = None  # the published one, for a benchmark
     weighted: bool = False
     typed: bool = False
-    split_is_final: bool = False  # the reader has already completed it, to fit vocabularies on the training nodes
+    edge_groups: "Groups | None" = None  # of types, where they are not to be chosen from the edges
+    split_rule: SplitRule | None = None  # if the reader has completed the split, to fit vocabularies on training nodes
     has_several_splits: bool = False  # so --split-index applies
     columns: Json = field(default_factory=dict)  # how a table named its ids and labels, for `predict`
     edge_columns: dict[str, str] = field(default_factory=dict)  # the same for its edges
+    reading: Reading | None = None  # how its tables were read, for `update`
+    node_tables: dict["Table", np.ndarray] = field(default_factory=dict)  # those that were encoded, and their nodes
 
     def __post_init__(self) -> None:
         if not 0 < len(self.ids) <= MAX_NODES:

@@ -19,6 +19,7 @@ def test_a_store_holds_the_declared_records(store):
     assert has_shape(manifest.config, records.StoreConfig)
     assert has_shape(manifest.sweep, records.Sweep)
     shapes = {"features": records.SetDetails, "labels": records.LabelDetails, "edges": records.EdgeDetails}
+    shapes["basis"] = records.BasisDetails
     for name, table in manifest.tables.items():
         assert name == "entropy" or has_shape(table.details, shapes[table.kind]), name
 

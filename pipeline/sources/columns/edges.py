@@ -86,7 +86,9 @@ class _Unknown:
         # With N nodes numbered from 0 or from 1, just one of 0 and N is a node. Edges that are numbered the other
         # way never name it, and name only the other in its place. This is that node, until an edge names it.
         self._unnamed_end: int | None = 0
-        if not by_position:
+        if not index.has_whole_file:
+            self._unnamed_end = None
+        elif not by_position:
             found = [node for node in index.find(pa.array([0, len(index)])) if node >= 0]
             self._unnamed_end = found[0] if len(found) == 1 else None
 

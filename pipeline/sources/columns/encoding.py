@@ -1,6 +1,7 @@
 """Turning columns into unscaled features, as fitted blocks describe. Files, data frames and records all come here."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -255,6 +256,20 @@ class Encoder:
         out = self._zeros(chunk, place)
         np.add.at(out, (rows, features), np.array(block.idf, np.float32)[features])
         return out
+
+    def unknown(self, chunk: Chunk, place: int) -> tuple[Counter[str], int]:
+        """The rows with each word or category that has no feature of its own, and the same sum over all of them."""
+        block = self.blocks[place]
+        column = self.columns[place][0]
+        if block.kind == "tfidf":
+            words = Counter(word for row in tokens(chunk, column, block.version) for word in set(row))
+            unknown = {word: rows for word, rows in words.items() if word not in self._places[place]}
+            return Counter(unknown), words.total()
+        if block.kind == "indices":
+            _, indices = index_lists(chunk, column)
+            return Counter(map(str, indices[indices >= block.width].tolist())), len(indices)
+        names = categories(chunk, column, block, self._fill(place))
+        return Counter(names.filter(self._category_features(chunk, place) == UNKNOWN).to_pylist()), len(chunk)
 
     def _embedding(self, chunk: Chunk, place: int) -> np.ndarray:
         texts = cells.words(chunk, self.columns[place][0]).fill_null("").to_pylist()

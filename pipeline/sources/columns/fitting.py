@@ -61,6 +61,12 @@ def _commonest(counts: Counter, most: int) -> list[str]:
     return sorted(by_count[:most])
 
 
+def _unknown_share(counts: Counter, kept: Sequence[str]) -> float:
+    """What was met just once would have been unknown without its own row: the estimate of Good and Turing."""
+    known = sum(counts[word] for word in kept if counts[word] > 1)
+    return round(1 - known / counts.total(), 4)
+
+
 def _with_categories(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
     column = block.columns[0]
     least = np.clip(rows // ROWS_FOR_A_COUNT, *LEAST_COUNT) if len(counts) > FEW_CATEGORIES else 1
@@ -74,7 +80,7 @@ def _with_categories(block: Block, counts: Counter, rows: int, table: Table, opt
         refuse_near_equal(kept, f"{table}, column {column}", column)
     has_other = len(kept) < len(counts)
     width = len(kept) + 1 if has_other else len(kept)
-    return replace(block, width=width, vocabulary=kept, other=has_other)
+    return replace(block, width=width, vocabulary=kept, other=has_other, unknown_share=_unknown_share(counts, kept))
 
 
 def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, options: Tables) -> Block:
@@ -91,7 +97,7 @@ def _with_vocabulary(block: Block, counts: Counter, rows: int, table: Table, opt
     words = _commonest(counts, options.vocabulary)
     # scikit-learn's smoothed inverse document frequency, rounded to keep the manifest short.
     idf = [round(math.log((1 + rows) / (1 + counts[word])) + 1, 6) for word in words]
-    return replace(block, width=len(words), vocabulary=words, idf=idf)
+    return replace(block, width=len(words), vocabulary=words, idf=idf, unknown_share=_unknown_share(counts, words))
 
 
 def _report_constant(column: str, counts: Counter, table: Table) -> None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.manifest import Json
+from ....storage.records import Reading
 from ...nodes.ids import IdIndex
-from ...nodes.splits import complete
+from ...nodes.splits import complete, rule_for
 from ...options import Preprocessing, Tables
 from ...runtime.progress import log
 from ...runtime.runner import Runner
@@ -24,6 +25,7 @@ from .feature_tables import FeatureTables
 from .features import Features, open_matrix
 from .ids import check_positional, could_be_ids, index_of_files, join, node_key, side_key
 from .kinds import question_several
+from .labels import named_labels
 from .roles import Joined, Roles, join_labels, read_labels, read_split
 
 TOTALS = {"total", "totals", "sum", "grand total"}  # what a spreadsheet calls its last row
@@ -31,7 +33,7 @@ SAVED_OPTIONS = ("label_column", "label_separator", "missing_label", "date_forma
 EDGE_OPTIONS = ("source_column", "target_column", "weight_column", "type_column")
 
 
-def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
+def find_key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
     """None where edges name positions and the nodes have no ids."""
     if nodes.find("_start") and nodes.find("_end") and nodes.find("_id"):
         raise InputError(
@@ -50,7 +52,7 @@ def _key(nodes: Table, others: Sequence[Table], options: Tables) -> str | None:
     return key
 
 
-def _refuse_totals(nodes: Joined, labels: Labels, options: Tables) -> None:
+def refuse_totals(nodes: Joined, labels: Labels, options: Tables) -> None:
     ids = nodes.scanned.ids
     is_kept = fold(nodes.roles.key or "") in map(fold, options.keep)
     if ids is not None and loosely(str(ids[-1])) in TOTALS and not (is_kept or labels.known[-1]):
@@ -101,7 +103,7 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
     edge_columns(edge_tables[0], options)  # fail on a wrong name before the long reading
     check_named(options, [*node_tables, *own_tables, *label_tables])
 
-    key = _key(node_tables[0], [*label_tables[:1], *own_tables[:1]], options)
+    key = find_key(node_tables[0], [*label_tables[:1], *own_tables[:1]], options)
     roles = Roles.find(node_tables, options, key, has_labels=not label_tables)
     scanned = roles.scan(runner)
     count = sum(scanned.rows)
@@ -117,7 +119,7 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
         options.refuse(["task", "label_separator", "missing_label"], "where there are no labels")
         log.warning(f"{scanned.name} has no column named label, so the store has no labels. --label-column names one.")
         labels = Labels.none(count)
-    _refuse_totals(joined[0], labels, options)
+    refuse_totals(joined[0], labels, options)
     label_names = [] if joined[-1].roles.tables[0].positional else joined[-1].roles.labels
     of_nodes = FeatureTables.of(rows, joined[0].positions, roles.taken, label_names, options)
     question_several(of_nodes.kinds, options)
@@ -125,9 +127,8 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
     timeless = None
     if options.split_by_time and any(table.find(options.split_by_time) for table in node_tables):
         timeless = of_nodes.of_kinds_without(options.split_by_time)
-    given = read_split(joined, options, labels.known, index, settings.seed, runner, timeless)
-    is_derived = bool(options.split_by_time or options.split_by_group)
-    split = complete(ids, labels, given, settings.seed, settings.labels_per_class, is_derived)
+    given, cuts = read_split(joined, options, labels.known, index, settings.seed, runner, timeless)
+    split = complete(ids, labels, given, settings.seed, settings.labels_per_class, is_derived=cuts is not None)
 
     features = Features(options, labels, label_names, split, settings.setting, runner)
     features.add_tables(of_nodes, own_file=False)
@@ -143,14 +144,20 @@ def read(options: Tables, settings: Preprocessing, runner: Runner) -> Source:
         ids=ids,
         blocks=features.blocks,
         features=features.parts,
+        node_tables=of_nodes.sections(of_nodes.rows),
         edges=edge_parts(edge_tables, options, index),
         labels=labels,
         split=split,
-        split_is_final=True,
+        split_rule=rule_for(given, settings.seed, settings.labels_per_class, cuts),
         index=index,
         setting="inductive",
         weighted=options.weight_column is not None,
         typed=options.type_column is not None,
         columns=_saved_columns(options, key, label_names),
         edge_columns={name: column for name, column in options.changed().items() if name in EDGE_OPTIONS},
+        reading=Reading(
+            flags=options.remembered(),
+            has_ids=key is not None,
+            has_unused_labels=bool(label_tables) and any(named_labels(table, options) for table in node_tables),
+        ),
     )

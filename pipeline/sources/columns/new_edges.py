@@ -32,7 +32,7 @@ def further_roles(details: EdgeDetails) -> list[str]:
     return [role for role in has if has[role]]
 
 
-def _with_saved_columns(options: Tables, table: Table, details: EdgeDetails) -> Tables:
+def with_saved_columns(options: Tables, table: Table, details: EdgeDetails) -> Tables:
     """The names that the store's own edges had apply where the user gives none, and the table has them."""
     saved: Mapping[str, str] = details.get("columns", {})
     usable = {name: column for name, column in saved.items() if getattr(options, name) is None and table.find(column)}
@@ -81,7 +81,7 @@ class _Reader:
 def _read_tables(options: Tables, details: EdgeDetails, reader: _Reader) -> NewEdges:
     wanted: Sequence[str | None] = [options.source_column, options.target_column, *details.get("columns", {}).values()]
     tables = open_tables(options.edges, "edges", options, Runner(Resources()), wanted)
-    options = _with_saved_columns(options, tables[0], details)
+    options = with_saved_columns(options, tables[0], details)
     found = [NewEdges(*(np.empty(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.uint8)))]
     for part in edge_parts(tables, options, reader.nodes):
         found += map(reader.read, part.chunks(reader.nodes))

@@ -33,12 +33,17 @@ NEVER_FEATURES = ("split", "__index_level_0__")  # the second is a pandas index 
 MOST_LIST_CANDIDATES = 8  # a table with more free columns is not searched for a list: they are the features
 
 
-def _with_columns(table: Table, blocks: Sequence[Block], taken: Sequence[str | None]) -> list[Block]:
+def free_columns(table: Table, blocks: Sequence[Block], taken: Sequence[str | None]) -> list[str]:
+    """Those that no block names, and that have no other part."""
+    used = {*taken, *(table.find(column) for block in blocks for column in block.columns)}
+    return [column for column in table.columns if column not in used and fold(column) not in NEVER_FEATURES]
+
+
+def with_columns(table: Table, blocks: Sequence[Block], taken: Sequence[str | None]) -> list[Block]:
     """A matrix had no column names, so it takes the table's one list column, or all its other columns in order."""
     if not any(block.kind == "matrix" for block in blocks):
         return list(blocks)
-    used = {*taken, *(table.find(column) for block in blocks for column in block.columns)}
-    free = [column for column in table.columns if column not in used and fold(column) not in NEVER_FEATURES]
+    free = free_columns(table, blocks, taken)
     head = table.head(free) if 0 < len(free) <= MOST_LIST_CANDIDATES else None
     listed = [column for column in free if head and vector_width(head, column, None)]
 
@@ -49,7 +54,7 @@ def _with_columns(table: Table, blocks: Sequence[Block], taken: Sequence[str | N
         if len(free) == block.width:
             return replace(block, kind="numbers", columns=free, version=1)
         raise InputError(
-            f"{table} has {len(free)} feature columns, but the model takes {block.width} features by position. "
+            f"{table} has {len(free)} feature columns, where {block.width} features are taken by position. "
             "Give exactly those columns, one list column, or --features FILE."
         )
 
@@ -98,7 +103,7 @@ class TableRows:
 
     def encoder(self, table: Table, blocks: Sequence[Block], own_key: str | None) -> Encoder:
         taken = [own_key, table.find("label"), table.find(self.options.label_column)]
-        encoder = Encoder(table, _with_columns(table, blocks, taken), self.options, self.drift)
+        encoder = Encoder(table, with_columns(table, blocks, taken), self.options, self.drift)
         if encoder.kind == FEATURELESS and (unused := [name for name in table.columns if name not in taken]):
             log.warning(f"{table} is read as nodes with no features. Not used: {', '.join(unused)[:200]}.")
         return encoder

@@ -5,9 +5,10 @@ import numpy as np
 from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ....storage.manifest import Json
+from ....storage.records import SplitRule
 from ....storage.store import FeatureStore
 from ...nodes.ids import IdIndex
-from ...nodes.splits import complete
+from ...nodes.splits import complete, rule_for
 from ...options import Relabelling
 from ...runtime.runner import Runner
 from ..tables.opening import open_tables
@@ -35,7 +36,7 @@ def _joined_labels(store: FeatureStore, options: Relabelling, index: IdIndex, ru
     return joined
 
 
-def relabel(store: FeatureStore, options: Relabelling, runner: Runner) -> tuple[Labels, np.ndarray, Json]:
+def relabel(store: FeatureStore, options: Relabelling, runner: Runner) -> tuple[Labels, np.ndarray, Json, SplitRule]:
     """Labels and split codes in store order. New labels with no split of their own get a generated one."""
     options.refuse(["positions", "by_position"], "to a store, whose rows are shuffled")
     if not (options.labels or options.split_files or options.seed is not None or options.labels_per_class):
@@ -47,9 +48,13 @@ def relabel(store: FeatureStore, options: Relabelling, runner: Runner) -> tuple[
     joined = [_joined_labels(store, options, index, runner)] if options.labels else []
     new = read_labels(joined[0], options, len(store)) if joined else None
     labels = store.labels if new is None else new
-    split = read_split(joined, options, labels.known, index, seed, runner)
-    if new is None and split is None and options.seed is None:
+    split, cuts = read_split(joined, options, labels.known, index, seed, runner)
+    keeps_split = new is None and split is None and options.seed is None
+    if keeps_split:
         split = store.split_codes
+    rule = rule_for(split, seed, options.labels_per_class, cuts)
+    if keeps_split:
+        rule["by"] = "store"
     details = store.label_details if new is None else {"classes": new.classes, "metric": None, "columns": {}}
-    is_derived = bool(options.split_by_time or options.split_by_group)
-    return labels, complete(store.ids, labels, split, seed, options.labels_per_class, is_derived), dict(details)
+    split = complete(store.ids, labels, split, seed, options.labels_per_class, is_derived=cuts is not None)
+    return labels, split, dict(details), rule

@@ -8,6 +8,7 @@ import numpy as np
 from ....storage.errors import InputError
 from ....storage.labels import Labels
 from ...nodes.ids import IdIndex
+from ...nodes.splits import Cuts
 from ...options import SplitTable, TableFormat
 from ...runtime.progress import log
 from ...runtime.runner import Runner
@@ -126,18 +127,18 @@ def read_split(
     seed: int,
     runner: Runner,
     timeless: np.ndarray | None = None,
-) -> np.ndarray | None:
-    """The split that the files give, if they give one. The last table that has it decides."""
+) -> tuple[np.ndarray | None, Cuts | None]:
+    """Any split that the files give, and any cuts that made it. The last table that has it decides."""
     named = named_split(options)
     if options.split_files:
-        return split_from_files(options, index, runner)
+        return split_from_files(options, index, runner), None
     having = [joined for joined in tables if joined.roles.split]
     if named:
         having = [joined for joined in having if joined.scanned.chunk.table.find(named)]
         if not having:
             raise InputError(f"Neither the nodes nor the labels have the column {named}.")
     if not having:
-        return None
+        return None, None
     # The nodes' own times and groups cover the unlabelled nodes too.
     chosen = having[0] if options.split_by_time or options.split_by_group else having[-1]
     return parse_split(chosen.scanned.chunk, chosen.roles.split, options, chosen.positions, labelled, seed, timeless)

@@ -7,8 +7,10 @@ import numpy as np
 from ....storage.errors import InputError
 from ....storage.labels import NO_SPLIT
 from ...nodes import splits
-from ...nodes.ids import IdIndex
+from ...nodes.ids import IdIndex, uniform
+from ...nodes.splits import Cuts
 from ...options import SplitTable
+from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..classes import loosely
 from ..tables import cells, dates, numeric
@@ -67,6 +69,19 @@ def _refuse_gaps(is_gap: np.ndarray, chunk: Chunk, column: str, what: str) -> No
         raise chunk.error(row, column, f"the {what} is missing. Fill it in, or remove the node's label.")
 
 
+def stated_split(chunk: Chunk, columns: Sequence[str]) -> np.ndarray:
+    """Each row's code, from a column of names or from masks."""
+    return _from_masks(chunk, columns) if fold(columns[0]) in MASKS else _from_names(chunk, columns[0])
+
+
+def ordering_values(chunk: Chunk, column: str, options: SplitTable, seed: int) -> np.ndarray:
+    """Each row's time, or the draw of its group. NaN where that is missing."""
+    if options.split_by_time:
+        return _times(chunk, column, options)
+    coded = cells.words(chunk, column).dictionary_encode()
+    return np.append(uniform(coded.dictionary, seed), np.nan)[coded.indices.fill_null(-1).to_numpy()]
+
+
 def parse_split(
     chunk: Chunk,
     columns: Sequence[str],
@@ -75,29 +90,29 @@ def parse_split(
     labelled: np.ndarray,
     seed: int,
     timeless: np.ndarray | None = None,
-) -> np.ndarray:
+) -> tuple[np.ndarray, Cuts | None]:
     """Split codes for all the nodes, from a table whose rows are the nodes at `positions`.
 
     The `timeless` nodes are of a kind that has no time, as items may be beside users. They were always there.
     """
+    if not (options.split_by_time or options.split_by_group):
+        split = np.full(len(labelled), NO_SPLIT, np.int8)
+        split[positions] = stated_split(chunk, columns)
+        return split, None
     column = columns[0]
     place = f"{chunk.table}, column {column}"
-    if options.split_by_time:
-        times = np.full(len(labelled), np.nan)
-        times[positions] = _times(chunk, column, options)
-        _refuse_gaps((np.isnan(times) & labelled)[positions], chunk, column, "time")
-        if timeless is not None:
-            times[timeless] = -np.inf
-        return splits.by_time(times, labelled, place)
+    values = np.full(len(labelled), np.nan)
+    values[positions] = ordering_values(chunk, column, options, seed)
+    _refuse_gaps((np.isnan(values) & labelled)[positions], chunk, column, "time" if options.split_by_time else "group")
     if options.split_by_group:
-        coded = cells.words(chunk, column).dictionary_encode()
-        groups = np.full(len(labelled), -1)
-        groups[positions] = coded.indices.fill_null(-1).to_numpy()
-        _refuse_gaps(((groups < 0) & labelled)[positions], chunk, column, "group")
-        return splits.by_group(coded.dictionary, groups, labelled, seed, place)
-    split = np.full(len(labelled), NO_SPLIT, np.int8)
-    split[positions] = _from_masks(chunk, columns) if fold(column) in MASKS else _from_names(chunk, column)
-    return split
+        cuts = splits.group_cuts(values, labelled, place)
+    else:
+        if timeless is not None:
+            values[timeless] = -np.inf
+        cuts = splits.time_cuts(values, labelled, place)
+        if unknown := np.count_nonzero(np.isnan(values)):
+            log.warning(f"{place}: {unknown:,} unlabelled nodes have no time, so training does not see them.")
+    return splits.by_cuts(cuts.by, cuts.ends, values, labelled), cuts
 
 
 def split_files(options: SplitTable) -> dict[int, list[str]]:
