@@ -89,6 +89,8 @@ class Transaction:
         current = versions.dated(self.root, Manifest.read(self.root))
         numbers = versions.kept_numbers(self.root)
         earlier = [number for number in numbers if number < current.commit.number]
+        if earlier[keep - 1 :] and not force:
+            self._require_whole(current)
         versions.remove(self.root, set(numbers) - set(earlier[: keep - 1]))
         if always:
             ruled = replace(current, commit=replace(current.commit, keep=keep))
@@ -100,6 +102,16 @@ class Transaction:
         retiring.drop_drafts(self.root)
         retiring.sweep(self.root, retiring.Patience(leases=not force, reader_seconds=0, writer_seconds=writer_seconds))
         return sorted(earlier[keep - 1 :])
+
+    def _require_whole(self, current: Manifest) -> None:
+        """By the files' sizes alone, since reading a large store takes long."""
+        sizes = {file: size for table in current.tables for file, size in (self.root / table).sizes().items()}
+        for shard in current.shards():
+            if sizes.get(self.root / shard.file) != shard.bytes:
+                raise StoreError(
+                    f"{self.root / shard.file} is missing or damaged, so an earlier version may be the only sound one. "
+                    "Nothing was deleted. Repair or restore the store first, or add --force."
+                )
 
     def _next(self, current: Manifest | None, note: str) -> Commit:
         now = versions.timestamp(time.time())

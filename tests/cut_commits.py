@@ -114,7 +114,7 @@ def cut(history, change, folder, step=1):
         with dying_at(moment):
             change(store)
         found = info(store)
-        assert {3, *expected} >= {one["version"] for one in found["versions"]} >= {2, 3}
+        assert expected.keys() >= {one["version"] for one in found["versions"]} >= {2, 3}
         for one in found["versions"]:
             assert values(store, one["version"]) == expected[one["version"]]
         outside = by_other_tools(store)

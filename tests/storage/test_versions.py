@@ -130,6 +130,13 @@ def test_prune_spares_what_a_reader_holds_and_says_so(history):
         reader.to_numpy("x")
 
 
+def test_prune_keeps_the_only_sound_versions(history):
+    (history / "x").files()[0].delete()
+    with pytest.raises(StoreError, match="Nothing was deleted"):
+        prune(history)
+    assert numbers(history) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("name", ["version_1", "version_2"])
 def test_a_store_from_before_versions_is_version_1(name, tmp_path):
     store = shutil.copytree(ROOT / "tests/storage" / name / "store", tmp_path / "s")
