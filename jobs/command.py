@@ -153,8 +153,8 @@ def run(*commands: Command) -> None:
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         sys.exit(
-            f"Error: this needs {package}, which is not installed. The light install has only what `serve` and "
-            "`predict` need. For everything, run `pip install .` in the checkout."
+            f"Error: this needs {package}, which is not installed. If this is the light install, get the whole one: "
+            "run `pip install .` in the checkout."
         )
     except (InfoMLPError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno in DISK_FULL

@@ -1,5 +1,7 @@
 """The files that deploy the project agree with its code, and with the Ray that is installed."""
 
+import json
+import re
 import shlex
 import tomllib
 
@@ -11,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from infomlp.jobs import cli
+from infomlp.pipeline.serving.access import TOKEN_VARIABLE
 
 
 def load(name):
@@ -58,6 +61,19 @@ def test_compose_builds_once_and_its_commands_parse():
         assert start.make_context("start", shlex.split(fixed)[2:]).params["block"]
         assert services[name]["shm_size"] == services[name]["mem_limit"]
     assert parse("train", shlex.split(services["train"]["command"])[2:])["out"] == "/data/model"
+
+
+def test_the_light_install_is_a_part_of_the_whole_one():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert set(project["dependency-groups"]["light"]) < set(project["project"]["dependencies"])
+
+
+def test_the_serve_image_has_a_command_that_parses_and_compose_gives_it_a_token():
+    stage = (ROOT / "docker/Dockerfile").read_text().partition("AS serve\n")[2]
+    words = json.loads(re.search(r"^CMD (.*)", stage, re.M)[1])
+    service = load("docker/compose.serve.yaml")["services"]["serve"]
+    assert service["ports"][0].endswith(f":{parse('serve', words[2:])['port']}")
+    assert TOKEN_VARIABLE in service["environment"]
 
 
 def test_ray_accepts_the_runtime_environment():

@@ -1,6 +1,7 @@
 """New nodes that come with edges, to each other and to the nodes of a store. Nothing in the store changes."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +22,21 @@ from .with_edges import WithEdges
 SPARSE_DENSITY = 0.2
 
 
+class Arrived(NamedTuple):
+    """All that a model reads of some new nodes: their scaled features, and their rows of the two neighbour sets."""
+
+    x: np.ndarray
+    features: np.ndarray
+    labels: np.ndarray
+
+
 class _Held:
     """Scaled features, while they wait for every node's edges. Words are kept without their zeros."""
 
     def __init__(self, x: np.ndarray) -> None:
         self.shape = x.shape
-        self.places = np.flatnonzero(x) if np.count_nonzero(x) < SPARSE_DENSITY * x.size else None
+        is_sparse = len(x) > 1 and np.count_nonzero(x) < SPARSE_DENSITY * x.size
+        self.places = np.flatnonzero(x) if is_sparse else None
         self.values = x if self.places is None else x.take(self.places)
 
     def dense(self) -> np.ndarray:
@@ -73,11 +83,10 @@ class Arrivals:
             notes.append("No edge reaches a new node, so they are all scored from their features alone.")
         return links
 
-    def hidden(
+    def arrived(
         self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
-    ) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        """Ids and hidden layers, in the chunks that were given. There is at least one. It adds to `notes`."""
-        model = self.model
+    ) -> Iterator[tuple[pa.Array, Arrived]]:
+        """With their ids, in the chunks that were given. There is at least one. It adds to `notes`."""
         given_ids, held, projected = [], [], []
         for own_ids, x in chunks:
             given_ids += [] if own_ids is None else [own_ids]
@@ -93,9 +102,18 @@ class Arrivals:
         for chunk in held:
             x = chunk.dense()
             own = slice(start, start + len(x))
-            groups = model.inputs.of(Rows(x[:, model.inputs.numbers], features[own], labels[own]), model.sets[1:])
-            yield ids[own], model.hidden([x, *groups.values()])
+            yield ids if len(held) == 1 else ids[own], Arrived(x, features[own], labels[own])
             start = own.stop
+
+    def hidden_of(self, nodes: Arrived) -> np.ndarray:
+        model = self.model
+        rows = Rows(nodes.x.take(model.inputs.numbers, axis=1), nodes.features, nodes.labels)
+        return model.hidden([nodes.x, *model.inputs.of(rows, model.sets[1:]).values()])
+
+    def hidden(
+        self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
+    ) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        return ((ids, self.hidden_of(nodes)) for ids, nodes in self.arrived(chunks, edges, origin, notes))
 
 
 def _joined(parts: list[pa.Array]) -> pa.Array:

@@ -16,7 +16,7 @@ class InNumpy:
         self.diffusion = diffusion
 
     def linear(self, layer: str, values: np.ndarray) -> np.ndarray:
-        sums = values @ self.weights[f"{layer}.weight"]
+        sums = values.dot(self.weights[f"{layer}.weight"])
         sums += self.weights[f"{layer}.bias"]
         return sums
 
@@ -24,9 +24,12 @@ class InNumpy:
         return side_by_side(parts)
 
     def normalise(self, layer: str, values: np.ndarray) -> np.ndarray:
-        values -= values.mean(axis=1, keepdims=True)
-        values /= np.sqrt(np.square(values).mean(axis=1, keepdims=True) + NORM_EPSILON)
-        return values * self.weights[f"{layer}.weight"] + self.weights[f"{layer}.bias"]
+        width = values.shape[1]
+        values -= np.add.reduce(values, axis=1, keepdims=True) / width  # for one row, `mean` takes three times as long
+        values /= np.sqrt(np.vecdot(values, values)[:, None] / width + NORM_EPSILON)
+        values *= self.weights[f"{layer}.weight"]
+        values += self.weights[f"{layer}.bias"]
+        return values
 
     def activate(self, values: np.ndarray) -> np.ndarray:
         return np.maximum(values, 0, out=values)

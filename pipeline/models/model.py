@@ -60,7 +60,7 @@ def _applied(function: Callable[[np.ndarray], np.ndarray], chunks: Iterator[np.n
 
 
 def finite(logits: np.ndarray) -> np.ndarray:
-    if not math.isfinite(logits.sum()):
+    if not math.isfinite(np.add.reduce(logits, axis=None)):
         raise InputError("A row's features are so large that the model's answer overflows. Check their units.")
     return logits
 
@@ -153,7 +153,7 @@ class Model:
         return Outcome(truth, self.answers(hidden), classes, self.alone(hidden))
 
     def logits(self, hidden: np.ndarray) -> np.ndarray:
-        return finite(hidden @ self.tail[0] + self.tail[1])
+        return finite(hidden.dot(self.tail[0]) + self.tail[1])
 
     def require_classes(self) -> None:
         if self.target:
@@ -168,9 +168,9 @@ class Model:
         logits = self.logits(hidden)
         if self.decider.multilabel:
             return 1 / (1 + np.exp(-np.maximum(logits, LOWEST_LOGIT)))
-        logits -= logits.max(axis=1, keepdims=True)
+        logits -= np.maximum.reduce(logits, axis=1, keepdims=True)
         np.exp(logits, out=logits)
-        return logits / logits.sum(axis=1, keepdims=True)
+        return logits / np.add.reduce(logits, axis=1, keepdims=True)
 
     def embeddings(self, hidden: np.ndarray) -> np.ndarray:
         if self.architecture.is_linear:

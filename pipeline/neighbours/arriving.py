@@ -32,12 +32,14 @@ from .label_codes import LabelCodes, narrowed
 from .names import COMPONENTS, SetNames
 
 LINKS_AT_ONCE = 4096  # their rows take some megabytes, and a float32 sum of so few stays exact enough
+INCOMING_BIT = 1 << 31  # of a link's key, between its two ends
 
 
 def _run_starts(ascending: np.ndarray) -> np.ndarray:
     """Where each value first stands."""
-    is_first = np.ones(len(ascending), bool)
-    is_first[1:] = ascending[1:] != ascending[:-1]
+    is_first = np.empty(len(ascending), bool)
+    is_first[:1] = True
+    np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])
     return is_first.nonzero()[0]
 
 
@@ -49,7 +51,7 @@ class Links:
     senders: np.ndarray
     weights: np.ndarray
     masks: np.ndarray  # of the edges' types
-    is_incoming: np.ndarray
+    is_incoming: np.ndarray  # it has a meaning only where the store is directed
 
     @classmethod
     def of(
@@ -62,24 +64,24 @@ class Links:
         directed: bool,
     ) -> "Links":
         """From edges between store rows and new nodes, which count on from `stored`. They are cleaned as a store's."""
-        kept = ((sources != targets) & (np.maximum(sources, targets) >= stored) & (weights > 0)).nonzero()[0]
-        if not directed:
-            sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        keys = sources.astype(np.int64) << 32 | targets
-        order = kept[keys[kept].argsort()]
+        # Each edge twice: first as its target hears it, and then as its source does.
+        senders = np.concatenate([sources, targets], dtype=np.int64)
+        receivers = np.concatenate([targets, sources], dtype=np.int64)
+        weights = np.concatenate([weights, weights])
+        heard = ((receivers >= stored) & (receivers != senders) & (weights > 0)).nonzero()[0]
+        keys = senders << 32 | receivers
+        if directed:
+            keys[: len(sources)] |= INCOMING_BIT
+        order = heard[keys[heard].argsort()]
         firsts = _run_starts(keys[order])
         distinct = order[firsts]
-        sources, targets = sources[distinct], targets[distinct]
-        weights = np.maximum.reduceat(averageable(weights[order]), firsts)
-        masks = np.bitwise_or.reduceat(masks[order], firsts)
-
-        # Each edge twice: first as its target hears it, and then as its source does.
-        receivers = np.concatenate([targets, sources], dtype=np.int64) - stored
-        senders = np.concatenate([sources, targets], dtype=np.int64)
-        heard = (receivers >= 0).nonzero()[0]
-        heard = heard[senders[heard].argsort(kind="stable")]
-        weights, masks = weights.take(heard, mode="wrap"), masks.take(heard, mode="wrap")
-        return cls(receivers[heard], senders[heard], weights, masks, heard < len(distinct))
+        return cls(
+            receivers[distinct] - stored,
+            senders[distinct],
+            np.maximum.reduceat(averageable(weights[order]), firsts),
+            np.bitwise_or.reduceat(masks.take(order, mode="wrap"), firsts),
+            distinct < len(sources),
+        )
 
     def take(self, chosen: np.ndarray | slice) -> "Links":
         return Links(*[values[chosen] for values in vars(self).values()])
@@ -101,7 +103,7 @@ class Links:
         """For a batch: add each link's share of its receiver's `totals`, times its row."""
         shares = (self.weights / totals[self.receivers]).astype(np.float32)
         if len(out) == 1:
-            out += shares @ rows
+            out += shares.dot(rows)
         else:
             starts = _run_starts(self.receivers)
             out[self.receivers[starts]] += np.add.reduceat(rows * shares[:, None], starts)

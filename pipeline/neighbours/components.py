@@ -28,4 +28,4 @@ class Components:
 
     def project(self, x: np.ndarray) -> np.ndarray:
         """Scaled rows of features, on the components. It works in their precision, or in float32 if that is more."""
-        return ((x - self.mean) @ self.basis).astype(np.float32, copy=False)
+        return (x - self.mean).dot(self.basis).astype(np.float32, copy=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,11 @@ def _outgoing(both_ways: np.ndarray, incoming: np.ndarray, incoming_share: np.nd
     return np.divide(rest, 1 - incoming_share, out=np.zeros_like(rest), where=incoming_share < 0.999)
 
 
+def _clipped(values: np.ndarray, lowest: float, highest: float) -> np.ndarray:
+    """In place. For one row, `clip` takes twice as long."""
+    return np.minimum(np.maximum(values, lowest, out=values), highest, out=values)
+
+
 def _spread(values: np.ndarray, axis: int | None = None) -> np.ndarray:
     """The root mean square of centred values, or 1 where they hardly vary."""
     spread = np.sqrt(np.square(values).mean(axis=axis))
@@ -107,23 +113,36 @@ class Inputs:
     def _group(self, group: str, rows: Rows) -> np.ndarray:
         if group == LINKED:
             return (rows.features[:, :1] > 0).astype(np.float32)
-        values = np.hstack([part.values for part in self._parts(group, rows)], dtype=np.float32)
+        values = np.concatenate([part.values for part in self._parts(group, rows)], axis=1, dtype=np.float32)
         values -= self.arrays[f"{group}.mean"]
         values *= self.arrays[f"{group}.scale"]
-        return values.clip(-FURTHEST, FURTHEST, out=values)
+        return _clipped(values, -FURTHEST, FURTHEST)
 
     def _components(self, rows: Rows, hop: int) -> np.ndarray:
-        return rows.features[:, self.features.hops[hop]][:, self.features.degree_width :]
+        span = self.features.hops[hop]
+        return rows.features[:, span.start + self.features.degree_width : span.stop]
 
     def _incoming_share(self, rows: Rows) -> np.ndarray:
         return rows.features[:, self.features.degree_width - 1, None]
 
     def _measurements(self, rows: Rows) -> np.ndarray:
         """The node's own numbers, the columns of the degree at hops 0 to 2, and each relation's count and share."""
-        degrees = [rows.features[:, hop][:, : self.features.degree_width] for hop in self.features.hops]
-        counts = rows.features[:, [span.start for span in self.features.typed]]
-        shares = np.expm1(counts) / np.expm1(rows.features[:, :1]).clip(min=1)
-        return np.hstack([rows.numbers, *degrees, counts, shares])
+        width = self.features.degree_width
+        parts = [rows.numbers, *[rows.features[:, hop.start : hop.start + width] for hop in self.features.hops]]
+        if self.features.typed:
+            counts = rows.features[:, [span.start for span in self.features.typed]]
+            parts += [counts, np.expm1(counts) / np.expm1(rows.features[:, :1]).clip(min=1)]
+        return np.concatenate(parts, axis=1)
+
+    @cached_property
+    def _usual_code(self) -> np.ndarray:
+        return np.append(self.arrays["priors"], np.float32(1))[None]
+
+    @cached_property
+    def _ramps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each one's column, start and length."""
+        columns, starts, stops = self.arrays["ramps"]
+        return columns.astype(int), starts, stops - starts
 
     def _label_parts(self, rows: Rows) -> list[Part]:
         """For each mean of codes: how its labelled part differs from all training nodes, and how large that part is."""
@@ -132,10 +151,9 @@ class Inputs:
             incoming = rows.labels[:, self.labels.incoming]
             means += [incoming, _outgoing(means[0], incoming, self._incoming_share(rows))]
         parts = []
-        usual_code = np.append(self.arrays["priors"], np.float32(1))[None]
         for mean in [*means, *(rows.labels[:, span] for span in self.labels.typed)]:
-            labelled = mean[:, -1:].clip(min=0)
-            priors = narrowed(usual_code, mean.shape[1])[:, :-1]
+            labelled = np.maximum(mean[:, -1:], 0)
+            priors = narrowed(self._usual_code, mean.shape[1])[:, :-1]
             parts.append(Part((mean[:, :-1] - labelled * priors) / (labelled + UNLABELLED)))
             parts.append(Part(2 * np.sqrt(labelled), size=None))
         return parts
@@ -157,6 +175,6 @@ class Inputs:
             means += [rows.features[:, span][:, 1:] for span in self.features.typed]
             return [Part(mean, WHITENING) for mean in means]
         measurements = self._measurements(rows)
-        columns, starts, stops = self.arrays["ramps"]
-        ramps = ((measurements[:, columns.astype(int)] - starts) / (stops - starts)).clip(0, 1)
+        columns, starts, lengths = self._ramps
+        ramps = _clipped((measurements.take(columns, axis=1) - starts) / lengths, 0, 1)
         return [*self._label_parts(rows), Part(measurements, evenness=1), Part(2 * ramps, size=None)]

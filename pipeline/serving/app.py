@@ -25,6 +25,7 @@ from ...storage.manifest import Json
 from ..options import parse_size
 from ..runtime.progress import log
 from .access import check_access, checked_token
+from .batching import Batcher
 from .metrics import Metrics
 from .openapi import describe_api
 from .predictor import Predictor
@@ -92,6 +93,7 @@ class App:
         self._opening = threading.Lock()
         self._threads = CapacityLimiter(THREADS)
         self._waiting_bytes = 0
+        self._batcher = Batcher()
         self._metrics = Metrics()
         routes = [
             Route("/predict", self._predict, methods=["POST"]),
@@ -141,6 +143,9 @@ class App:
         except (InfoMLPError, OSError) as error:
             log.error(f"A request failed: {error}")
             return _json({"error": "The store cannot be read. See the server's log."}, HTTPStatus.SERVICE_UNAVAILABLE)
+        return self._counted(answer)
+
+    def _counted(self, answer: Json) -> Response:
         self._metrics.nodes.inc(len(answer["predictions"]))
         if "notes" in answer:
             self._metrics.noted.inc()
@@ -151,7 +156,8 @@ class App:
         predictor = (await self._opened()).served.predictor
         request = Request.of(parse_json(body)) if len(body) <= QUICK_BYTES else None
         if request and predictor.is_quick(request):
-            return self._answered(predictor, request)
+            answer = await self._batcher.answer(predictor, request) if request.edges else None
+            return self._counted(answer) if answer else self._answered(predictor, request)
         if self._waiting_bytes > MOST_WAITING_BYTES:
             raise RequestError("body", "too many large requests are waiting. Try again.", HTTPStatus.TOO_MANY_REQUESTS)
         self._waiting_bytes += len(body)

@@ -1,16 +1,17 @@
 """One model, with one version of its store, answering requests. Threads may share it."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from ...storage.errors import InputError
+from ...storage.errors import InfoMLPError, InputError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
-from ..models.arrivals import Arrivals
+from ..models.arrivals import Arrivals, Arrived
 from ..models.hybrid import Hybrid
 from ..models.loading import load_model
 from ..models.model import Model, ScaledChunk, Store
@@ -35,13 +36,16 @@ FROM_THE_STORE = "A node that is given by its id alone is answered from the stor
 
 
 @dataclass
-class _Sorted:
-    """A request's nodes: the new ones in groups that have the same keys, and the stored ones."""
+class _Job:
+    """A request on its way. Its new nodes are in groups that have the same keys."""
 
+    request: Request
+    drift: Drift
     ids: list[object]  # for each node, as given; its place where it has none
     new: list[tuple[JsonNodes, Layout]] = field(default_factory=list)
     stored_places: list[int] = field(default_factory=list)
     stored_rows: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def new_places(self) -> list[int]:
@@ -106,29 +110,29 @@ class Predictor:
         return [JsonNodes([nodes[place] for place in own], own) for own in places.values()]
 
     @staticmethod
-    def _read_ids(nodes: JsonNodes, key: str, found: _Sorted) -> None:
+    def _read_ids(nodes: JsonNodes, key: str, job: _Job) -> None:
         for row, (place, record) in enumerate(zip(nodes.places, nodes.records)):
             value = record[key]
             if not is_id(value):
                 raise not_an_id(nodes.field(row, key), value)
-            found.ids[place] = int(value) if isinstance(value, float) else value
+            job.ids[place] = int(value) if isinstance(value, float) else value
 
-    def _add_stored(self, nodes: JsonNodes, found: _Sorted) -> JsonNodes | None:
+    def _add_stored(self, nodes: JsonNodes, job: _Job) -> JsonNodes | None:
         """Of nodes that have just an id. Returns those that are new, where a kind of node has no features."""
         (key,) = nodes.columns
-        self._read_ids(nodes, key, found)
-        names = names_of([found.ids[place] for place in nodes.places])
+        self._read_ids(nodes, key, job)
+        names = names_of([job.ids[place] for place in nodes.places])
         rows = self._index.find_names(names).tolist() if self.store else [-1] * len(names)
         lost = [at for at, row in enumerate(rows) if row < 0]
         if lost and not self._takes_bare_ids:
             lack = f"{names[lost[0]][:40]!r} is not in the store" if self.store else "the server has no store"
             remedy = "" if self.model.needs_graph else " Give the node's columns too."
             raise RequestError(nodes.field(lost[0], key), f"{lack}.{remedy}")
-        found.stored_places += [place for place, row in zip(nodes.places, rows) if row >= 0]
-        found.stored_rows += [row for row in rows if row >= 0]
+        job.stored_places += [place for place, row in zip(nodes.places, rows) if row >= 0]
+        job.stored_rows += [row for row in rows if row >= 0]
         return JsonNodes([nodes.records[at] for at in lost], [nodes.places[at] for at in lost]) if lost else None
 
-    def _add_new(self, nodes: JsonNodes, found: _Sorted, needs_ids: bool) -> None:
+    def _add_new(self, nodes: JsonNodes, job: _Job) -> None:
         if self.model.needs_graph:
             problem = f"this {self.model.method} model answers only for stored nodes. Give the id alone."
             raise RequestError(nodes.field(0), problem)
@@ -139,83 +143,113 @@ class Predictor:
         refuse_shuffled(self.model, nodes, layout)
         nodes.single_columns = layout.single_columns
         if layout.id_key:
-            self._read_ids(nodes, layout.id_key, found)
-        elif needs_ids:
+            self._read_ids(nodes, layout.id_key, job)
+        elif job.request.edges:
             raise RequestError(nodes.field(0, "id"), "it is missing, so no edge can name the node. Give it.")
-        found.new.append((nodes, layout))
+        job.new.append((nodes, layout))
 
-    def _sorted(self, request: Request) -> _Sorted:
-        found = _Sorted(ids=list(range(len(request.nodes))))
+    def _started(self, request: Request) -> _Job:
+        if request.probabilities:
+            if self.model.target:
+                raise RequestError("probabilities", "this model predicts a number, so it has none. Leave it out.")
+            check_size("probabilities", len(request.nodes) * self.model.outputs, MOST_PROBABILITIES, "values")
+        job = _Job(request, Drift(self.model.transforms), ids=list(range(len(request.nodes))))
         for nodes in self._groups(request.nodes):
             is_bare = len(nodes.columns) == 1 and fold(nodes.columns[0]) in self._id_names
-            if new := self._add_stored(nodes, found) if is_bare else nodes:
-                self._add_new(new, found, needs_ids=bool(request.edges))
-        return found
+            if new := self._add_stored(nodes, job) if is_bare else nodes:
+                self._add_new(new, job)
+        return job
 
-    def _scaled(self, found: _Sorted, drift: Drift) -> Iterator[np.ndarray]:
-        for nodes, layout in found.new:
+    def _scaled(self, job: _Job) -> Iterator[np.ndarray]:
+        for nodes, layout in job.new:
             try:
-                yield from (x for _, x in self.model.scaled_pieces(layout.pieces(nodes, drift), drift))
+                yield from (x for _, x in self.model.scaled_pieces(layout.pieces(nodes, job.drift), job.drift))
             except InputError as error:
                 raise nodes.named(error) from None
 
-    def _with_ids(self, found: _Sorted, drift: Drift) -> Iterator[ScaledChunk]:
+    def _with_ids(self, job: _Job) -> Iterator[ScaledChunk]:
         """There is at least one chunk. With edges, an id must name one node."""
-        places = found.new_places
-        names = names_of([found.ids[place] for place in places])
-        firsts = dict(zip(names_of([found.ids[place] for place in found.stored_places]), found.stored_places))
+        places = job.new_places
+        names = names_of([job.ids[place] for place in places])
+        firsts = dict(zip(names_of([job.ids[place] for place in job.stored_places]), job.stored_places))
         for name, place in zip(names, places):
             if (other := firsts.setdefault(name, place)) != place:
                 raise RequestError(f"nodes[{place}].id", f"nodes[{other}] has the id {name[:40]!r} too. Keep one.")
         done = 0
-        for x in self._scaled(found, drift) if places else [np.empty((0, self.model.transforms.width), np.float32)]:
+        for x in self._scaled(job) if places else [np.empty((0, self.model.transforms.width), np.float32)]:
             yield pa.array(names[done : done + len(x)], pa.string()), x
             done += len(x)
 
-    def _with_edges(self, request: Request, found: _Sorted, drift: Drift, notes: list[str]) -> Iterator[Json]:
+    def _arrived(self, job: _Job) -> Iterator[Arrived]:
         if not self.arrivals:
             lack = "the server has no store" if isinstance(self.model, Hybrid) else "only a hybrid model reads them"
             raise RequestError("edges", f"{lack}. Leave them out.")
-        if found.stored_places:
-            notes.append(FROM_THE_STORE)
+        stored = set(names_of([job.ids[place] for place in job.stored_places]))
+        if stored and not stored.isdisjoint(names_of(end for edge in job.request.edges for end in edge[:2])):
+            job.notes.append(FROM_THE_STORE)
         try:
-            for _, hidden in self.arrivals.hidden(
-                self._with_ids(found, drift), EdgeList(request.edges), "nodes", notes
-            ):
-                yield from self.arrivals.model.records(hidden, request.probabilities)
+            for _, nodes in self.arrivals.arrived(self._with_ids(job), EdgeList(job.request.edges), "nodes", job.notes):
+                yield nodes
         except CellError as error:
             at = f"[{self.edge_fields.index(error.column)}]" if error.column else ""
             raise RequestError(f"edges[{error.row}]{at}", error.problem) from None
 
-    def _answers(self, request: Request, found: _Sorted, drift: Drift, notes: list[str]) -> Iterator[Json]:
-        """For the new nodes, and then for the stored ones."""
-        if request.edges:
-            yield from self._with_edges(request, found, drift, notes)
-        else:
-            for x in self._scaled(found, drift):
-                yield from self.model.records(self.model.hidden([x]), request.probabilities)
-        if found.stored_rows:
-            for hidden in self._stored.looked_up(np.array(found.stored_rows), drift):
-                yield from self._stored.model.records(hidden, request.probabilities)
+    def _hidden_of_new(self, job: _Job) -> Iterator[np.ndarray]:
+        if job.request.edges:
+            return (self.arrivals.hidden_of(nodes) for nodes in self._arrived(job) if self.arrivals)
+        return (self.model.hidden([x]) for x in self._scaled(job))
 
-    def answer(self, request: Request) -> Json:
-        if request.probabilities and self.model.target:
-            raise RequestError("probabilities", "this model predicts a number, so it has none. Leave it out.")
-        if request.probabilities:
-            check_size("probabilities", len(request.nodes) * self.model.outputs, MOST_PROBABILITIES, "values")
-        found = self._sorted(request)
-        drift = Drift(self.model.transforms)
-        notes: list[str] = []
+    def _records(self, job: _Job, hidden_of_new: Iterable[np.ndarray]) -> Iterator[Json]:
+        """For the new nodes, and then for the stored ones."""
+        model = self.arrivals.model if self.arrivals and job.request.edges else self.model
+        for hidden in hidden_of_new:
+            yield from model.records(hidden, job.request.probabilities)
+        if job.stored_rows:
+            for hidden in self._stored.looked_up(np.array(job.stored_rows), job.drift):
+                yield from self._stored.model.records(hidden, job.request.probabilities)
+
+    def _finished(self, job: _Job, hidden_of_new: Iterable[np.ndarray]) -> Json:
         try:
-            answers = list(self._answers(request, found, drift, notes))
+            records = list(self._records(job, hidden_of_new))
         except RequestError:
             raise
         except InputError as error:
             raise RequestError("nodes", str(error)) from None
-        by_place = dict(zip(found.new_places + found.stored_places, answers, strict=True))
-        predictions = [{"node_id": node_id, **by_place[place]} for place, node_id in enumerate(found.ids)]
-        notes = drift.notes() + notes
+        by_place = dict(zip(job.new_places + job.stored_places, records, strict=True))
+        predictions = [{"node_id": node_id, **by_place[place]} for place, node_id in enumerate(job.ids)]
+        notes = job.drift.notes() + job.notes
         return {"predictions": predictions, "notes": notes} if notes else {"predictions": predictions}
+
+    @np.errstate(over="ignore", invalid="ignore")  # an answer that overflows is refused
+    def answer(self, request: Request) -> Json:
+        job = self._started(request)
+        return self._finished(job, self._hidden_of_new(job))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def answer_together(self, requests: Sequence[Request]) -> list[Json | None]:
+        """Quick requests with edges share one pass through the networks, most of whose time goes on reading weights.
+
+        Each one's edges are followed alone, so none sees another's nodes. None stands for one that is left to `answer`,
+        which then says what is wrong with it.
+        """
+        answers: list[Json | None] = [None] * len(requests)
+        jobs: dict[int, tuple[_Job, list[Arrived]]] = {}
+        for place, request in enumerate(requests):
+            with suppress(InfoMLPError, OSError):
+                if request.edges:
+                    job = self._started(request)
+                    jobs[place] = job, list(self._arrived(job))
+        if not (jobs and self.arrivals):
+            return answers
+        with suppress(InfoMLPError, OSError):
+            chunks = [nodes for _, own in jobs.values() for nodes in own]
+            hidden = self.arrivals.hidden_of(Arrived(*map(np.concatenate, zip(*chunks))))
+            start = 0
+            for place, (job, own) in jobs.items():
+                stop = start + sum(len(nodes.x) for nodes in own)
+                answers[place] = self._finished(job, [hidden[start:stop]])
+                start = stop
+        return answers
 
     def predict(self, request: Json) -> Json:
         return self.answer(Request.of(request))

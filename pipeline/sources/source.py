@@ -57,7 +57,7 @@ def some_edges(edges: TypedChunk, chosen: np.ndarray | slice) -> TypedChunk:
 
 def averageable(weights: np.ndarray) -> np.ndarray:
     """Weights whose sums, and the inverses of those, float32 can hold."""
-    return weights.clip(1e-30, 1e30)
+    return np.minimum(np.maximum(weights, 1e-30), 1e30)
 
 
 def chunk_rows(width: int) -> int:

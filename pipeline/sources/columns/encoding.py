@@ -182,10 +182,9 @@ class Encoder:
         width = self.blocks[place].width
         gap = self._gap(place)
         lengths, values = lists.numbers(chunk, column, self.options.decimal, gap)
-        is_wrong = lengths != width
-        if gap is not None:
-            is_wrong &= lengths >= 0
-        row = cells.first_marked(is_wrong)
+        row = None
+        if (is_wrong := lengths != width).any():
+            row = cells.first_marked(is_wrong if gap is None else is_wrong & (lengths >= 0))
         if row is not None:
             if lengths[row] < 0:
                 raise chunk.error(row, column, "the list is missing. Fill it in, or give --fill-missing VALUE.")

@@ -28,9 +28,9 @@ SAMPLE_ROWS = 200  # in which a column of classes would repeat itself
 MOST_CANDIDATES = 8  # columns that are read whole, in the search for the ids
 
 
-def index_of(ids: pa.Array, origin: object) -> IdIndex:
+def index_of(ids: pa.Array, origin: object, kind: type[IdIndex] = IdIndex) -> IdIndex:
     """An index of ids that must be distinct."""
-    index = IdIndex(ids)
+    index = kind(ids)
     if index.repeat:
         first, again = index.repeat
         raise InputError(

@@ -44,22 +44,20 @@ class _NameIndex(IdIndex):
 
 
 class StoredIds(_NameIndex):
-    """A store's rows, by sorted 64-bit hashes of their ids: 12 bytes a node. No two of its ids share a hash."""
+    """Sorted 64-bit hashes: 12 bytes an id. The seed is the first with which no two different ids share one."""
 
     def __init__(self, ids: pa.Array) -> None:
         self.has_floats = not pa.types.is_integer(ids.type) and pc.ends_with(ids, ".0").true_count > 0
         for self._seed in count():
-            parts = [ids[start : start + NAMED_AT_ONCE] for start in range(0, len(ids), NAMED_AT_ONCE)]
+            parts = [ids[start : start + NAMED_AT_ONCE] for start in range(0, max(len(ids), 1), NAMED_AT_ONCE)]
             hashes = np.concatenate([self._hashed(names_of(part.to_pylist())) for part in parts])
-            self._rows = hashes.argsort().astype(np.int32)
+            self._rows = hashes.argsort(kind="stable").astype(np.int32)
             self._hashes = hashes[self._rows]
-            if not self._has_collision(ids):
-                return
-
-    def _has_collision(self, ids: pa.Array) -> bool:
-        shared = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
-        first, second = (names_of(ids.take(self._rows[places]).to_pylist()) for places in (shared, shared + 1))
-        return first != second
+            shared = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
+            first, again = self._rows[shared], self._rows[shared + 1]
+            if names_of(ids.take(first).to_pylist()) == names_of(ids.take(again).to_pylist()):
+                break
+        self.repeat = (int(first[again.argmin()]), int(again.min())) if len(shared) else None
 
     def _hashed(self, names: Sequence[str]) -> np.ndarray:
         digest = xxhash.xxh3_64_intdigest
@@ -69,6 +67,8 @@ class StoredIds(_NameIndex):
         return len(self._rows)
 
     def find_exactly(self, names: Sequence[str]) -> np.ndarray:
+        if not len(self):
+            return np.full(len(names), -1, np.int32)
         hashes = self._hashed(names)
         places = self._hashes.searchsorted(hashes)
         rows = self._rows.take(places, mode="clip")
@@ -101,7 +101,7 @@ class KnownNodes(_NameIndex):
         return self.stored.find_names(list(self.new))
 
     def find_exactly(self, names: Sequence[str]) -> np.ndarray:
-        rows = self.stored.find_exactly(names).tolist()
         first_new = len(self.stored)
         new = self.new
-        return np.array([first_new + new[name] if name in new else row for name, row in zip(names, rows)], np.int32)
+        rows = iter(self.stored.find_exactly([name for name in names if name not in new]).tolist())
+        return np.array([first_new + new[name] if name in new else next(rows) for name in names], np.int32)

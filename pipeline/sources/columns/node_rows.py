@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ...nodes.drift import Drift
-from ...nodes.ids import IdIndex
 from ...nodes.transforms import Block, spans
 from ...options import NodeTable
 from ...runtime.progress import log
@@ -24,6 +23,7 @@ from .encoding import Encoder
 from .features import MatrixFile, open_matrix
 from .ids import check_positional, find_nodes, index_of, side_key
 from .kinds import FEATURELESS
+from .known_nodes import StoredIds
 from .looks import vector_width
 
 # Ids, and the values of each block.
@@ -145,7 +145,7 @@ class TableRows:
         tables = open_tables(options.features, "features", options, self.runner)
         key = None
         if nodes.ids is not None and not options.by_position:
-            key = side_key(tables, options, nodes_key, IdIndex(nodes.ids), (), self.runner)
+            key = side_key(tables, options, nodes_key, StoredIds(nodes.ids), (), self.runner)
         if key is None:
             check_positional(tables[0], options, is_bare=True)
         matrices = self._whole(tables, blocks, key or tables[0].find(*ID_NAMES))
@@ -153,7 +153,7 @@ class TableRows:
         if nodes.ids is None or key is None:
             _check_row_count(matrices[0].shape[0], nodes)
             return matrices, np.arange(sum(nodes.rows))
-        rows = find_nodes(index_of(scanned.ids, scanned.name), nodes.ids)
+        rows = find_nodes(index_of(scanned.ids, scanned.name, StoredIds), nodes.ids)
         if rows.min() < 0:
             lacking = nodes.ids[int(rows.argmin())].as_py()
             raise InputError(f"{scanned.name} has no row for the node {lacking!r}. Add it.")

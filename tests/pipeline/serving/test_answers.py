@@ -14,7 +14,7 @@ from openapi_spec_validator import validate
 from infomlp.pipeline import load_model, predict, preprocess, train
 from infomlp.pipeline.serving.openapi import describe_api
 from infomlp.pipeline.serving.predictor import Predictor
-from infomlp.pipeline.serving.request import RequestError
+from infomlp.pipeline.serving.request import Request, RequestError
 from infomlp.storage import FeatureStore, InputError
 
 FROZEN = ROOT / "tests/storage"
@@ -119,6 +119,25 @@ def test_one_node_gets_the_same_answer_alone_and_however_it_is_spelt(rich, reque
         (found,) = rich.predict({"nodes": [own], "edges": own_edges, "probabilities": True})["predictions"]
         assert found["node_id"] == 1000
         assert found["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
+
+
+def test_requests_that_are_answered_together_do_not_see_each_other(rich, request_for_rich):
+    first, second = request_for_rich["nodes"]
+    bodies = [
+        request_for_rich,
+        {"nodes": [second | {"id": 1000}, {"id": 3}], "edges": [[1000, 8, 1, "buys"]], "probabilities": True},
+        {"nodes": [first], "edges": [[1000, 1001, 1, "buys"]]},  # only the first request has that node
+        {"nodes": [first | {"id": 5}], "edges": [[5, 9, 1, "sells"]]},  # and it has an edge to the stored 5
+    ]
+    answers = rich.answer_together([*map(Request.of, bodies)])
+    assert [answer is None for answer in answers] == [False, False, True, False]
+    for body, answer in zip(bodies, answers):
+        for found, alone in (
+            zip(answer["predictions"], rich.predict(body)["predictions"], strict=True) if answer else ()
+        ):
+            assert (found["node_id"], found["prediction"]) == (alone["node_id"], alone["prediction"])
+            assert found["confidence"] == pytest.approx(alone["confidence"], abs=1e-5)
+            assert found.get("probabilities", {}) == pytest.approx(alone.get("probabilities", {}), abs=1e-5)
 
 
 def test_stored_and_new_nodes_are_answered_in_the_order_given(rich, request_for_rich, tmp_path):

@@ -1,8 +1,13 @@
 """The server around the answers: access, limits, metrics, and new files taken up while it runs."""
 
+import json
 import os
 import pickle
+import re
 import shutil
+import socket
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -196,6 +201,29 @@ def test_a_damaged_store_is_a_fault_of_the_server_and_names_no_path(folder, clie
     response = client.post("/predict", json=STORED)
     assert response.status_code == 503
     assert str(folder) not in response.text
+
+
+def test_ray_serve_mounts_it_as_the_docs_say(folder, client):
+    (documented,) = re.findall(
+        r"^```py\n(from ray import serve\n.*?)^```", (ROOT / "docs/serving.md").read_text(), re.M | re.S
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = f"""
+import ray, requests
+ray.init(address="local", num_cpus=2, include_dashboard=False)
+{documented.replace("8000", str(port))}
+for token in ("wrong", "{TOKEN}"):
+    headers = {{"Authorization": f"Bearer {{token}}"}}
+    print(requests.post("http://127.0.0.1:{port}/companies/predict", json={REQUEST}, headers=headers).text)
+"""
+    environment = {**os.environ, "INFOMLP_TOKEN": TOKEN}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=folder, env=environment, text=True, timeout=300
+    )
+    refused, answered = (json.loads(line) for line in printed.splitlines() if line.startswith("{"))
+    assert refused["field"] == "Authorization"
+    assert answered["predictions"] == [pytest.approx(answer(client))]
 
 
 def test_files_on_s3(folder, client, monkeypatch):
