@@ -30,6 +30,8 @@ def _counts(result: UpdateResult) -> list[str]:
     if result["new_classes"]:
         names = _listed([str(name) for name in result["new_classes"]])
         lines.append(f"New classes: {names}. Only a model that is trained from now on can predict them.")
+    if result["change"]["nodes_removed"]:
+        lines.append("Earlier versions may still hold the removed nodes. `infomlp prune` erases them from the disk.")
     return lines
 
 

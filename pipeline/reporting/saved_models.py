@@ -82,7 +82,7 @@ def unseen_rows(models: Mapping[str, Model], store: FeatureStore) -> np.ndarray:
         if seen is None:
             raise InputError(
                 f"{name} is of format 1, which does not record the nodes that it was trained on, and {store.root} "
-                "does not have its split. Train it again, on the version of the store that it came from."
+                "does not have its split. Give the store that it was trained on, or train it again."
             )
         rows = rows[~seen]
     return rows

@@ -150,6 +150,15 @@ def test_a_store_from_before_versions_is_version_1(name, tmp_path):
     assert (FeatureStore(store).manifest, FeatureStore(store).verify()) == (opened.manifest, [])
 
 
+def test_the_first_store_with_a_history_still_opens(tmp_path):
+    """It was written when versions were first numbered, from a generated graph. Never write it again."""
+    store = shutil.copytree(ROOT / "tests/storage/version_2_history/store", tmp_path / "s")
+    listed = [(one["version"], one["note"], one["nodes"]) for one in info(store)["versions"]]
+    assert listed == [(1, "preprocess", 40), (2, "add hop_1", 40), (3, "preprocess", 30)]
+    assert restore(store, 2)["sets"].keys() == {"x", "x_aug", "hop_1"}
+    assert FeatureStore(store).verify() == []
+
+
 def test_other_tools_stop_while_a_commit_is_unfinished(made, history, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Transaction, "tidy", lambda self: 1 / 0)
