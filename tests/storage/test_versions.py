@@ -189,7 +189,7 @@ def test_a_commit_that_fails_takes_its_shards_back(made, history, monkeypatch):
 
 @pytest.mark.parametrize("name", ["commit", "restore", "prune"])
 def test_a_change_that_is_cut_short_leaves_whole_versions(made, tmp_path, name):
-    cut_commits.cut(made[0], cut_commits.changes(made[1])[name], Location.of(tmp_path), step=9)
+    cut_commits.cut(made[0], cut_commits.changes(made[1])[name], Location.of(tmp_path), step=13)
 
 
 def test_on_s3_readers_get_time_and_a_running_job_is_spared(made, bucket):
