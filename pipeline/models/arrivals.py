@@ -16,7 +16,7 @@ from ..runtime.progress import log
 from ..sources.columns.edge_lists import EdgeList
 from ..sources.columns.known_nodes import KnownNodes, StoredIds
 from ..sources.columns.new_edges import read_new_edges
-from .model import ScaledChunk
+from .model import Ids, ScaledChunk
 from .with_edges import WithEdges
 
 SPARSE_DENSITY = 0.2
@@ -85,7 +85,7 @@ class Arrivals:
 
     def arrived(
         self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
-    ) -> Iterator[tuple[pa.Array, Arrived]]:
+    ) -> Iterator[tuple[Ids, Arrived]]:
         """With their ids, in the chunks that were given. There is at least one. It adds to `notes`."""
         given_ids, held, projected = [], [], []
         for own_ids, x in chunks:
@@ -94,15 +94,18 @@ class Arrivals:
             projected.append(self.neighbourhoods.components.project(x))
         count = sum(map(len, projected))
         ids = _joined(given_ids) if given_ids or not count else self._numbered(count, origin)
-        nodes = KnownNodes(self.index, ids, origin)
+        nodes = KnownNodes(self.index, ids if isinstance(ids, list) else ids.to_pylist(), origin)
         links = self._links(nodes, edges, notes)
-        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), nodes.rows_of_new(), links)
+        if len(held) == 1:
+            yield ids, Arrived(held[0].dense(), *self.neighbourhoods.rows_of(projected[0], nodes.rows_of_new(), links))
+            return
 
+        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), nodes.rows_of_new(), links)
         start = 0
         for chunk in held:
             x = chunk.dense()
             own = slice(start, start + len(x))
-            yield ids if len(held) == 1 else ids[own], Arrived(x, features[own], labels[own])
+            yield ids[own], Arrived(x, features[own], labels[own])
             start = own.stop
 
     def hidden_of(self, nodes: Arrived) -> np.ndarray:
@@ -116,10 +119,12 @@ class Arrivals:
         return ((ids, self.hidden_of(nodes)) for ids, nodes in self.arrived(chunks, edges, origin, notes))
 
 
-def _joined(parts: list[pa.Array]) -> pa.Array:
+def _joined(parts: list[Ids]) -> Ids:
     """One file's ids may be numbers, and another's text."""
     if len(parts) == 1:
         return parts[0]
+    if any(isinstance(part, list) for part in parts):
+        return [one for part in parts for one in (part if isinstance(part, list) else part.to_pylist())]
     if len({part.type for part in parts}) == 1:
         return pa.concat_arrays(parts)
     return pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string()).combine_chunks()

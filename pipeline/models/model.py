@@ -37,8 +37,9 @@ Nodes = ArrayLike | TableInput
 # A table with two columns of ids, or pairs of ids.
 EdgeInput = TableInput | Iterable[Sequence[object]] | np.ndarray
 Store = FeatureStore | PathLike | None
-ScaledChunk = tuple[pa.Array | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
-UnscaledChunk = tuple[pa.Array | None, list[np.ndarray]]  # the same, with the values of each block
+type Ids = pa.Array | list[object]  # those of records stay a list, since making an array takes longer than finding them
+ScaledChunk = tuple[Ids | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
+UnscaledChunk = tuple[Ids | None, list[np.ndarray]]  # the same, with the values of each block
 NO_EDGES = "--store is read only for the nodes that edges lead to. Give --edges too, or leave it out."
 LOWEST_LOGIT = -80  # the exponential of a little more overflows float32
 
@@ -189,12 +190,12 @@ class Model:
         """Rows to classify at once. The widest layer decides, which may be the classes."""
         return chunk_rows(max(self.transforms.width, *self.tail[0].shape))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def scaled(self, parts: Sequence[np.ndarray], drift: Drift) -> np.ndarray:
         """Scaled rows from each block's unscaled ones, which are left as they are."""
         scaled = []
         for place, (scaler, part) in enumerate(zip(self.transforms.scalers, parts)):
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = scaler.standardise(part.astype(scaler.dtype))
+            values = scaler.standardise(part.astype(scaler.dtype))
             drift.measure(place, values)
             if scaler.may_pass_limits(values):
                 drift.count_outliers(place, values)

@@ -95,6 +95,9 @@ class Links:
 
     def batches(self, start: int, stop: int) -> Iterator["Links"]:
         """Of the links from `start` to `stop`. Each is in the order of its receivers."""
+        if 0 < stop - start == len(self.receivers) <= LINKS_AT_ONCE and not np.count_nonzero(self.receivers):
+            yield self  # one node's
+            return
         for first in range(start, stop, LINKS_AT_ONCE):
             receivers = self.receivers[first : min(first + LINKS_AT_ONCE, stop)]
             yield self.take(first + receivers.argsort(kind="stable"))
@@ -253,7 +256,7 @@ class Neighbourhoods:
         Such a node still tells its neighbours its label.
         """
         codes = np.zeros((len(projected), self.codes.width), np.float32)
-        if stored_rows.max(initial=-1) < 0:
+        if not np.count_nonzero(stored_rows >= 0):
             return self.arrive(projected, codes, links)
         codes[stored_rows >= 0] = self.codes_of(stored_rows[stored_rows >= 0])
         features, labels = self.arrive(projected, codes, links)

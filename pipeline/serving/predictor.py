@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from ...storage.errors import InfoMLPError, InputError
 from ...storage.location import Location, PathLike
@@ -122,7 +121,7 @@ class Predictor:
         (key,) = nodes.columns
         self._read_ids(nodes, key, job)
         names = names_of([job.ids[place] for place in nodes.places])
-        rows = self._index.find_names(names).tolist() if self.store else [-1] * len(names)
+        rows = self._index.find_names(names) if self.store else [-1] * len(names)
         lost = [at for at, row in enumerate(rows) if row < 0]
         if lost and not self._takes_bare_ids:
             lack = f"{names[lost[0]][:40]!r} is not in the store" if self.store else "the server has no store"
@@ -170,14 +169,15 @@ class Predictor:
     def _with_ids(self, job: _Job) -> Iterator[ScaledChunk]:
         """There is at least one chunk. With edges, an id must name one node."""
         places = job.new_places
-        names = names_of([job.ids[place] for place in places])
+        job_ids = [job.ids[place] for place in places]
+        names = names_of(job_ids)
         firsts = dict(zip(names_of([job.ids[place] for place in job.stored_places]), job.stored_places))
         for name, place in zip(names, places):
             if (other := firsts.setdefault(name, place)) != place:
                 raise RequestError(f"nodes[{place}].id", f"nodes[{other}] has the id {name[:40]!r} too. Keep one.")
         done = 0
         for x in self._scaled(job) if places else [np.empty((0, self.model.transforms.width), np.float32)]:
-            yield pa.array(names[done : done + len(x)], pa.string()), x
+            yield job_ids[done : done + len(x)], x
             done += len(x)
 
     def _arrived(self, job: _Job) -> Iterator[Arrived]:

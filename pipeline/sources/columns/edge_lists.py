@@ -36,12 +36,12 @@ class EdgeList:
     def _ends(self, nodes: KnownNodes, drops_unknown: bool) -> np.ndarray:
         names = names_of([end for edge in self.edges for end in edge[:2]])
         positions = nodes.find_names(names)
-        lost = None if drops_unknown else cells.first_marked(positions < 0)
-        if lost is not None:
+        if -1 in positions and not drops_unknown:
+            lost = positions.index(-1)
             row, end = divmod(lost, 2)
             remedy = remedy_for_unknown([names[lost]], nodes)
             raise _error(row, ENDS[end], f"{names[lost][:40]!r} is not in {nodes.place}. {remedy}")
-        return positions.reshape(-1, 2).T
+        return np.array([positions[::2], positions[1::2]], np.int64)
 
     def read(self, nodes: KnownNodes, roles: Sequence[str], drops_unknown: bool = False) -> TypedChunk:
         """`roles` name the values after the two ends."""

@@ -1,5 +1,6 @@
 """Turning columns into unscaled features, as fitted blocks describe. Files, data frames and records all come here."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -150,7 +151,7 @@ class Encoder:
         return out
 
     def _note_gaps(self, values: np.ndarray, columns: Sequence[str]) -> np.ndarray:
-        if self.drift and np.isnan(values.max()):
+        if self.drift and math.isnan(np.maximum.reduce(values, axis=None)):
             for column, gaps in zip(columns, np.isnan(values).sum(axis=0)):
                 if column not in self._had_gaps:
                     self._note(column, "{} values are missing, as none was in training. They take its median.", gaps)
@@ -183,7 +184,7 @@ class Encoder:
         gap = self._gap(place)
         lengths, values = lists.numbers(chunk, column, self.options.decimal, gap)
         row = None
-        if (is_wrong := lengths != width).any():
+        if np.count_nonzero(is_wrong := lengths != width):
             row = cells.first_marked(is_wrong if gap is None else is_wrong & (lengths >= 0))
         if row is not None:
             if lengths[row] < 0:

@@ -1,8 +1,8 @@
 """Finding nodes by id for prediction, where a call may have ten ids or millions, and no Numba is installed."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import count
 from unicodedata import normalize
 
@@ -21,25 +21,26 @@ IS_LIKE_A_NUMBER = re.compile(FLOAT_FORM).match
 
 def names_of(ids: Iterable[object]) -> list[str]:
     """The form in which ids are compared. 7 and "7" are the same id; "007" is another."""
-    return [*map(partial(normalize, "NFC"), map(str, ids))]
+    return [name if name.isascii() else normalize("NFC", name) for name in map(str, ids)]
 
 
 class _NameIndex(IdIndex):
     has_floats: bool  # whether an id is written like 15.0
 
-    def find_exactly(self, names: Sequence[str]) -> np.ndarray:
+    def find_exactly(self, names: Sequence[str]) -> list[int]:
         raise NotImplementedError
 
     def find(self, ids: pa.Array) -> np.ndarray:
         coded = ids.dictionary_encode()
-        return self.find_exactly(names_of(coded.dictionary.to_pylist()))[coded.indices.to_numpy()]
+        positions = self.find_exactly(names_of(coded.dictionary.to_pylist()))
+        return np.array(positions, np.int32)[coded.indices.to_numpy()]
 
-    def find_names(self, names: Sequence[str]) -> np.ndarray:
+    def find_names(self, names: Sequence[str]) -> list[int]:
         """What `find_nodes` gives. That is slow, so it is asked only where another spelling could match."""
         positions = self.find_exactly(names)
-        lost = [names[place] for place in (positions < 0).nonzero()[0].tolist()]
-        if any(self.has_floats or (IS_LIKE_A_NUMBER(name) and not name.isdigit()) for name in lost):
-            return find_nodes(self, pa.array(names, pa.string()))
+        for name, position in zip(names, positions) if -1 in positions else ():
+            if position < 0 and (self.has_floats or (not name.isdigit() and IS_LIKE_A_NUMBER(name))):
+                return find_nodes(self, pa.array(names, pa.string())).tolist()
         return positions
 
 
@@ -50,7 +51,7 @@ class StoredIds(_NameIndex):
         self.has_floats = not pa.types.is_integer(ids.type) and pc.ends_with(ids, ".0").true_count > 0
         for self._seed in count():
             parts = [ids[start : start + NAMED_AT_ONCE] for start in range(0, max(len(ids), 1), NAMED_AT_ONCE)]
-            hashes = np.concatenate([self._hashed(names_of(part.to_pylist())) for part in parts])
+            hashes = np.concatenate([np.array(self._hashed(names_of(part.to_pylist())), np.uint64) for part in parts])
             self._rows = hashes.argsort(kind="stable").astype(np.int32)
             self._hashes = hashes[self._rows]
             shared = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
@@ -59,21 +60,21 @@ class StoredIds(_NameIndex):
                 break
         self.repeat = (int(first[again.argmin()]), int(again.min())) if len(shared) else None
 
-    def _hashed(self, names: Sequence[str]) -> np.ndarray:
+    def _hashed(self, names: Sequence[str]) -> list[int]:
         digest = xxhash.xxh3_64_intdigest
-        return np.array([digest(name.encode(), self._seed) for name in names], np.uint64)
+        return [digest(name.encode(), self._seed) for name in names]
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def find_exactly(self, names: Sequence[str]) -> np.ndarray:
-        if not len(self):
-            return np.full(len(names), -1, np.int32)
-        hashes = self._hashed(names)
-        places = self._hashes.searchsorted(hashes)
-        rows = self._rows.take(places, mode="clip")
-        rows[self._hashes.take(places, mode="clip") != hashes] = -1
-        return rows
+    def find_exactly(self, names: Sequence[str]) -> list[int]:
+        """With no call of NumPy, whose fixed costs would be most of the time for a few ids."""
+        hashes, rows = self._hashes.data, self._rows.data
+        found = []
+        for wanted in self._hashed(names):
+            place = bisect_left(hashes, wanted)
+            found.append(rows[place] if place < len(rows) and hashes[place] == wanted else -1)
+        return found
 
 
 class KnownNodes(_NameIndex):
@@ -81,13 +82,13 @@ class KnownNodes(_NameIndex):
 
     place = "the new nodes or the store"
 
-    def __init__(self, stored: StoredIds, new_ids: pa.Array, origin: object) -> None:
+    def __init__(self, stored: StoredIds, new_ids: Sequence[object], origin: object) -> None:
         self.stored = stored
         self.new: dict[str, int] = {}
-        for place, name in enumerate(names_of(new_ids.to_pylist())):
+        for place, name in enumerate(names_of(new_ids)):
             first = self.new.setdefault(name, place)
             if first != place:
-                repeated = new_ids[place].as_py()
+                repeated = new_ids[place]
                 raise InputError(
                     f"{origin}: the id {repeated!r} is in data rows {first + 1:,} and {place + 1:,}. Keep one."
                 )
@@ -98,10 +99,10 @@ class KnownNodes(_NameIndex):
 
     def rows_of_new(self) -> np.ndarray:
         """The store's row of each new node that it holds too, and else -1."""
-        return self.stored.find_names(list(self.new))
+        return np.array(self.stored.find_names(list(self.new)), np.int32)
 
-    def find_exactly(self, names: Sequence[str]) -> np.ndarray:
+    def find_exactly(self, names: Sequence[str]) -> list[int]:
         first_new = len(self.stored)
         new = self.new
-        rows = iter(self.stored.find_exactly([name for name in names if name not in new]).tolist())
-        return np.array([first_new + new[name] if name in new else next(rows) for name in names], np.int32)
+        rows = iter(self.stored.find_exactly([name for name in names if name not in new]))
+        return [first_new + new[name] if name in new else next(rows) for name in names]

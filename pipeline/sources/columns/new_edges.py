@@ -91,6 +91,9 @@ def _read_tables(options: Tables, details: EdgeDetails, reader: _Reader) -> NewE
 def read_new_edges(given: Tables | EdgeList, details: EdgeDetails, nodes: KnownNodes) -> tuple[NewEdges, list[str]]:
     """The edges, with their ends as positions in `nodes`, and notes on them. `details` are of the store's own edges."""
     roles = further_roles(details)
+    if isinstance(given, EdgeList) and not roles:  # there is nothing to drop or to note
+        sources, targets, _, _ = given.read(nodes, roles)
+        return NewEdges(sources, targets, np.ones(len(sources), np.float32), np.zeros(len(sources), np.uint8)), []
     reader = _Reader(nodes, details.get("types", []))
     if isinstance(given, EdgeList):
         return reader.read(given.read(nodes, roles)), list(reader.notes())

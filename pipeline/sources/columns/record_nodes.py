@@ -1,7 +1,7 @@
 """Nodes that come as Python records, often one at a time. Their keys are matched to a model's columns only once."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from ...nodes.drift import Drift
 from ...nodes.transforms import Transforms
 from ...options import NodeTable
 from ..tables import cells
-from ..tables.record_table import Record, RecordTable
+from ..tables.record_table import Record, RecordChunk, RecordTable
 from .encoding import Encoder
 from .new_nodes import NewNodes
 from .node_rows import TableRows
@@ -21,6 +21,13 @@ KEPT_LAYOUTS = 16  # callers send the same keys each time, or a few sets of them
 SPARE_KEYS = 1000  # a layout with more unused keys is not kept, so that what is kept stays small
 FEW_KEYS = 16  # with more, a model that reads features by position looks for no list among them
 
+type Pieces = Iterator[tuple[pa.Array | list[object] | None, list[np.ndarray]]]
+
+
+def _ids(chunk: RecordChunk, key: str) -> pa.Array | list[object]:
+    given = chunk.cells(key)
+    return given if set(map(type, given)) <= {int, str} else cells.ids(chunk, key)
+
 
 class Layout(NamedTuple):
     """How to read records with certain keys."""
@@ -29,12 +36,10 @@ class Layout(NamedTuple):
     encoder: Encoder
     single_columns: frozenset[str]  # of features, that hold no list
 
-    def pieces(
-        self, table: RecordTable, drift: Drift, reads_ids: bool = False
-    ) -> Iterator[tuple[pa.Array | None, list[np.ndarray]]]:
+    def pieces(self, table: RecordTable, drift: Drift, reads_ids: bool = False) -> Pieces:
         """Ids, if there are any and they are asked for, and the values of each block."""
-        for piece, values in self.encoder.noting(drift).pieces(next(table.chunks(()))):
-            yield cells.ids(piece, self.id_key) if reads_ids and self.id_key else None, values
+        for piece, values in self.encoder.noting(drift).pieces(RecordChunk(table, 0, table.records)):
+            yield _ids(cast(RecordChunk, piece), self.id_key) if reads_ids and self.id_key else None, values
 
 
 class RecordReader:
@@ -65,9 +70,7 @@ class RecordReader:
                 self._layouts[shape] = layout
         return layout
 
-    def read(
-        self, records: Sequence[Record], drift: Drift, reads_ids: bool
-    ) -> Iterator[tuple[pa.Array | None, list[np.ndarray]]]:
+    def read(self, records: Sequence[Record], drift: Drift, reads_ids: bool) -> Pieces:
         table = RecordTable("The nodes' data frame", records)
         if not set(map(type, table.columns)) <= {str}:  # as from a data frame whose columns are numbered
             table = RecordTable(table.name, [{str(key): cell for key, cell in one.items()} for one in records])

@@ -124,7 +124,9 @@ def floats(values: pa.Array, fill: float | None, fail: Failure) -> np.ndarray:
 
 def filled(result: np.ndarray, fill: float | None, fail: Failure) -> np.ndarray:
     """With `fill` for NaN. What float32 cannot hold is an error."""
-    if len(result) == 0 or max(result.max(), -result.min()) <= FLOAT32_MAX:  # false for NaN too
+    if (
+        len(result) == 0 or max(np.maximum.reduce(result), -np.minimum.reduce(result)) <= FLOAT32_MAX
+    ):  # false for NaN too
         return result
     place = first_marked(np.abs(result) > FLOAT32_MAX)
     if place is not None:
