@@ -16,13 +16,13 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import answering, diffusion, gpu, reading, scale, serving, streaming, training
+    from speed import answering, diffusion, gpu, reading, scale, serving, streaming, training, updating
 
     functions = (
         *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse),
         *(reading.reading, reading.loader, reading.lookup, streaming.streaming),
         *(serving.predict, serving.startup, answering.one_node, answering.http),
-        *(scale.tables, scale.others, scale.memory, gpu.gpu),
+        *(scale.tables, updating.update, scale.others, scale.memory, gpu.gpu),
     )
     parts = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(description=__doc__)

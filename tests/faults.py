@@ -1,4 +1,4 @@
-"""Kill jobs and damage files at seeded places: python tests/faults.py. The test suite runs a few of each."""
+"""Kill jobs and damage files at seeded places: python tests/faults.py [CHECK ...]. The test suite runs a few of each."""
 
 import shutil
 import signal
@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from changing import Graph, follow, random_case
 from helpers import SMALL, contents, weights
 
-from infomlp.pipeline import add, load_model, preprocess, prune, train
+from infomlp.pipeline import add, load_model, preprocess, prune, train, update
 from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 
@@ -98,6 +100,29 @@ def kill_add(folder, count):
         assert contents(store) == contents(folder / "clean")
 
 
+def kill_update(folder, count):
+    graph = Graph(count, {"setting": "transductive"}, [("hops", {"k": 1})])
+    graph.preprocess(folder / "old")
+    files = {}
+    for role, tables in graph.change().items():
+        for place, table in enumerate(tables if isinstance(tables, list) else [tables]):
+            pd.DataFrame(table).to_csv(file := folder / f"{role}-{place}.csv", index=False)
+            files.setdefault(role, []).append(file)
+    words = [f"--{role.replace('_', '-')}={file}" for role in files for file in files[role]]
+    for turn, moment in enumerate(moments(count, "update", shutil.copytree(folder / "old", folder / "clean"), *words)):
+        store = shutil.copytree(folder / "old", folder / f"store-{turn}")
+        kill(moment, "update", store, *words)
+        assert readable(store) in (readable(folder / "old"), readable(folder / "clean"))
+        assert update(store, **files)["version"] == FeatureStore(folder / "clean").manifest.commit.number
+        assert contents(store) == contents(folder / "clean")
+
+
+def follow_changes(folder, count):
+    """Three weeks of changes, under a random mixture of the settings."""
+    for seed in range(count):
+        follow(Graph(seed, *random_case(seed)), folder / str(seed), weeks=3)
+
+
 def kill_train(folder, count):
     preprocess(write_graph(replace(SMALL, split=(0.1, 0.3)), folder / "source"), folder / "store")
     words = (
@@ -148,7 +173,10 @@ def corrupt(folder, count):
 
 
 if __name__ == "__main__":
-    for check, times in ((kill_preprocess, 50), (kill_add, 20), (kill_train, 10), (corrupt, 200)):
+    checks = {kill_preprocess: 50, kill_add: 20, kill_update: 40, follow_changes: 40, kill_train: 10, corrupt: 200}
+    for check, times in checks.items():
+        if sys.argv[1:] and check.__name__ not in sys.argv[1:]:
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             detected = check(Path(scratch), times)
         print(

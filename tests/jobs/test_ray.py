@@ -15,11 +15,12 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from changing import Graph, assert_same_store
 from clusters import wait_for
 from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights, write_tables
 from pyarrow import fs
 
-from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune
+from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune, update
 from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 from infomlp.storage.location import Location
@@ -281,6 +282,15 @@ def test_ray_local_gives_the_same_store(source, shared_store, tmp_path):
     assert contents(tmp_path) == contents(shared_store)
 
 
+def update_on_the_cluster(remote, folder, address):
+    graph = Graph(0, {"neighbours": False, "setting": "transductive", "weight_column": "w"})
+    for store in (str(remote), folder / "local"):
+        graph.preprocess(store)
+    change = graph.change()
+    assert update(str(remote), ray=address, **change)["change"] == update(folder / "local", **change)["change"]
+    assert_same_store(str(remote), folder / "local")
+
+
 def test_a_node_is_lost_in_mid_run_with_tables_and_store_in_s3(bucket, tmp_path):
     from ray.cluster_utils import Cluster
 
@@ -310,6 +320,7 @@ def test_a_node_is_lost_in_mid_run_with_tables_and_store_in_s3(bucket, tmp_path)
             cluster.remove_node(nodes[0], allow_graceful=False)
             assert not (bucket / "store/manifest.json").is_file()
             run.result()
+        update_on_the_cluster(bucket / "changing", tmp_path / "changing", cluster.address)
     finally:
         cluster.shutdown()
     assert fetched(bucket / "store", tmp_path / "fetched") == contents(tmp_path / "local")
