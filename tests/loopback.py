@@ -1,11 +1,17 @@
-"""Servers on loopback for tests of downloads: one for files, which can misbehave, and one that is like S3."""
+"""Servers on loopback for tests: a free port, one for files, which can misbehave, and one that is like S3."""
 
 import contextlib
 import gzip
 import hashlib
 import http.server
 import re
+import socket
 import threading
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 class FileServer(http.server.ThreadingHTTPServer):

@@ -1,5 +1,6 @@
 """Every `sh` and `python` block of the docs is run. `console` blocks install, benchmark or need Docker."""
 
+import json
 import os
 import re
 import shlex
@@ -10,16 +11,19 @@ import sys
 import pytest
 import typer
 from helpers import ROOT, blocks, real, run_page
+from loopback import free_port
 
 from infomlp.jobs import cli
+from infomlp.storage import FeatureStore
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = [command.__name__ for command in cli.COMMANDS]
+WITH_OWN_TESTS = ("cluster.md", "two-weeks.md")
 OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray job submit`
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page) and page.name != "cluster.md"], ids=lambda page: page.name
+    "page", [page for page in PAGES if blocks(page) and page.name not in WITH_OWN_TESTS], ids=lambda page: page.name
 )
 def test_the_page_runs(page, tmp_path):
     printed = run_page(page, tmp_path)
@@ -29,6 +33,18 @@ def test_the_page_runs(page, tmp_path):
         assert [float(score) > 0.8 for score in scores] == [True] * 3
     if page.name == "tutorial.md":
         assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 21
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="the page asks the server with curl")
+def test_a_graph_goes_through_two_weeks(tmp_path):
+    *_, compared, served = run_page(ROOT / "docs/two-weeks.md", tmp_path, PORT=str(free_port()))
+    assert len((tmp_path / "scored.csv").read_text().splitlines()) == 101
+    store = FeatureStore(tmp_path / "store")
+    assert (store.version, len(store)) == (2, 497)
+    assert "that no model has learnt from" in compared
+    answers = {answer["node_id"]: answer["prediction"] for answer in json.loads(served)["predictions"]}
+    assert answers.keys() == {"new", "c0500"}
+    assert answers["new"] == "travel"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -129,14 +145,15 @@ assert graphs.store("cora") == made[1] and not made[0].exists()
         "rules.py texas --seeds 0 --variants 'K by entropy' 'scale none' --results {}",
         "gpca.py --graphs cora --parts sgc --seeds 1 --results {}",
         "run_speed.py hop --graphs cora --repeats 1",
+        "years.py --start 2011 --end 2013 --epochs 2",
     ],
 )
 def test_each_benchmark_prints_a_table(words, tmp_path, monkeypatch):
-    real("texas"), real("cora"), pytest.importorskip("dgl")
+    real("texas"), real("cora"), real("arxiv-2023"), pytest.importorskip("dgl")
     monkeypatch.setenv("INFOMLP_BENCHMARK_DIR", str(tmp_path))
     script, *arguments = shlex.split(words.format(tmp_path / "results"))
     assert re.search(
-        r"^\| (texas|cora) .*\d",
+        r"^\| (texas|cora|2013) .*\d",
         subprocess.check_output([sys.executable, ROOT / "benchmarks" / script, *arguments], text=True),
         re.M,
     )

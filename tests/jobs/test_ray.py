@@ -18,6 +18,7 @@ import yaml
 from changing import Graph, assert_same_store
 from clusters import wait_for
 from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights, write_tables
+from loopback import free_port
 from pyarrow import fs
 
 from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune, update
@@ -27,11 +28,6 @@ from infomlp.storage.location import Location
 from infomlp.storage.transaction import Transaction
 
 RAY = str(Path(sys.executable).with_name("ray"))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def listens(port):
