@@ -123,8 +123,9 @@ def _joined(parts: list[Ids]) -> Ids:
     """One file's ids may be numbers, and another's text."""
     if len(parts) == 1:
         return parts[0]
-    if any(isinstance(part, list) for part in parts):
+    arrays = [part for part in parts if not isinstance(part, list)]
+    if len(arrays) < len(parts):
         return [one for part in parts for one in (part if isinstance(part, list) else part.to_pylist())]
-    if len({part.type for part in parts}) == 1:
-        return pa.concat_arrays(parts)
-    return pa.chunked_array([part.cast(pa.string()) for part in parts], pa.string()).combine_chunks()
+    if len({part.type for part in arrays}) == 1:
+        return pa.concat_arrays(arrays)
+    return pa.chunked_array([part.cast(pa.string()) for part in arrays], pa.string()).combine_chunks()
