@@ -1,4 +1,4 @@
-"""Kill jobs and damage files at seeded places: python tests/faults.py [CHECK ...]. The test suite runs a few of each."""
+"""Kill jobs and damage files at seeded places: python tests/faults.py [CHECK ...]. The tests run a few of each."""
 
 import shutil
 import signal

@@ -57,6 +57,13 @@ class SharedOperator:
         return [block for band in self.bands for block in band.blocks]
 
 
+@dataclass
+class KeptOrder:
+    """The store row to put at each place, once it has been found. It serves every operator over much the same edges."""
+
+    rows: np.ndarray | None = None
+
+
 def _degrees_of(survey: Survey) -> Degrees:
     return survey.degrees
 
@@ -85,11 +92,15 @@ class Preparation:
         inward = self.inward()
         return self._both_ways(inward, self._outward(inward))
 
-    def operator(self) -> SharedOperator:
+    def operator(self, kept: KeptOrder | None = None) -> SharedOperator:
         """Nodes beyond the entries' limit are there, but isolated."""
-        surveys = self._survey(self.entries, self.plan.reorder)
+        kept = kept or KeptOrder()
+        finds_order = self.plan.reorder and kept.rows is None
+        surveys = self._survey(self.entries, finds_order)
         inward = self._joined(surveys)
-        order = self._community_order(surveys) if self.plan.reorder else np.arange(self.nodes, dtype=np.int32)
+        if finds_order:
+            kept.rows = self._community_order(surveys)
+        order = np.arange(self.nodes, dtype=np.int32) if kept.rows is None else kept.rows
         del surveys
         outward = self._outward(inward)
         degrees = self._both_ways(inward, outward)

@@ -57,6 +57,8 @@ class LabelCodes:
         if "scale" in self.coding:
             numbers = TargetScale(**self.coding["scale"]).scaled(self.labels.dense(rows[known]))
             codes[known, 0] = numbers.clip(-FURTHEST, FURTHEST)
+        elif not self.labels.multilabel:
+            codes[known, :-1] = self._by_class[self.labels.dense(rows[known])]
         else:
             places, classes = self.labels.pairs(rows)
             np.add.at(codes[:, :-1], places, self._by_class[classes])

@@ -121,7 +121,7 @@ class Plan:
             cuts = [work.by_columns(widest)]
         else:
             widths = (*WIDTHS, SPREADING_WIDTH) if on_cpu else WIDTHS
-            cuts = [work.by_columns(width) for width in widths if width <= widest]
+            cuts = [work.by_columns(width) for width in widths if size.least_width <= width <= widest]
         if on_cpu:
             cuts = [banded for cut in cuts for banded in work.with_bands(cut)]
         return work.best(cuts)
@@ -181,8 +181,8 @@ class Plan:
         size = self.size
         pays = (
             size.nodes >= ORDERING_MIN_NODES
-            and size.features * size.depth >= ORDERING_MIN_COLUMN_HOPS
-            and size.graph_bytes(edges) * size.features >= ORDERING_MIN_TRAFFIC
+            and size.passes * size.features * size.depth >= ORDERING_MIN_COLUMN_HOPS
+            and size.passes * size.features * size.graph_bytes(edges) >= ORDERING_MIN_TRAFFIC
         )
         fits = ORDERING_BYTES * size.nodes + TASK <= self.spare
         return pays and fits

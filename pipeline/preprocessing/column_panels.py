@@ -198,6 +198,10 @@ class Staged:
     panel_width: int
     norms: np.ndarray | None = None
 
+    @property
+    def width(self) -> int:
+        return self.transforms.width
+
     def _slabs(self, block: int, starts: Sequence[int]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """For each chunk of a block: its store rows, and its columns in each of the panels that begin at `starts`."""
         first = self.transforms.spans[block].start

@@ -19,7 +19,6 @@ from ..sources.source import Source
 from .budget import Plan
 from .inputs import Input
 from .rows import RowLayout
-from .signals import FOLDS
 from .size import Size
 
 
@@ -100,7 +99,7 @@ def _neighbour_values(source: Source, options: Preprocessing) -> tuple[int, int]
     codes = code_width({"classes": source.labels.classes or [None]})
     labels = LabelColumns(code_width=codes, directed=options.directed, types=types).width
     copies = 1 if (options.setting or source.setting) == "transductive" else 2
-    return copies * features + 2 * labels, 2 * features + 2 * FOLDS * (codes + labels) // copies
+    return copies * features + 2 * labels, 2 * features + 2 * labels
 
 
 def size_of(source: Source, options: Preprocessing) -> Size:
@@ -123,6 +122,7 @@ def size_of(source: Source, options: Preprocessing) -> Size:
         held=held,
         stored=sets / 2 if options.dtype == "float16" else sets,
         sets=sets,
+        passes=3 if (options.setting or source.setting) == "inductive" else 1,  # one for each section
         neighbour_bytes=bytes_a_value * kept * len(source.ids) + (4 * held if kept else 0),
         neighbour_scratch=4 * passing * len(source.ids),
     )

@@ -21,9 +21,10 @@ from ..runtime.resume import Ledger
 from ..runtime.runner import Needs
 from .budget import TASK
 from .feature_sets import keep_shards
+from .folds import FOLDS, NO_FOLD
 from .neighbour_passes import Ground, NeighbourPasses, NeighbourSet
 from .principal_components import write_components
-from .signals import FOLDS, NO_FOLD, LabelSignal
+from .signals import LabelSignal
 
 FOLD_SEED = 2**32  # beyond the user's seeds, so that folds have nothing to do with the split
 

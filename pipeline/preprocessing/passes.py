@@ -10,15 +10,14 @@ import numpy as np
 from ..diffusion.weights import Output
 from ..entropy.sums import Sample
 from ..graph.edges import Edges
-from ..graph.preparing import Preparation, SharedOperator
+from ..graph.preparing import KeptOrder, Preparation, SharedOperator
 from ..graph.routing import Entries
 from ..runtime.resume import Ledger
 from ..runtime.runner import Needs
 from . import bands
 from .budget import CUT, Plan
-from .column_panels import Staged
 from .rows import RowLayout, Section
-from .tasks import DiffusedGroup, Diffusion, Panels, Pass, diffuse_group, panel_folder
+from .tasks import Columns, DiffusedGroup, Diffusion, Panels, Pass, diffuse_group, panel_folder
 
 # The two passes. Their names begin the keys of their tasks.
 SWEEP = "sweep"
@@ -28,7 +27,7 @@ FINAL = "final"
 class Features(Protocol):
     """The features to diffuse: a source's, or a finished store's."""
 
-    def stage(self) -> Staged:
+    def stage(self) -> Columns:
         """Lay them out on disk by panel, unless they are there. This is costly, so only unfinished work calls it."""
 
 
@@ -45,6 +44,8 @@ class Diffuser:
     self_loops: bool
     gpu: bool
     entries: Callable[[Edges, int, np.ndarray | None], Entries] = Entries
+    section: Section | None = None  # the only one, in place of those of `rows`
+    order: KeptOrder = field(default_factory=KeptOrder)
     # The last operator, by its limit: the sweep and the final pass often need the same one, and two may not fit.
     _operators: dict[int, SharedOperator] = field(default_factory=dict)
 
@@ -55,16 +56,16 @@ class Diffuser:
     def panels(self, diffusion: Diffusion) -> dict[Output, list[Panels]]:
         """Each output's panels for each section: those that the sweep saved, and the rest from a final pass."""
         found: dict[Output, list[Panels]] = {output: [] for output in diffusion.outputs}
-        for section in self.rows.sections:
+        for section in [self.section] if self.section else self.rows.sections:
             left = [output for output in found if not self._sweep_saved(section, output)]
             if left:
                 self._final_pass(section, diffusion, left)
             for output in found:
                 key = self._pass_key(FINAL if output in left else SWEEP, section)
                 folder = self.ledger.work / panel_folder(key, output)
-                features = self.plan.size.features
+                width, features = diffusion.saved(self.plan.width), diffusion.saved(self.plan.size.features)
                 columns = output.columns or range(features)
-                found[output].append(Panels(folder, section.start, section.stop, self.plan.width, features, columns))
+                found[output].append(Panels(folder, section.start, section.stop, width, features, columns))
         self._operators.clear()
         return found
 
@@ -136,7 +137,7 @@ class Diffuser:
             return self._operators[limit]
         self._operators.clear()
         self.ledger.discard("graph")
-        operator = self._preparation(limit, without, "graph").operator()
+        operator = self._preparation(limit, without, "graph").operator(self.order)
         if without is None:
             self._operators[limit] = operator
         return operator

@@ -1,8 +1,4 @@
-"""The columns that the neighbour sets are hops of, and laying them out for a pass.
-
-A node's own label would come back to it at hop 2. So labelled nodes are dealt into folds, each fold's labels are
-diffused in columns of their own, and a node's hop 2 is put together from the other folds.
-"""
+"""The columns that the neighbour sets are hops of, and laying them out for a pass."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ...storage.location import Location
 from ..neighbours.columns import INCOMING_COMPONENTS
 from ..neighbours.components import Components
 from ..neighbours.label_codes import LabelCodes, narrowed
@@ -18,11 +15,9 @@ from ..runtime.resume import Ledger
 from ..sources.source import FeaturePart, chunk_rows
 from .budget import Plan
 from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
+from .folds import FOLDS, NO_FOLD
 from .principal_components import ShardFile, read_x
 from .tasks import Panels
-
-FOLDS = 8
-NO_FOLD = -1
 
 
 @dataclass(frozen=True)
@@ -38,13 +33,15 @@ class FeatureSignal:
     def width(self) -> int:
         return self.degrees.shape[1] + self.count
 
-    def for_one_hop(self) -> "FeatureSignal":
+    def for_incoming(self) -> "FeatureSignal":
         return replace(self, count=min(self.count, INCOMING_COMPONENTS))
 
     def of_shard(self, index: int, start: int, stop: int) -> "FeatureSignal":
         return replace(self, degrees=self.degrees[start:stop], x=[self.x[index]])
 
     def reader(self) -> Callable[[np.ndarray], np.ndarray]:
+        if not self.count:
+            return self.degrees.__getitem__
         x = read_x(*self.x)
         components = Components.read(*self.components)
         # In float64, so that the number of threads changes no stored value.
@@ -54,63 +51,84 @@ class FeatureSignal:
 
 @dataclass(frozen=True)
 class LabelSignal:
-    """`folds` has each node's, or `NO_FOLD` where its label is not to be used."""
+    """The codes of the labels, for one hop. `folds` has each node's, or `NO_FOLD` where its label is not to be used."""
 
     codes: LabelCodes
     folds: np.ndarray
-    code_width: int  # less than the codes' own where they are to be narrowed
-    fold_count: int = FOLDS
-
-    @property
-    def width(self) -> int:
-        return self.fold_count * self.code_width
-
-    def for_one_hop(self) -> "LabelSignal":
-        """No label comes back so soon, so it needs no folds."""
-        return replace(self, folds=np.minimum(self.folds, 0), fold_count=1)
+    width: int  # less than the codes' own where they are to be narrowed
 
     def of_shard(self, index: int, start: int, stop: int) -> "LabelSignal":
         codes = replace(self.codes, labels=self.codes.labels.take(np.arange(start, stop)))
         return replace(self, codes=codes, folds=self.folds[start:stop])
 
     def _read(self, rows: np.ndarray) -> np.ndarray:
-        values = np.zeros((len(rows), self.fold_count, self.code_width), np.float32)
+        values = np.zeros((len(rows), self.width), np.float32)
         used = np.flatnonzero(self.folds[rows] != NO_FOLD)
-        values[used, self.folds[rows[used]]] = narrowed(self.codes.of(rows[used]), self.code_width)
-        return values.reshape(len(rows), -1)
+        values[used] = narrowed(self.codes.of(rows[used]), self.width)
+        return values
 
     def reader(self) -> Callable[[np.ndarray], np.ndarray]:
         return self._read
 
 
-@dataclass(frozen=True)
-class SavedSignal:
-    """What earlier passes left: for each shard, the panels that have its rows."""
+Signal = FeatureSignal | LabelSignal
 
-    panels: Sequence[Panels]
-    start: int = 0
+
+@dataclass(frozen=True)
+class FoldedLabels:
+    """The codes with a column for each fold, as the features of a pass. Mostly zeros, they are made as they load."""
+
+    work: Location
+    signal: LabelSignal
+
+    @classmethod
+    def for_pass(cls, signal: LabelSignal, ledger: Ledger, plan: Plan) -> "FoldedLabels":
+        return cls(ledger.work, signal)
 
     @property
     def width(self) -> int:
-        return len(self.panels[0].columns)
+        return FOLDS * self.signal.width
 
-    def of_shard(self, index: int, start: int, stop: int) -> "SavedSignal":
-        return SavedSignal([self.panels[index]], start)
+    def stage(self) -> "FoldedLabels":
+        return self
 
-    def reader(self) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda rows: self.panels[0].read(self.start + rows[0], self.start + rows[-1] + 1)
+    def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
+        panel[:] = 0
+        by_fold = panel.reshape(len(panel), -1, FOLDS)
+        own = slice(first // FOLDS, first // FOLDS + by_fold.shape[1])
+        used = np.flatnonzero(self.signal.folds != NO_FOLD)
+        step = chunk_rows(self.signal.width)
+        for rows in np.split(used, range(step, len(used), step)):
+            codes = self.signal.codes.of(rows)[:, own]
+            by_fold[place_of[rows], : codes.shape[1], self.signal.folds[rows]] = codes
 
 
-Signal = FeatureSignal | LabelSignal | SavedSignal
+@dataclass(frozen=True)
+class SavedColumns:
+    """What earlier passes left, as the features of another. `runs` are the panels of each run of rows, in order."""
 
+    work: Location
+    runs: Sequence[tuple[range, Panels]]
 
-def join_folds(values: np.ndarray, own_folds: np.ndarray) -> np.ndarray:
-    """Add up the folds' columns, but for each row's own fold, which is made up for by scaling the rest."""
-    by_fold = values.reshape(len(values), FOLDS, -1)
-    is_other = own_folds[:, None] != np.arange(FOLDS)
-    # The own fold is never added: taking it away afterwards would leave its trace in the rounding.
-    total = by_fold.sum(axis=1, where=is_other[:, :, None])
-    return total * (FOLDS / is_other.sum(axis=1, keepdims=True)).astype(np.float32)
+    @classmethod
+    def for_pass(cls, runs: Sequence[tuple[range, Panels]], ledger: Ledger, plan: Plan) -> "SavedColumns":
+        return cls(ledger.work, runs)
+
+    @property
+    def width(self) -> int:
+        return len(self.runs[0][1].columns)
+
+    def stage(self) -> "SavedColumns":
+        return self
+
+    def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
+        panel[:, self.width - first :] = 0
+        for rows, panels in self.runs:
+            own = replace(panels, columns=panels.columns[first : first + panel.shape[1]])
+            step = chunk_rows(max(panels.width, panel.shape[1]))
+            for start in rows[::step]:
+                stop = min(start + step, rows.stop)
+                panel[place_of[start:stop], : len(own.columns)] = own.read(start, stop)
 
 
 def _chunks(

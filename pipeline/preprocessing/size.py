@@ -20,6 +20,8 @@ class Size:
     held: int = 0  # bytes of ids and labels
     stored: float = 2  # the new feature sets, in float32 copies of the features
     sets: int = 2
+    passes: int = 1  # of about this size, which share one order of the nodes
+    least_width: int = 1  # of a panel
     neighbour_bytes: int = 0  # of the neighbour sets, which are made last
     neighbour_scratch: int = 0
 

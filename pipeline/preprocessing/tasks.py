@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NotRequired, TypedDict
+from typing import NotRequired, Protocol, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,23 @@ from ..graph.operator import Operator, RowBlock
 from ..runtime import machine, progress
 from ..runtime.resume import WrittenShard, shard_result
 from ..runtime.scratch import array_file, fetched, read_array
-from .column_panels import VALUE_BYTES, Staged
+from .column_panels import VALUE_BYTES
+from .folds import FOLDS, Folding
 
 SAVE_ROWS = 16_384  # gathered at a time: 4 MB of the widest panel, so that saving needs no fourth one
+
+
+class Columns(Protocol):
+    """What a pass starts from. It goes to every task, so it must pickle."""
+
+    @property
+    def work(self) -> Location: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
+        """Fill `panel` with the columns from `first` on, and zeros after the last. Store row r is `place_of[r]`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +47,11 @@ class Diffusion:
     shift: np.ndarray | None = None  # subtracted from each column first
     labels: LabelTerm | None = None
     column_weights: np.ndarray | None = None  # for the sweep's sums alone: what is saved is divided by them again
+    folding: Folding | None = None  # the columns are those of folds, which are joined as they are saved
+
+    def saved(self, columns: int) -> int:
+        """How many columns are saved of so many."""
+        return columns // FOLDS if self.folding else columns
 
     @property
     def deepest(self) -> int:
@@ -44,7 +63,7 @@ class Pass:
     """One trip of every panel through the graph. It saves store rows `start` to `stop` of each output."""
 
     key: str
-    staged: Staged
+    staged: Columns
     diffusion: Diffusion
     start: int
     stop: int
@@ -77,13 +96,17 @@ class Panels:
     columns: range  # those of them that are the set's
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        low, high = self.columns.start, self.columns.stop
         values = np.empty((stop - start, len(self.columns)), np.float32)
+        self.read_into(start, values)
+        return values
+
+    def read_into(self, start: int, values: np.ndarray) -> None:
+        stop = start + len(values)
+        low, high = self.columns.start, self.columns.stop
         firsts = range(low - low % self.width, high, self.width)
         reads = (partial(self._read_panel, first, start, stop) for first in firsts)
         for first, panel in zip(firsts, fetched(self.folder, reads)):
             values[:, max(first - low, 0) : first + self.width - low] = panel[:, max(low - first, 0) : high - first]
-        return values
 
     def _read_panel(self, first: int, start: int, stop: int) -> np.ndarray:
         width = min(self.width, self.features - first)
@@ -99,13 +122,16 @@ def save_panel(
     trip: Pass, output: Output, first: int, place_of: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray]
 ) -> dict[str, str]:
     """Write one output of the panel that starts at column `first`, in store row order and with no padding."""
-    columns = min(trip.width, trip.staged.transforms.width - first)
-    column_weights = trip.diffusion.column_weights
+    columns = min(trip.width, trip.staged.width - first)
+    diffusion = trip.diffusion
+    column_weights = diffusion.column_weights
 
     def gather(start: int) -> np.ndarray:
         values = rows_at(place_of[start : min(start + SAVE_ROWS, trip.stop)])
         if output.factor != 1:
             values *= np.float32(output.factor)
+        if diffusion.folding:
+            return diffusion.folding.joined(values, columns, start, output.depth)
         if column_weights is not None:
             return values[:, :columns] / column_weights[first : first + columns]
         return np.ascontiguousarray(values[:, :columns])
@@ -113,7 +139,7 @@ def save_panel(
     pieces: Iterator[np.ndarray] = map(gather, range(trip.start, trip.stop, SAVE_ROWS))
     if trip.threads > 1 and not trip.gpu:
         pieces = prefetch(pieces)
-    with array_file(trip.staged.work, f"{panel_folder(trip.key, output)}/{first}") as file:
+    with array_file(trip.staged.work, f"{panel_folder(trip.key, output)}/{diffusion.saved(first)}") as file:
         for values in pieces:
             file.append(values)
     return file.files
@@ -195,7 +221,7 @@ def write_rows(
 ) -> WrittenShard:
     with np.errstate(over="ignore", invalid="ignore"):
         values = values.astype(dtype, copy=False)
-    if not np.isfinite(values).all():
+    if not (np.isfinite(values.max()) and np.isfinite(values.min())):
         row, column = np.argwhere(~np.isfinite(values))[0]
         name = file.partition("/")[0]
         remedy = "Use --dtype float32." if dtype == "float16" else "Scale the features down."

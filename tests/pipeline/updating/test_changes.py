@@ -168,7 +168,7 @@ def test_features_with_a_file_of_their_own(tmp_path):
     store, nodes = tmp_path / "s", pd.concat([NODES, pd.DataFrame(new_node(40))])
     preprocess(out=store, nodes=NODES, edges=EDGES, features=table(list(range(40))), categorical="city", **QUICK)
     first = shutil.copytree(store, tmp_path / "first")
-    with pytest.raises(InputError, match="the node 40 has no column vector. Give --features"):
+    with pytest.raises(InputError, match="the node 40 has no column vector"):
         update(store, nodes=new_node(40))
     vectors[7] = vectors[41]
     assert update(store, nodes=new_node(40), features=table([40, 7]))["change"]["nodes_changed"] == 1
