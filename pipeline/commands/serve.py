@@ -2,6 +2,7 @@
 
 import gc
 import socket
+import sys
 
 import uvicorn
 from threadpoolctl import threadpool_limits
@@ -16,6 +17,7 @@ from ..serving.reloading import describe
 
 FINISH_SECONDS = 20  # for the requests that are under way when it is told to stop
 IDLE_SECONDS = 75  # longer than load balancers keep a connection, or they would send a request down a closing one
+SWITCH_SECONDS = 0.0005  # a quick request waits so long for a busy thread, each time that NumPy has let that run
 YOUNG_OBJECTS = 2000  # Python's own threshold for collecting garbage, which the other commands raise
 
 
@@ -66,6 +68,7 @@ def serve(
     gc.collect()
     gc.freeze()  # so that no request waits for a search of all that was imported
     gc.set_threshold(YOUNG_OBJECTS)
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         # One node's products are too small to share, and idle threads would spin.
         with _listening(host, port) as listener, threadpool_limits(1):

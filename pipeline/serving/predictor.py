@@ -141,6 +141,8 @@ class Predictor:
             raise nodes.named(error) from None
         refuse_shuffled(self.model, nodes, layout)
         nodes.single_columns = layout.single_columns
+        if layout.remark:
+            job.notes.append(f"{nodes.field(0)} {layout.remark}")
         if layout.id_key:
             self._read_ids(nodes, layout.id_key, job)
         elif job.request.edges:

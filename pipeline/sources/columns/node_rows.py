@@ -101,18 +101,21 @@ class TableRows:
     runner: Runner
     reads_ids: bool
 
-    def encoder(self, table: Table, blocks: Sequence[Block], own_key: str | None) -> Encoder:
+    def encoder(self, table: Table, blocks: Sequence[Block], own_key: str | None) -> tuple[Encoder, str | None]:
+        """With a remark on the table, if it is read as having no features though it has other columns."""
         taken = [own_key, table.find("label"), table.find(self.options.label_column)]
         encoder = Encoder(table, with_columns(table, blocks, taken), self.options, self.drift)
         if encoder.kind == FEATURELESS and (unused := [name for name in table.columns if name not in taken]):
-            log.warning(f"{table} is read as nodes with no features. Not used: {', '.join(unused)[:200]}.")
-        return encoder
+            return encoder, f"is read as nodes with no features. Not used: {', '.join(unused)[:200]}."
+        return encoder, None
 
     def read(self, tables: Sequence[Table], blocks: Sequence[Block], key: str | None) -> Rows:
         done = 0
         for table in tables:
             own_key = table.need_ids(key) if key else None
-            encoder = self.encoder(table, blocks, own_key)
+            encoder, remark = self.encoder(table, blocks, own_key)
+            if remark:
+                log.warning(f"{table} {remark}")
             for chunk in table.chunks([*encoder.needed, own_key or table.columns[0]]):
                 for piece, values in encoder.pieces(chunk):
                     if own_key and self.reads_ids:

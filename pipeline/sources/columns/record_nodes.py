@@ -10,6 +10,7 @@ from ....storage.manifest import Json
 from ...nodes.drift import Drift
 from ...nodes.transforms import Transforms
 from ...options import NodeTable
+from ...runtime.progress import log
 from ..tables import cells
 from ..tables.record_table import Record, RecordChunk, RecordTable
 from .encoding import Encoder
@@ -35,6 +36,7 @@ class Layout(NamedTuple):
     id_key: str | None
     encoder: Encoder
     single_columns: frozenset[str]  # of features, that hold no list
+    remark: str | None
 
     def pieces(self, table: RecordTable, drift: Drift, reads_ids: bool = False) -> Pieces:
         """Ids, if there are any and they are asked for, and the values of each block."""
@@ -54,9 +56,9 @@ class RecordReader:
         nodes = NewNodes(table, self.transforms, NodeTable(), self.saved)
         id_key = table.need_ids(nodes.key) if nodes.key else None
         rows = TableRows(nodes.options, nodes.drift, nodes.runner, reads_ids=False)
-        encoder = rows.encoder(table, nodes.blocks, id_key)
+        encoder, remark = rows.encoder(table, nodes.blocks, id_key)
         listed = {names[0] for block, names in zip(encoder.blocks, encoder.columns) if names and block.kind in LISTS}
-        return Layout(id_key, encoder, frozenset(encoder.needed) - listed)
+        return Layout(id_key, encoder, frozenset(encoder.needed) - listed, remark)
 
     def layout(self, table: RecordTable) -> Layout:
         shape: tuple[Hashable, ...] = tuple(table.columns)
@@ -74,4 +76,7 @@ class RecordReader:
         table = RecordTable("The nodes' data frame", records)
         if not set(map(type, table.columns)) <= {str}:  # as from a data frame whose columns are numbered
             table = RecordTable(table.name, [{str(key): cell for key, cell in one.items()} for one in records])
-        return self.layout(table).pieces(table, drift, reads_ids)
+        layout = self.layout(table)
+        if layout.remark:
+            log.warning(f"{table} {layout.remark}")
+        return layout.pieces(table, drift, reads_ids)

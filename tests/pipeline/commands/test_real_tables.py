@@ -4,6 +4,7 @@ import pytest
 from helpers import assert_close, real, write_tables
 
 from infomlp.pipeline import predict, preprocess, train
+from infomlp.pipeline.serving.predictor import Predictor
 from infomlp.storage import FeatureStore
 
 
@@ -76,6 +77,8 @@ def test_real_tables_go_to_predictions_with_flags_alone(tmp_path, name, flags, n
     assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=150 if nodes < 10_000 else 8)["test"] > least
     predict(tmp_path / "m", others["nodes"], tmp_path / "table.parquet", **reading)
     predict(tmp_path / "m", tmp_path / "s", tmp_path / "store.parquet")
+    served = Predictor(tmp_path / "m", tmp_path / "s")
+    assert len(served.predict(served.example())["predictions"]) == 1
     from_table, from_store = (
         pq.read_table(tmp_path / f"{way}.parquet").sort_by("node_id") for way in ("table", "store")
     )

@@ -201,6 +201,7 @@ def test_kinds_of_node_share_a_request(tmp_path):
     predictor = Predictor(model, store)
     found = predictor.predict({"nodes": [{"id": 500, "age": 40}, {"key": 501}], "edges": pairs})
     assert_same(found["predictions"], written(model, new, tmp_path, edges=pairs, store=store))
+    assert "Not used: agee" in predictor.predict({"nodes": [{"id": 500, "agee": 40}]})["notes"][0]
     assert {"NewNode1", "NewNode2"} < describe_api(predictor, "1", False, "")["components"]["schemas"].keys()
 
 
