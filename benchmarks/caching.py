@@ -6,7 +6,6 @@ from pathlib import Path
 from infomlp.storage.checksums import checksum, fingerprint
 
 BENCHMARKS = Path(__file__).parent
-CONFIGS = BENCHMARKS.parent / "configs"
 PACKAGES = ("infomlp.jobs", "infomlp.pipeline", "infomlp.storage")
 
 
@@ -21,8 +20,8 @@ def package_fingerprint():
 
 
 def results_fingerprint():
-    """A score also depends on the benchmark scripts, their peers and the tuned settings."""
-    return fingerprint(package_fingerprint(), _checksums(BENCHMARKS, "*.py"), _checksums(CONFIGS, "*.json"))
+    """A score also depends on the benchmark scripts and their peers."""
+    return fingerprint(package_fingerprint(), _checksums(BENCHMARKS, "*.py"))
 
 
 def files_fingerprint(*names):

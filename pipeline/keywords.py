@@ -171,7 +171,6 @@ class TrainOptions(TypedDict, total=False):
     beta: float | None
     information: Literal["decorrelation", "infonce", "mine"] | None
     renormalise: bool | None
-    teacher: Literal["separate", "shared"] | None
     teacher_weight: float | None
     soft_weight: float | None
     temperature: float | None
@@ -217,7 +216,6 @@ class TuneOptions(TypedDict, total=False):
     beta: float | None
     information: Literal["decorrelation", "infonce", "mine"] | None
     renormalise: bool | None
-    teacher: Literal["separate", "shared"] | None
     teacher_weight: float | None
     soft_weight: float | None
     temperature: float | None
@@ -259,7 +257,6 @@ class CompareOptions(TypedDict, total=False):
     beta: float | None
     information: Literal["decorrelation", "infonce", "mine"] | None
     renormalise: bool | None
-    teacher: Literal["separate", "shared"] | None
     teacher_weight: float | None
     soft_weight: float | None
     temperature: float | None

@@ -55,19 +55,22 @@ def public(name, seed):
     return Problem({"source": real(name), "neighbours": True})
 
 
-def gnn_split(name, seed):
-    """The one split of Luo, Shi and Wu. A layout takes no split from elsewhere, so the graph goes in as arrays."""
+def gnn_arrays(name):
     file = np.load(next((DATA / name).glob("*.npz")))
     words, adjacency = (
         sp.csr_matrix((file[f"{key}_data"], file[f"{key}_indices"], file[f"{key}_indptr"]), file[f"{key}_shape"])
         for key in ("attr", "adj")
     )
-    edges = np.stack(adjacency.nonzero())
-    labels = file["labels"]
-    members = np.load(DATA / "gnn-splits" / f"{name}.npz")
-    arrays = {"features": words, "edges": edges, "labels": labels, **members}
-    split = _split_of(len(labels), [members[key] for key in SPLITS])
-    return Problem({"source": arrays, "setting": "transductive"}, Graph(edges, labels, split, "accuracy", words=words))
+    return {"features": words, "edges": np.stack(adjacency.nonzero()), "labels": file["labels"]}
+
+
+def gnn_split(name, seed):
+    """The one split of Luo, Shi and Wu. A layout takes no split from elsewhere, so the graph goes in as arrays."""
+    arrays = gnn_arrays(name) | dict(np.load(DATA / "gnn-splits" / f"{name}.npz"))
+    labels = arrays["labels"]
+    split = _split_of(len(labels), [arrays[key] for key in SPLITS])
+    graph = Graph(arrays["edges"], labels, split, "accuracy", words=arrays["features"])
+    return Problem({"source": arrays, "setting": "transductive"}, graph)
 
 
 def tolokers(seed):

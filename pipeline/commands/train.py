@@ -14,14 +14,14 @@ from ..results import TrainingResult
 from ..runtime.placement import trains_on_ray
 from ..runtime.progress import log
 from ..training.config_files import training_options
-from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, refuse_idle, resolve
+from ..training.resolving import refuse_idle, resolve
 from ..training.saving import checkpoint_of, fit_and_save
 from ..training.settings import Settings
 from ..training.task import Task
 from .outputs import claimed, new_file
 
 # Raise this with any change that gives another model for the same store and settings.
-ALGORITHM = 2
+ALGORITHM = 3
 
 
 def _chosen(settings: Settings) -> dict[str, object]:
@@ -33,7 +33,8 @@ def _chosen(settings: Settings) -> dict[str, object]:
 def _stamp(settings: Settings, task: Task, workers: int) -> str:
     """All that shapes a model. The neighbour sets follow from the rest of the store."""
     inputs = task.store.identity(settings.training_sets)
-    return fingerprint(ALGORITHM, _chosen(settings), workers, inputs, *map(_chosen, settings.companions))
+    others = [*settings.companions, *([settings.rival] if settings.rival else [])]
+    return fingerprint(ALGORITHM, _chosen(settings), workers, inputs, *map(_chosen, others))
 
 
 def _saved_stamp(file: Location, kind: str) -> str | None:
@@ -71,8 +72,6 @@ def train(
     task = Task(FeatureStore(store, training.label_set))
     settings = resolve(training, task, resources.workers)
     refuse_idle(Training.take(options), [settings], task)
-    if ignores_graph(training, task):
-        log.warning(GRAPH_TERMS_OFF)
 
     stamp = _stamp(settings, task, resources.workers)
     checkpoint = checkpoint_of(file)

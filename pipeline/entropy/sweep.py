@@ -15,6 +15,8 @@ from .pairs import MIN_PAIRS
 from .sums import Sample, SavedSums
 
 DEFAULT_K = 2  # where nothing can be measured: the usual depth of a GCN
+USUAL_REACH = 60  # a sparse graph needs more hops: the usual depth is this over the mean degree
+USUAL_PULL = 10
 HISTOGRAM_BINS = 100  # for the report's charts alone
 TIE = 1e-6  # entropies this close differ by rounding
 DECIMALS = 9  # of a saved entropy, which hides the last bits of a float64 sum
@@ -99,8 +101,16 @@ def _lowest_entropy(losses: Sequence[np.ndarray]) -> tuple[int, list[str]]:
     return best, []
 
 
-def choose_depth(scores: Sequence[DepthScore], options: Preprocessing) -> tuple[int, Sweep]:
-    """K, and the manifest's record of how it was chosen. Near-ties go to the smaller K."""
+def _best_probed(scores: Sequence[DepthScore], degree: float) -> int:
+    """The depth from 1 up with the best probe score. The less sure the scores, the nearer it stays to the usual one."""
+    depths = np.arange(1, len(scores))
+    usual = np.clip(USUAL_REACH / degree, DEFAULT_K, max(depths[-1], DEFAULT_K))
+    probes, errors = np.array([(score.probe, score.probe_error) for score in scores[1:]]).T
+    return int(depths[np.argmax(probes - USUAL_PULL * np.mean(errors**2) * np.log(depths / usual) ** 2)])
+
+
+def choose_depth(scores: Sequence[DepthScore], options: Preprocessing, degree: float) -> tuple[int, Sweep]:
+    """K, and the manifest's record of how it was chosen. `degree` is the visible nodes' mean."""
     losses = [score.losses for score in scores if score.losses is not None]
     probes = [score.probe for score in scores if score.probe is not None]
     is_measured = len(losses) == len(scores)
@@ -120,7 +130,7 @@ def choose_depth(scores: Sequence[DepthScore], options: Preprocessing) -> tuple[
         chosen = min(DEFAULT_K, options.max_k)
     elif options.select == "validation" and probes:
         rule = "validation"
-        chosen = 1 + int(np.argmax(probes[1:]))
+        chosen = _best_probed(scores, degree)
     else:
         rule = "entropy"
         chosen, doubts = _lowest_entropy(losses)

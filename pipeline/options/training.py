@@ -38,9 +38,6 @@ class Training(Options):
     renormalise: bool | None = option(
         None, "infomlp, distill: where rows have unit length, give the diffused rows unit length too."
     )
-    teacher: Literal["separate", "shared"] | None = option(
-        None, "distill: the teacher has its own weights, or the student's."
-    )
     teacher_weight: float | None = option(None, "distill: the weight of the teacher's own label loss.", 0)
     soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
     temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)

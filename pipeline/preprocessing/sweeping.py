@@ -37,6 +37,7 @@ class SweepSums:
     sample: Sample
     groups: list[SavedSums]
     saved: list[Output]
+    degree: float  # the mean of the visible nodes
 
 
 class Choice(TypedDict):
@@ -62,7 +63,8 @@ def sweep(job: Job, graph: Graph) -> SweepSums | None:
         column_weights=graph.features.transforms.sweep_weights(),
     )
     groups = graph.diffuser.sweep(diffusion, sample, without=held_out)
-    return SweepSums(sample, [group["sums"] for group in groups], saved)
+    degree = 2 * graph.edge_table.details["visible"] / max(job.rows.visible, 1)
+    return SweepSums(sample, [group["sums"] for group in groups], saved, degree)
 
 
 def choose_k(job: Job, sums: SweepSums | None) -> Choice:
@@ -73,7 +75,7 @@ def choose_k(job: Job, sums: SweepSums | None) -> Choice:
     sample = job.runner.share(sums.sample)
     calls = [partial(score_depth, job.work, sums.groups, sample, depth, options) for depth in range(options.max_k + 1)]
     scores = job.runner.map("Estimating the entropy", calls, job.plan.task_needs)
-    k, report = choose_depth(scores, options)
+    k, report = choose_depth(scores, options, sums.degree)
     for output in set(sums.saved) - set(_outputs_at(job, k)):
         job.ledger.discard(f"panels/{output.name}")
     shard = shards.write_table(job.work, shards.shard_name(ENTROPY, 0, job.fingerprint), histogram_table(scores))

@@ -19,7 +19,7 @@ from ..options import Training, TrainingResources
 from ..results import VOTE, ComparisonResult, MethodScores, VoteScores
 from ..runtime.progress import log
 from ..training.config_files import training_options
-from ..training.resolving import GRAPH_TERMS_OFF, ignores_graph, method_name, refuse_idle, resolve
+from ..training.resolving import method_name, refuse_idle, resolve
 from ..training.session import fit
 from ..training.task import Task
 from ..training.vote import can_vote, vote_scores
@@ -157,8 +157,6 @@ def compare_methods(
     vote = vote_scores(task, metric) if can_vote(task) else None
     ranking = _ranking(table, vote, metric)
     sentences = _verdict(ranking, table, seeds, metric)
-    if any(ignores_graph(given, task) for given in asked.values()):
-        sentences.append(GRAPH_TERMS_OFF)
     return {
         "setting": task.store.setting,
         "metric": metric,

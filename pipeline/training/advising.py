@@ -39,4 +39,4 @@ def record_advice(model: Model, task: Task) -> None:
         if "test_nodes" in result:
             result["vote"] = vote_scores(task, result["metric"])["test"]
     elif len(task.valid) >= FEWEST_ROWS and "refitted_on" not in result:
-        result["notes"] = _notes_on_edges(model, task, result["metric"])
+        result["notes"] = [*result.get("notes", []), *_notes_on_edges(model, task, result["metric"])]

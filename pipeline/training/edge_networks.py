@@ -1,9 +1,7 @@
 """The networks of `hybrid` that read a node's neighbours. Their defaults were chosen on validation."""
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,13 +14,11 @@ from .feed import Batch, Feed
 from .method import Method
 from .network import Weights
 from .objective import Objective
-from .presets import Defaults
+from .presets import Defaults, short_schedule
 from .settings import Settings
 from .task import Task
 from .thinning import ThinnedFeed
 
-BATCH_BOUNDS = (384, 4096)
-PATIENCE_STEPS = 200
 WIDE: Defaults = {
     "hidden": 512,
     "learning_rate": 3e-3,
@@ -47,16 +43,8 @@ SELF_TAUGHT: Defaults = {
     "weight_decay": 3e-4,
     "label_smoothing": 0.25,
     "soft_weight": 1.0,
-    "temperature": 0.2,
 }
 NOISE = 0.7  # added to each value, whose own size is about `SMOOTH_SIZE`
-SURE = 0.4  # the network teaches itself only the answers that it gives at least this probability
-RAMP_STEPS = 100  # its first answers are noise, so their weight rises from 0 over this many steps
-
-
-def _schedule(rows: int) -> Defaults:
-    batch_size = int(np.clip(rows // 32, *BATCH_BOUNDS))
-    return {"batch_size": batch_size, "patience": int(np.clip(PATIENCE_STEPS / math.ceil(rows / batch_size), 3, 60))}
 
 
 @dataclass(frozen=True)
@@ -70,7 +58,7 @@ class Wide(Method):
     def defaults(self, task: Task) -> Defaults:
         # A number follows its inputs closely, so dropping some of them adds to its error.
         exact: Defaults = {"input_dropout": 0.0} if task.target else {}
-        return WIDE | exact | _schedule(len(task.train))
+        return WIDE | exact | short_schedule(len(task.train))
 
     def model_sets(self, options: Training) -> tuple[str, ...]:
         return ("x", NEAR, FAR, KNOWN)
@@ -127,7 +115,4 @@ class Smooth(Method):
         with torch.no_grad():
             calm = network.without_dropout()
             calm_logits = calm.logits(calm.hidden([batch.own_rows(smooth)]))
-        is_sure = calm_logits.softmax(1).amax(1) > SURE
-        gaps = batch.own_rows(logits).softmax(1) - (calm_logits / settings.temperature).softmax(1)
-        taught = (gaps.square().sum(1) * is_sure).mean()
-        return loss + settings.soft_weight * (batch.step / RAMP_STEPS).clamp_max(1) * taught
+        return loss + settings.soft_weight * batch.ramp * losses.inconsistency(batch.own_rows(logits), calm_logits)

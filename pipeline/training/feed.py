@@ -28,6 +28,7 @@ EVALUATION_ROWS = 4096
 EVALUATION_SCORES = 1 << 21
 # On this many cores or fewer, a reader beside the step stalls torch's threads for longer than reading in turn takes.
 FEW_CORES = 3
+RAMP_STEPS = 100
 
 
 @dataclass
@@ -41,6 +42,11 @@ class Batch:
     step: Tensor
     uniform: int
     diffusion: Diffusion | None = None  # among these rows, for a network that diffuses
+
+    @property
+    def ramp(self) -> Tensor:
+        """The weight of answers that a network in training gives. Its first ones are noise."""
+        return (self.step / RAMP_STEPS).clamp_max(1)
 
     def own_rows(self, values: Rows) -> Tensor:
         return values if values.shape[0] == self.uniform else values[: self.uniform]

@@ -23,7 +23,7 @@ from .network import Network, Weights
 from .objective import Objective
 from .replay import Replayed
 from .settings import Settings
-from .stopping import best_epoch, last_epoch
+from .stopping import best_epoch, last_epoch, merit_of
 from .task import Task
 
 SAVED_LAYERS = ("input", "hidden", "norm", "embed.", "head.")
@@ -62,6 +62,10 @@ class Trained:
         return best_epoch(self.history, self.settings.metric) + 1
 
     @property
+    def merit(self) -> tuple[float, float]:
+        return merit_of(self.history[self.kept_epochs - 1], self.settings.metric)
+
+    @property
     def seconds(self) -> float:
         return sum(epoch["seconds"] for epoch in self.history)
 
@@ -92,7 +96,7 @@ class Trainer:
         # What is validated and saved: a running average of the weights, or with no averaging the weights themselves.
         self.averaged_members = [self._average_of(member) for member in self.members]
         self.averaged = flatten(self.averaged_members)
-        self.best = {name: weight.clone() for name, weight in join(self.averaged_members).items()}
+        self.best = {name: weight.clone() for name, weight in self._as_saved().items()}
 
         self.loss = torch.zeros((), device=device.place)
         self.history: list[Epoch] = []
@@ -105,6 +109,9 @@ class Trainer:
     def _average_of(self, member: Weights) -> Weights:
         saved = {name: weight.detach() for name, weight in member.items() if name.startswith(SAVED_LAYERS)}
         return {name: weight.clone() for name, weight in saved.items()} if self.settings.averaging else saved
+
+    def _as_saved(self) -> Weights:
+        return join([self.method.as_saved(self.objective, member) for member in self.averaged_members])
 
     def _gradients(self, batch: Batch) -> list[Tensor]:
         gradients: list[Tensor] = []
@@ -179,7 +186,7 @@ class Trainer:
         """For each of this rank's validation batches, its outcome and its summed loss."""
         settings = self.settings
         feed = self.feed
-        network = Network(settings.architecture, join(self.averaged_members), feed.valid_device.dtype)
+        network = Network(settings.architecture, self._as_saved(), feed.valid_device.dtype)
         parts = []
         for batch in feed.validation():
             network.diffusion = batch.diffusion
@@ -252,7 +259,7 @@ class Trainer:
         score, valid_loss = self.validate()
         self.history.append({"loss": loss, "valid": score, "valid_loss": valid_loss, "seconds": seconds})
         if best_epoch(self.history, self.settings.metric) == epoch:
-            for name, weight in join(self.averaged_members).items():
+            for name, weight in self._as_saved().items():
                 self.best[name].copy_(weight)
         stage.note = f"epoch {epoch + 1}" + ("" if score is None else f", {self.settings.metric} {score:.4f}")
 

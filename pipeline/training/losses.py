@@ -10,6 +10,8 @@ from torch.nn import functional
 EPSILON = 1e-8
 NCE_TEMPERATURE = 0.5  # SimCLR's
 ROUNDED_CORNER = 0.05  # in deviations: absolute errors below this count as squares, so that the steps settle
+SURE = 0.4  # a network teaches itself only the answers that it gives at least this probability
+SHARPENING = 0.2  # the temperature of those answers
 CRITIC_LIMIT = 5  # on the size of a score, so that no single pair decides the bound
 
 
@@ -33,6 +35,13 @@ def number_losses(outputs: Tensor, targets: Tensor, metric: str) -> Tensor:
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """0 where the mask is empty: a batch may have no label."""
     return (values * mask).sum() / mask.sum().clamp_min(1)
+
+
+def inconsistency(logits: Tensor, calm_logits: Tensor) -> Tensor:
+    """How far the answers under noise are from a sharper form of those without it, where those are sure."""
+    is_sure = calm_logits.softmax(1).amax(1) > SURE
+    gaps = logits.softmax(1) - (calm_logits / SHARPENING).softmax(1)
+    return (gaps.square().sum(1) * is_sure).mean()
 
 
 class _Decorrelation(torch.autograd.Function):

@@ -24,7 +24,7 @@ class Method:
     # The options that only some methods read. Giving one to a method that does not list it is an error.
     own_options: frozenset[str] = frozenset()
     search_space: SearchSpace = presets.MLP_SPACE
-    # Whether it trains as `mlp` does where the edges join unlike nodes, unless the user asks for its graph terms.
+    # Whether, where the edges may not help, it is also trained as `mlp` is, so that validation can choose.
     may_ignore_graph = False
     # Whether it can train on a GPU, on several workers and in bf16.
     is_portable = True
@@ -39,7 +39,7 @@ class Method:
 
     def defaults(self, task: Task) -> Defaults:
         """They may follow the store, and never a dataset's name. `presets.PLAIN` fills in the rest."""
-        return presets.MLP_MANY if len(task.train) >= presets.MANY_LABELS else presets.MLP_FEW
+        return presets.by_labels(presets.MLP_FEW, presets.MLP_MANY, len(task.train))
 
     def default_sets(self, store: FeatureStore) -> tuple[str, ...]:
         """What `--sets` is if the user does not give it."""
@@ -71,6 +71,10 @@ class Method:
     def new_weights(self, objective: Objective, feed: Feed) -> Weights:
         """Those whose names the architecture does not know, such as a teacher's, are trained and not saved."""
         return objective.new_network()
+
+    def as_saved(self, objective: Objective, weights: Weights) -> Weights:
+        """The weights as the architecture reads them, for a method that trains them in another form."""
+        return weights
 
     def loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         network = objective.network(weights, batch)

@@ -39,6 +39,14 @@ def new_network(
     return weights
 
 
+def centred(weights: Weights, layer: str, mean: Tensor, scale: float = 1) -> Weights:
+    """Weights that give on raw rows what `layer` gives on (rows - mean) * scale. Sparse rows so stay sparse."""
+    weight = weights[f"{layer}.weight"]
+    if scale != 1:
+        weight = weight * scale
+    return weights | {f"{layer}.weight": weight, f"{layer}.bias": weights[f"{layer}.bias"] - mean @ weight}
+
+
 class Network:
     """One step's view of some weights. Each is cast to the training precision once, however often it is used.
 

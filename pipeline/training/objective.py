@@ -1,9 +1,15 @@
 """The parts from which a method builds its loss: networks, the label loss and the graph terms."""
 
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..models.scoring import sample_of
 from ..nodes.transforms import Transforms
+from ..sources.source import chunk_rows
 from . import losses
 from .device import Device
 from .dropout import Masks
@@ -14,6 +20,13 @@ from .task import Task
 
 # These make one alpha mean about the same for each estimator.
 INFORMATION_SCALE = {"infonce": 500.0, "mine": 100.0}
+MEASURED_ROWS = 2048
+LEAST_LENGTH = 1e-6
+
+
+class Moments(NamedTuple):
+    mean: Tensor
+    length: float  # the root mean square of the rows' distances from it
 
 
 class Objective:
@@ -24,9 +37,9 @@ class Objective:
         self.task = task
         self.device = device
         self.labelled_share = labelled_share
-        self._masks = Masks(settings.seed)
+        self.masks = Masks(settings.seed)
         counts = torch.tensor(task.counts, dtype=torch.float32, device=device.place)
-        self._priors = counts / len(task.train)
+        self.priors = counts / len(task.train)
         self._classes = torch.arange(len(counts), device=device.place)
         self._class_weights = self._balanced(counts) if settings.class_weights == "balanced" else None
         self._unit_columns = self._find_unit_columns() if settings.renormalise else []
@@ -48,12 +61,24 @@ class Objective:
             found.append(listed.to(self.device.place) if scaler.block.apart else span)
         return found
 
-    def new_network(self, prefix: str = "") -> Weights:
+    @cached_property
+    def moments(self) -> list[Moments]:
+        """Of each training set as a loss reads it, from the same sample of visible rows on every worker."""
+        store = self.task.store
+        rows = sample_of(store.rows("visible"), min(MEASURED_ROWS, chunk_rows(store.manifest.features)))
+        found = []
+        for name in self.settings.training_sets:
+            values = self.device.put(store.read(name, rows).astype(np.float32))
+            if name != "x":
+                self.renormalise(values)
+            length = float(values.var(0, correction=0).sum().sqrt())
+            found.append(Moments(values.mean(0), length if length > LEAST_LENGTH else 1))
+        return found
+
+    def new_network(self) -> Weights:
         settings = self.settings
         widths = [self.task.store.sets[name] for name in settings.model_sets]
-        return new_network(
-            settings.architecture, widths, settings.hidden, settings.embedding, self.task.outputs, prefix
-        )
+        return new_network(settings.architecture, widths, settings.hidden, settings.embedding, self.task.outputs)
 
     def new_critic(self) -> Weights:
         """What the graph terms need beside the network, if anything."""
@@ -61,11 +86,11 @@ class Objective:
             return {"critic.weight": torch.eye(self.settings.embedding)}
         return {}
 
-    def network(self, weights: Weights, batch: Batch, prefix: str = "") -> Network:
-        """The network of `new_network(prefix)`, with dropout."""
+    def network(self, weights: Weights, batch: Batch) -> Network:
+        """The network of `new_network`, with dropout."""
         settings = self.settings
         dtype = self.device.dtype
-        return Network(settings.architecture, weights, dtype, self._masks, settings.dropout, prefix, batch.diffusion)
+        return Network(settings.architecture, weights, dtype, self.masks, settings.dropout, diffusion=batch.diffusion)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """For a number, the logit is the answer."""
@@ -86,7 +111,7 @@ class Objective:
         multilabel = self.task.multilabel
         targets = (batch.targets if multilabel else batch.targets[:, None] == self._classes).float()
         if smoothing := self.settings.label_smoothing:
-            spread = self._priors if multilabel else 1 / len(self._classes)
+            spread = self.priors if multilabel else 1 / len(self._classes)
             targets = targets * (1 - smoothing) + smoothing * spread
         return losses.masked_mean(self.row_losses(logits, targets, self._class_weights), batch.labelled)
 

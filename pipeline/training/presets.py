@@ -1,15 +1,23 @@
 """Starting points that the methods share, for their defaults and for `tune`. All were chosen on validation."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..results import Setting
 
 Defaults = dict[str, Setting]
 
-# Few labels need strong regularisation. Many need a long, lightly regularised fit.
+# From here on, labels are enough for a model to do without strong guesses about the graph.
 MANY_LABELS = 2000
-# Fewer features than this are too few to drop any, or to tell each visible node from the others.
+# Few labels need strong regularisation, and many a long, lightly regularised fit. Defaults move between these counts.
+LABEL_RANGE = (150, 5000)
+# With fewer features than this, each matters too much to drop freely.
 NARROW = 100
+SHORT_BATCH_BOUNDS = (384, 4096)
+SHORT_PATIENCE_STEPS = 200
+SHORT_PATIENCE_BOUNDS = (3, 60)  # in epochs
 
 PLAIN: Defaults = {
     "input_dropout": 0.0,
@@ -17,8 +25,7 @@ PLAIN: Defaults = {
     "alpha": 0.0,
     "beta": 0.0,
     "renormalise": False,
-    "teacher": "separate",
-    "teacher_weight": 0.5,
+    "teacher_weight": 1.0,
     "soft_weight": 0.0,
     "temperature": 1.0,
 }
@@ -28,6 +35,40 @@ MANY: Defaults = {"hidden": 512, "learning_rate": 2.5e-3, "weight_decay": 1e-6, 
 LINEAR: Defaults = {"hidden": 0, "learning_rate": 0.1, "weight_decay": 5e-5, "dropout": 0.0, "averaging": 0.0}
 MLP_FEW: Defaults = {**FEW, "learning_rate": 5e-3, "weight_decay": 5e-4, "dropout": 0.3}
 MLP_MANY: Defaults = {**MANY, "weight_decay": 1e-5, "input_dropout": 0.25}
+
+
+def position(count: int, bounds: tuple[int, int]) -> float:
+    """From 0 at the lower bound to 1 at the upper, on a logarithmic scale."""
+    low, high = bounds
+    return min(max(math.log(count / low) / math.log(high / low), 0), 1)
+
+
+def between(low: Defaults, high: Defaults, place: float) -> Defaults:
+    """Settings that share of the way from `low` to `high`: by equal ratios, unless one end is 0 or is left out."""
+    moved: Defaults = {}
+    for name in low | high:
+        start = low.get(name, 0.0)
+        stop = high.get(name, 0.0)
+        assert isinstance(start, int | float) and isinstance(stop, int | float)
+        value = start * (stop / start) ** place if start and stop else start + (stop - start) * place
+        moved[name] = round(value) if isinstance(stop, int) else float(f"{value:.3g}")
+    return moved
+
+
+def by_labels(few: Defaults, many: Defaults, labels: int) -> Defaults:
+    return between(few, many, position(labels, LABEL_RANGE))
+
+
+def short_schedule(rows: int) -> Defaults:
+    """Small batches and little patience, for a network that learns quickly. `rows` are those of an epoch."""
+    batch_size = int(np.clip(rows // 32, *SHORT_BATCH_BOUNDS))
+    patience = SHORT_PATIENCE_STEPS / math.ceil(rows / batch_size)
+    return {"batch_size": batch_size, "patience": int(np.clip(patience, *SHORT_PATIENCE_BOUNDS))}
+
+
+def dropout_share(features: int) -> float:
+    """How much of a default input dropout holds for so many features."""
+    return min(features / NARROW, 1) ** 2
 
 
 @dataclass(frozen=True)

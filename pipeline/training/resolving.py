@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,10 +19,9 @@ from .presets import Defaults
 from .settings import EDGE, Settings
 from .task import Task
 
-GRAPH_TERMS_OFF = (
-    "Neighbours here tend to be of different classes, so the model learns from the features alone, as mlp does: "
-    "the loss's graph terms are off. Give --alpha to learn from the edges all the same."
-)
+# By so much of the probe's score, diffusion surely helps or surely harms.
+CLEAR_GAIN = 0.03
+CLEAR_LOSS = 0.1
 # A batch is a 32nd of the rows, but at least 1,024 where that leaves four batches, and within these bounds.
 BATCH_BOUNDS = (256, 4096)
 # Epochs and patience are set in steps, since an epoch may be one step or thousands, and kept within these bounds.
@@ -49,26 +49,18 @@ def method_name(options: Training, store: FeatureStore) -> str:
     return options.method or ("hybrid" if suits_hybrid(store) else "infomlp")
 
 
-def _lacks_graph_terms(options: Training, task: Task) -> bool:
-    """Whether the defaults are a plain MLP's, because the edges join unlike nodes."""
-    asks_for_graph = any([options.alpha, options.beta, options.soft_weight, options.sets, options.label_set])
-    method = find_method(method_name(options, task.store))
-    return method.may_ignore_graph and task.edges_mislead and not asks_for_graph
-
-
-def ignores_graph(options: Training, task: Task) -> bool:
-    """Whether no part of the model learns from the edges, although its method usually does."""
-    return _lacks_graph_terms(options, task) and not find_method(method_name(options, task.store)).companions
-
-
-def method_of_defaults(options: Training, task: Task) -> Method:
-    return find_method("mlp" if ignores_graph(options, task) else method_name(options, task.store))
+def _needs_rival(options: Training, method: Method, task: Task) -> bool:
+    """A run whose length the user has fixed is made longer only where the edges plainly mislead."""
+    asks_for_graph = any([options.alpha, options.beta, options.soft_weight, options.sets])
+    is_in_doubt = task.diffusion_gain < (-CLEAR_LOSS if options.epochs else CLEAR_GAIN)
+    return method.may_ignore_graph and is_in_doubt and len(task.valid) > 0 and not asks_for_graph
 
 
 def _with_defaults(options: Training, method: Method, own: Defaults, task: Task) -> Training:
     defaults = presets.PLAIN | own
-    if task.store.manifest.features < presets.NARROW:
-        defaults["input_dropout"] = 0.0
+    defaults["input_dropout"] = round(
+        cast(float, defaults["input_dropout"]) * presets.dropout_share(task.store.manifest.features), 3
+    )
     defaults["sets"] = method.default_sets(task.store)
     if task.target:
         defaults |= presets.NUMBERS
@@ -137,14 +129,19 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     name = method_name(options, task.store)
     options = replace(options, method=name)
     method = find_method(name)
-    defaults = find_method("mlp" if _lacks_graph_terms(options, task) else name).defaults(task)
-    settings = _settings(options, method, defaults, task, workers)
+    settings = _settings(options, method, method.defaults(task), task, workers)
     _check(settings, task)
+    of_companions: dict[str, Any] = {}
+    companions = []
     for name in method.companion_names(task):
         companion = _companion(options, name, method.companions[name], task, workers)
-        own = {option: getattr(companion, option.removeprefix(EDGE)) for option in method.companions[name].own_options}
-        settings = replace(settings, companions=(*settings.companions, companion), **own)
-    return settings
+        companions.append(companion)
+        for option in method.companions[name].own_options:
+            of_companions[option] = getattr(companion, option.removeprefix(EDGE))
+    rival = None
+    if settings.uses_unlabelled and _needs_rival(options, method, task):
+        rival = replace(_settings(options, method, find_method("mlp").defaults(task), task, workers), **of_companions)
+    return replace(settings, rival=rival, companions=tuple(companions), **of_companions)
 
 
 def _idle_options(settings: Settings, task: Task) -> set[str]:

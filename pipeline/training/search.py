@@ -11,8 +11,9 @@ from ..options import Training
 from ..results import Setting
 from ..runtime.progress import log
 from .method import TwoViews
+from .methods import find_method
 from .presets import Range, SearchSpace
-from .resolving import method_of_defaults
+from .resolving import method_name
 from .settings import Settings
 from .task import Task
 
@@ -33,7 +34,7 @@ class Trial:
 def search_space(fixed: Training, task: Task) -> SearchSpace:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
     store = task.store
-    method = method_of_defaults(fixed, task)
+    method = find_method(method_name(fixed, store))
     settled = fixed.changed().keys() | task.idle_options
     space = {name: values for name, values in method.search_space.items() if name not in settled}
     views: list[Setting] = [

@@ -21,6 +21,10 @@ from .task import Task
 
 # Memory that is kept between steps counts against the budget, so it is kept only where the rows have this much.
 AMPLE_BYTES = 2 << 30
+PLAIN_WON = (
+    "Learning from the edges did not raise the validation score, so this model is a plain MLP. "
+    "Give --alpha to learn from them all the same."
+)
 
 
 def _device(settings: Settings, task: Task, resources: TrainingResources) -> Device:
@@ -69,14 +73,22 @@ class Session:
         machine.release_memory()
         return trainer.outcome()
 
-    def train_own(self, settings: Settings, task: Task) -> Trained:
-        """The method's own network. Trials that differ only in its companions share it."""
-        if not (settings.companions and task.keeps_rows):
+    def _train_shared(self, settings: Settings, task: Task, is_shared: bool) -> Trained:
+        """Trials that differ only in their companions share the method's own network."""
+        if not is_shared:
             return self.train(settings, task)
-        key = tuple(value for name, value in settings.as_dict().items() if not name.startswith((EDGE, "companions")))
+        unshared = (EDGE, "companions", "rival")
+        key = tuple(value for name, value in settings.as_dict().items() if not name.startswith(unshared))
         if key not in task.trained:
             task.trained[key] = self.train(settings, task)
         return replace(task.trained[key], settings=settings)
+
+    def train_own(self, settings: Settings, task: Task) -> Trained:
+        """The method's own network, or its rival if that does better on validation."""
+        is_shared = bool(settings.companions) and task.keeps_rows
+        rivals = [replace(settings.rival, seed=settings.seed)] if settings.rival else []
+        candidates = [self._train_shared(one, task, is_shared) for one in (settings, *rivals)]
+        return max(candidates, key=lambda trained: trained.merit)
 
 
 def fit(
@@ -92,6 +104,8 @@ def fit(
     score_test = score_test and rank == 0
     own = session.train_own(settings, task)
     model = finishing.new_model(own, task)
+    if own.settings.uses_unlabelled != settings.uses_unlabelled and not settings.companions:
+        model.description["result"]["notes"] = [PLAIN_WON]
     calibration = finishing.fit_decisions(model, task)
     finishing.record_scores(model, task, score_test)
 

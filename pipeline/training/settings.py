@@ -16,6 +16,7 @@ class Settings(Training):
     training_sets: tuple[str, ...]  # the feature sets in a batch
     model_sets: tuple[str, ...]  # those that the saved model reads
     uses_unlabelled: bool  # whether an epoch covers every visible node, or only the labelled ones
+    rival: "Settings | None" = None  # the same network without the graph, where validation is to choose between them
     companions: tuple["Settings", ...] = ()  # those of the method's further networks
     companion: str = ""  # the name of the one that these are for, if they are for one
 

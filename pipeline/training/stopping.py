@@ -7,17 +7,18 @@ from ..models.number_metrics import OF_NUMBERS
 from .settings import Settings
 
 
-def best_epoch(history: Sequence[Epoch], metric: str) -> int:
-    """From 0: by validation score, and then by validation loss. Where there is no validation, it is the latest.
+def merit_of(epoch: Epoch, metric: str) -> tuple[float, float]:
+    """More is better: by validation score, and then by validation loss.
 
     For numbers the loss alone decides. It is the metric on the target's scale, where no single node can sway it.
     """
+    score = None if metric in OF_NUMBERS else epoch["valid"]
+    return score or 0, -(epoch["valid_loss"] or 0)
 
-    def merit(epoch: int) -> tuple[float, float, int]:
-        score = None if metric in OF_NUMBERS else history[epoch]["valid"]
-        return score or 0, -(history[epoch]["valid_loss"] or 0), epoch
 
-    return max(range(len(history)), key=merit)
+def best_epoch(history: Sequence[Epoch], metric: str) -> int:
+    """From 0. Where there is no validation, it is the latest."""
+    return max(range(len(history)), key=lambda epoch: (merit_of(history[epoch], metric), epoch))
 
 
 def last_epoch(history: Sequence[Epoch], settings: Settings) -> int:

@@ -1,19 +1,16 @@
 """What is to be learnt from a store."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ...storage.errors import InputError
-from ...storage.labels import NO_SPLIT
 from ...storage.records import ClassName
 from ...storage.store import FeatureStore
 from ..models.metrics import Decider
 from ..nodes.targets import TargetScale
-
-# Where diffusion costs the probe this much, edges join unlike nodes.
-HARMFUL_DROP = 0.1
 
 
 class Task:
@@ -80,11 +77,6 @@ class Task:
         return not (self.multilabel or self.target)
 
     @property
-    def unlabelled(self) -> int:
-        """The nodes that are neither validation nor test nodes, and have no training label."""
-        return int(np.count_nonzero(self.store.split_codes <= NO_SPLIT)) - len(self.train)
-
-    @property
     def has_unit_rows(self) -> bool:
         """Whether some block's rows were scaled to unit length, so that `--renormalise` can act."""
         return any(block["scale"] == "l2" for block in self.store.manifest.transforms)
@@ -100,11 +92,12 @@ class Task:
         return idle
 
     @property
-    def edges_mislead(self) -> bool:
+    def diffusion_gain(self) -> float:
+        """What diffusion adds to the probe's score. It is negative where edges join unlike nodes."""
         probe = self.store.manifest.sweep["probe"]
         raw = probe[0]
         diffused = probe[self.store.manifest.k]
-        return raw is not None and diffused is not None and diffused < raw - HARMFUL_DROP
+        return math.inf if raw is None or diffused is None else diffused - raw
 
     def forget_all_but(self, sets: list[str]) -> None:
         for cache in self.held.values():

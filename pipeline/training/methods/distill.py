@@ -1,132 +1,89 @@
 """Distillation: a graph-free student learns from a teacher that reads the diffused features, on the same batches."""
 
-import torch
+import numpy as np
 from torch import Tensor
 
+from ....storage.labels import NO_SPLIT
 from ...options import Training
 from .. import losses, presets
 from ..feed import Batch, Feed
 from ..method import TwoViews
-from ..network import Network, Weights
+from ..network import Weights, centred
 from ..objective import Objective
-from ..presets import Defaults, Range
+from ..presets import Defaults, Range, between, position
 from ..task import Task
+from ..teacher import Teacher, new_teacher
 from . import infomlp
 
-TEACHER = "teacher."
-RAMP_STEPS = 100  # the teacher's first answers are noise, so their weight rises from 0 over this many steps
-
-FEW: Defaults = {
-    **presets.FEW,
-    "learning_rate": 6e-3,
-    "weight_decay": 7e-4,
-    "dropout": 0.7,
-    "input_dropout": 0.6,
-    "label_smoothing": 0.3,
-    "averaging": 0.98,
-    "alpha": 1.5e-3,
-    "beta": 4e-5,
-    "teacher_weight": 0.15,
-    "soft_weight": 0.8,
-    "temperature": 0.55,
-}
-MANY: Defaults = {
-    **presets.MANY,
-    "learning_rate": 7e-3,
-    "input_dropout": 0.3,
-    "embedding": 128,
-    "alpha": 2e-3,
-    "beta": 2e-5,
-    "teacher_weight": 0.3,
-    "soft_weight": 0.4,
-}
-# In a transductive store the scored nodes take part in the graph terms, so closer agreement and less dropout pay.
-TRANSDUCTIVE_FEW: Defaults = {
-    **FEW,
-    "learning_rate": 2e-3,
-    "weight_decay": 3e-4,
-    "dropout": 0.6,
-    "input_dropout": 0.4,
-    "averaging": 0.95,
-    "alpha": 2.5e-3,
-    "beta": 3e-5,
-    "teacher_weight": 0.5,
-    "soft_weight": 0.7,
-    "temperature": 0.27,
-}
-TRANSDUCTIVE_MANY: Defaults = {
-    **MANY,
-    "hidden": 256,
-    "learning_rate": 4.5e-3,
-    "dropout": 0.0,
-    "input_dropout": 0.07,
-    "label_smoothing": 0.1,
-    "alpha": 0.032,
-    "beta": 4.5e-4,
-    "renormalise": True,
-    "teacher_weight": 1.2,
-}
+FIXED: Defaults = {"learning_rate": 5e-3, "averaging": 0.97, "renormalise": True}
+# The student has an answer for every visible node, so their number decides how much it is regularised.
+NODE_RANGE = (1000, 30_000)
+FEW_NODES: Defaults = {"input_dropout": 0.8, "dropout": 0.7, "weight_decay": 7e-4}
+MANY_NODES: Defaults = {"input_dropout": 0.35, "dropout": 0.1, "weight_decay": 3e-7}
+FEW_LABELS: Defaults = {"teacher_weight": 1.0, "label_smoothing": 0.15}
+MANY_LABELS: Defaults = {"teacher_weight": 8.0, "label_smoothing": 0.03}
+NONE_LABELLED: Defaults = {"soft_weight": 1.0, "temperature": 0.55}
+ALL_LABELLED: Defaults = {"soft_weight": 0.15, "temperature": 1.0}
+# Scored nodes that training sees get no soft label. The graph terms reach them, and need them left nearly whole.
+TRANSDUCTIVE: Defaults = {"input_dropout": 0.35, "dropout": 0.15, "weight_decay": 3e-6}
+AGREEMENT = 1.2
+DECORRELATION = 3.6
+HIDDEN_BOUNDS = (256, 512)
+EMBEDDING_BOUNDS = (64, 512)
 
 
 class Distill(TwoViews):
-    own_options = infomlp.METHOD.own_options | {"teacher", "teacher_weight", "soft_weight", "temperature"}
-    search_space = infomlp.METHOD.search_space | {
-        "teacher": ["separate", "shared"],
-        "teacher_weight": Range(0.03, 2.0, log=True),
-        "soft_weight": Range(0.05, 3.0, log=True),
+    own_options = infomlp.METHOD.own_options | {"teacher_weight", "soft_weight", "temperature"}
+    search_space = presets.MLP_SPACE | {
+        "teacher_weight": Range(0.3, 30.0, log=True),
+        "soft_weight": Range(0.1, 3.0, log=True),
         "temperature": Range(0.2, 1.2, log=True),
     }
     may_ignore_graph = True
 
     def defaults(self, task: Task) -> Defaults:
-        has_many_labels = len(task.train) >= presets.MANY_LABELS
-        fits_closely = task.store.setting == "transductive" and task.store.manifest.features >= presets.NARROW
-        if has_many_labels:
-            chosen = TRANSDUCTIVE_MANY if fits_closely else MANY
-        else:
-            chosen = TRANSDUCTIVE_FEW if fits_closely else FEW
-        # A network that learns mostly from its own answers drifts, and with few labels collapses onto some classes.
-        can_teach_itself = has_many_labels and len(task.train) >= task.unlabelled
-        return {**chosen, "teacher": "shared" if can_teach_itself else "separate"}
+        visible = len(task.store.rows("visible"))
+        taught = int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
+        embedding = int(np.clip(2 * task.outputs, *EMBEDDING_BOUNDS))
+        defaults = {
+            **FIXED,
+            **presets.short_schedule(visible),
+            **between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE)),
+            **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
+            **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / taught),
+            "hidden": int(np.clip(visible // 200, *HIDDEN_BOUNDS)),
+            "embedding": embedding,
+        }
+        if taught < visible:
+            defaults |= TRANSDUCTIVE | {"alpha": AGREEMENT / embedding, "beta": DECORRELATION / embedding**2}
+        return defaults
 
     def uses_unlabelled(self, options: Training) -> bool:
         return super().uses_unlabelled(options) or bool(options.soft_weight)
 
     def new_weights(self, objective: Objective, feed: Feed) -> Weights:
-        weights = objective.new_network()
-        if objective.settings.uses_unlabelled and objective.settings.teacher == "separate":
-            weights |= objective.new_network(TEACHER)
-        return weights | objective.new_critic()
+        teacher = new_teacher(objective) if objective.settings.uses_unlabelled else {}
+        return super().new_weights(objective, feed) | teacher
 
-    @staticmethod
-    @torch.no_grad()
-    def _answers(objective: Objective, teacher: Network, first_sums: Tensor) -> Tensor:
-        """The teacher's probabilities without dropout, sharpened."""
-        calm = teacher.without_dropout()
-        logits = calm.logits(calm.hidden_from(first_sums.clone()))
-        if objective.task.is_one_class_each:
-            logits = logits / objective.settings.temperature
-        return objective.probabilities(logits)
+    def as_saved(self, objective: Objective, weights: Weights) -> Weights:
+        if not objective.settings.uses_unlabelled:
+            return weights
+        return centred(weights, "input0", objective.moments[0].mean)
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         settings = objective.settings
         raw, diffused = batch.inputs
         objective.renormalise(diffused)
-        student = objective.network(weights, batch)
-        teacher = objective.network(weights, batch, TEACHER) if settings.teacher == "separate" else student
-
+        teacher = Teacher(objective, weights, batch)
+        student = objective.network(self.as_saved(objective, weights), batch)
         hidden = student.hidden([raw], settings.input_dropout)
-        first_sums = teacher.first_sums([diffused])
-        answers = self._answers(objective, teacher, batch.own_rows(first_sums))
-        hidden_aug = teacher.hidden_from(first_sums)
         logits = student.logits(hidden)
 
-        taught = objective.row_losses(batch.own_rows(logits), answers)
-        ramp = (batch.step / RAMP_STEPS).clamp_max(1)
-        loss = objective.labelled_share * objective.label_loss(logits, batch)
-        loss = loss + settings.teacher_weight * objective.label_loss(teacher.logits(hidden_aug), batch)
-        loss = loss + settings.soft_weight * ramp * losses.masked_mean(taught, batch.teachable)
-        return objective.add_graph_terms(loss, student, hidden, teacher, hidden_aug, batch)
+        temperature = settings.temperature if objective.task.is_one_class_each else 1
+        taught = objective.row_losses(batch.own_rows(logits), objective.probabilities(teacher.answers / temperature))
+        loss = teacher.loss() + objective.labelled_share * objective.label_loss(logits, batch)
+        loss = loss + settings.soft_weight * batch.ramp * losses.masked_mean(taught, batch.teachable)
+        return objective.add_graph_terms(loss, student, hidden, teacher.network, teacher.hidden.detach(), batch)
 
 
 METHOD = Distill()

@@ -19,7 +19,7 @@ class InfoMlp(TwoViews):
     may_ignore_graph = True
 
     def defaults(self, task: Task) -> presets.Defaults:
-        return MANY if len(task.train) >= presets.MANY_LABELS else FEW
+        return presets.by_labels(FEW, MANY, len(task.train))
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         raw, diffused = batch.inputs

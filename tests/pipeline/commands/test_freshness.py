@@ -76,7 +76,7 @@ def test_a_worker_that_outlives_a_search_reads_the_new_store(tmp_path):
 
 IDLE = {
     "--sets": lambda store, out: train(store, out, method="mlp", sets="x_aug"),
-    "--temperature": lambda store, out: train(store, out, temperature=0.5),
+    "--temperature": lambda store, out: train(store, out, method="infomlp", temperature=0.5),
     "--dropout": lambda store, out: tune(store, f"{out}.json", method="sgc", dropout=0.5),
     "--pagerank": lambda store, out: add(store, "hops", pagerank=0.5),
     "--hop-weights": lambda store, out: add(store, "gpca", hop_weights="0.9,0.1"),

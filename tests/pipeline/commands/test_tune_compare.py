@@ -1,9 +1,9 @@
 import json
 
 import numpy as np
-from helpers import QUICK, ROOT, real
+from helpers import QUICK
 
-from infomlp.pipeline import compare, preprocess, train, tune
+from infomlp.pipeline import compare, train, tune
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.training.config_files import training_options
 from infomlp.pipeline.training.resolving import resolve
@@ -34,23 +34,6 @@ def test_tune_keeps_the_defaults_when_a_trial_was_only_lucky(shared_store, tmp_p
     result = tune(shared_store, tmp_path / "c.json", trials=6)
     assert max(trial["valid"] for trial in result["trials"]) == 0.9
     assert resolve(training_options(tmp_path / "c.json", {}), Task(FeatureStore(shared_store))) == defaults
-
-
-def test_tune_searches_a_plain_mlp_where_the_graph_terms_are_off(tmp_path):
-    preprocess(real("texas"), tmp_path / "s")
-    ours, plain = (
-        tune(tmp_path / "s", tmp_path / f"{method}.json", method=method, trials=4, **QUICK)
-        for method in ("infomlp", "mlp")
-    )
-    assert ours["trials"] == plain["trials"]
-    assert ours["config"]["alpha"] == ours["config"]["beta"] == 0
-
-
-def test_the_shipped_configs_are_accepted():
-    files = list((ROOT / "configs").glob("*.json"))
-    assert files
-    for file in files:
-        assert file.stem.endswith(training_options(file, {}).method)
 
 
 def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_store, tmp_path):

@@ -48,8 +48,7 @@ def test_a_hub_is_summed_exactly(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [{"method": name} for name in ("infomlp", "mlp", "distill", "zaug", "sgc", "sign")]
-    + [{"information": "infonce"}, {"information": "mine"}, {"class_weights": "balanced"}]
-    + [{"method": "distill", "teacher": "shared"}],
+    + [{"information": "infonce"}, {"information": "mine"}, {"class_weights": "balanced"}],
 )
 def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     common = {"epochs": 40, "hidden": 0 if options.get("method") == "sgc" else 64, "learning_rate": 0.01, **options}
@@ -58,10 +57,10 @@ def test_every_method_scores_as_on_the_cpu(shared_store, tmp_path, options):
     assert on_gpu["valid"] == pytest.approx(on_cpu["valid"], abs=0.06)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"method": "distill", "teacher": "shared", "renormalise": True, "ensemble": 2}]
-)
-def test_replayed_steps_follow_the_cpu_exactly(tmp_path, options):
+@pytest.mark.parametrize("options", [{}, {"method": "distill", "ensemble": 2}])
+def test_replayed_steps_follow_the_cpu_exactly(tmp_path, monkeypatch, options):
+    for name in ("DROPOUT", "INPUT_DROPOUT", "NOISE"):
+        monkeypatch.setattr(f"infomlp.pipeline.training.teacher.{name}", 0)
     preprocess(arrays(), tmp_path / "s", scale="l2", neighbours=False)
     exact = {"epochs": 10, "hidden": 32, "dropout": 0, "input_dropout": 0, "precision": "float32", "batch_size": 70}
     losses = []

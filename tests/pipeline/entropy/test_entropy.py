@@ -7,8 +7,9 @@ from helpers import arrays, real
 from infomlp.pipeline import preprocess
 from infomlp.pipeline.entropy.estimators import bins, squared_distances
 from infomlp.pipeline.entropy.pairs import sample_pairs
+from infomlp.pipeline.entropy.sweep import DepthScore, choose_depth
 from infomlp.pipeline.graph.edges import store_edges
-from infomlp.pipeline.options import Resources
+from infomlp.pipeline.options import Preprocessing, Resources
 from infomlp.pipeline.runtime.runner import LIGHT, Runner
 from infomlp.storage import FeatureStore
 
@@ -108,8 +109,14 @@ def test_no_edges_or_no_non_edges_gives_no_entropy_and_says_so(tmp_path, edges):
 def test_each_rule_picks_its_own_best(source, tmp_path):
     by_entropy, by_probe = (preprocess(source, tmp_path / rule, select=rule) for rule in ("entropy", "validation"))
     assert by_entropy["k"] == 1 + np.argmin(by_entropy["entropy"][1:])
-    assert by_probe["k"] == 1 + np.argmax(by_probe["probe"][1:])
+    assert by_probe["probe"][by_probe["k"]] == max(by_probe["probe"][1:])
     assert by_probe["entropy"] == by_entropy["entropy"]
+
+
+@pytest.mark.parametrize(("error", "degree", "depth"), [(0.005, 4, 1), (0.05, 4, 10), (0.05, 12, 5), (0.05, 100, 2)])
+def test_an_unsure_probe_gives_way_to_the_usual_depth_for_the_degree(error, degree, depth):
+    scores = [DepthScore(np.zeros(4), None, probe, error) for probe in [0.7, 0.76, *[0.75] * 9]]
+    assert choose_depth(scores, Preprocessing(), degree)[0] == depth
 
 
 @pytest.mark.parametrize("setting", ["transductive", "cold-start"])

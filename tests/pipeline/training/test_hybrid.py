@@ -11,7 +11,6 @@ from infomlp.pipeline import compare, evaluate, export, load_model, preprocess, 
 from infomlp.pipeline.neighbours.arriving import Neighbourhoods
 from infomlp.pipeline.neighbours.input_store import stored_rows
 from infomlp.pipeline.training.loop import Trainer
-from infomlp.pipeline.training.methods.hybrid import TINY
 from infomlp.pipeline.training.thinning import Thinner
 from infomlp.storage import FeatureStore
 from infomlp.storage.errors import InputError
@@ -34,14 +33,14 @@ def hybrid(linked, tmp_path_factory):
     return train(linked, tmp_path_factory.mktemp("hybrid") / "model", **LEARNS)
 
 
-def test_with_no_edge_it_is_infomlp_and_other_methods_say_what_they_miss(tmp_path, linked, hybrid):
-    plain = train(linked, tmp_path / "plain", method="infomlp", **TINY | LEARNS)
+def test_with_no_edge_it_is_distill_and_other_methods_say_what_they_miss(tmp_path, linked, hybrid):
+    plain = train(linked, tmp_path / "plain", method="distill", **LEARNS)
     assert hybrid["without_edges"] == {"valid": plain["valid"], "test": plain["test"]}
     assert weights(tmp_path / "plain").items() < weights(hybrid["model"]).items()
-    assert hybrid["test"] > plain["test"] + 0.1
+    assert 1 - hybrid["test"] < (1 - plain["test"]) / 2
     assert f"A vote of neighbours would score {hybrid['vote']:.4f}" in text.training(hybrid)
     assert f"Without their edges, the model scores {plain['test']:.4f}" in text.training(hybrid)
-    assert "train with --method hybrid" in text.training(plain)
+    assert "train with --method hybrid" in text.training(train(linked, tmp_path / "weak", method="infomlp", **LEARNS))
     for name, model in [("plain.onnx", plain["model"]), ("hybrid.onnx", hybrid["model"])]:
         export(model, tmp_path / name)
     assert (tmp_path / "plain.onnx").read_bytes() == (tmp_path / "hybrid.onnx").read_bytes()

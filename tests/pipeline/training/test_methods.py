@@ -13,13 +13,10 @@ from helpers import QUICK, ROOT, SMALL, arrays, assert_close, by_id, dense_opera
 from torch.nn import functional
 
 from infomlp.pipeline import add, evaluate, export, load_model, predict, preprocess, train, tune
-from infomlp.pipeline.options import Training
 from infomlp.pipeline.training import methods, session
 from infomlp.pipeline.training.edge_networks import NOISE, Smooth
 from infomlp.pipeline.training.network import Network
-from infomlp.pipeline.training.resolving import resolve
-from infomlp.pipeline.training.task import Task
-from infomlp.storage import FeatureStore, InputError
+from infomlp.storage import InputError
 
 GRAPH = arrays()
 # The example of "To add a method".
@@ -134,13 +131,3 @@ def test_whitening_moves_the_noise_to_the_large_components_and_keeps_its_total(w
         spreads = (Smooth(whitening).noisy(smooth) - smooth).std(0).numpy()
     expected = NOISE * np.array(shares) / np.sqrt(np.mean(np.square(shares)))
     assert spreads == pytest.approx(expected, abs=0.03)
-
-
-@pytest.mark.parametrize(("labelled", "setting"), [(0.6, "inductive"), (0.05, "transductive")])
-def test_hybrid_keeps_all_of_infomlp_with_few_labels(tmp_path, labelled, setting):
-    graph = arrays(replace(SMALL, nodes=2000, split=(labelled, 0.2)))
-    preprocess(graph, tmp_path / "s", k=1, max_k=1, setting=setting)
-    task = Task(FeatureStore(tmp_path / "s"))
-    hybrid, plain = (resolve(Training(method=method), task).as_dict() for method in ("hybrid", "infomlp"))
-    differing = {name for name in plain if hybrid[name] != plain[name]}
-    assert {name for name in differing if not name.startswith("edge_")} == {"method", "companions"}

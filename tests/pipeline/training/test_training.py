@@ -5,15 +5,17 @@ import numpy as np
 import pytest
 import torch
 from helpers import QUICK, SMALL, arrays, by_id, real, weights
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
 from infomlp.pipeline import evaluate, load_model, preprocess, train
 from infomlp.pipeline.models.architecture import Architecture
 from infomlp.pipeline.options import Training
+from infomlp.pipeline.training import losses, presets, teacher
 from infomlp.pipeline.training.device import Device
 from infomlp.pipeline.training.dropout import Masks
 from infomlp.pipeline.training.ensemble import join
 from infomlp.pipeline.training.feed import StreamFeed
+from infomlp.pipeline.training.loop import Trainer
 from infomlp.pipeline.training.losses import decorrelation
 from infomlp.pipeline.training.methods import find_method
 from infomlp.pipeline.training.network import Network, new_network
@@ -27,7 +29,7 @@ DISTILL = find_method("distill")
 SCARCE = replace(SMALL, split=(0.1, 0.3))
 METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
 VARIANTS = [
-    {"method": "distill", "teacher": "shared", "ensemble": 2},
+    {"method": "distill", "ensemble": 2},
     {"information": "infonce"},
     {"information": "mine"},
 ]
@@ -129,6 +131,12 @@ def test_batches_hold_only_training_labels_and_teach_no_scored_node(tmp_path):
     assert sorted(seen) == list(range(600))
 
 
+@pytest.fixture
+def calm_teacher(monkeypatch):
+    for name in ("DROPOUT", "INPUT_DROPOUT", "NOISE"):
+        monkeypatch.setattr(teacher, name, 0)
+
+
 def first_step(folder, **options):
     """The objective, its weights and a batch, on a transductive store of unit-length rows. There is no dropout."""
     graph = arrays(SCARCE)
@@ -143,50 +151,71 @@ def first_step(folder, **options):
     return objective, own, next(feed.epoch(100))  # so late that the teacher's answers have their full weight
 
 
-@pytest.mark.parametrize(("teacher", "renormalise"), [("separate", False), ("shared", True)])
-def test_distillation_has_the_loss_and_gradients_of_plain_float64(tmp_path, teacher, renormalise):
+@pytest.mark.parametrize("renormalise", [False, True])
+def test_distillation_has_the_loss_and_gradients_of_plain_float64(tmp_path, monkeypatch, calm_teacher, renormalise):
+    monkeypatch.setattr(losses, "SURE", 0.5)
     given = {"alpha": 0.01, "beta": 1e-3, "soft_weight": 0.7, "teacher_weight": 0.3, "temperature": 0.5}
-    objective, ours, batch = first_step(
-        tmp_path, teacher=teacher, renormalise=renormalise, embedding=8, label_smoothing=0.2, **given
-    )
+    objective, ours, batch = first_step(tmp_path, renormalise=renormalise, embedding=8, label_smoothing=0.2, **given)
+    ours["teacher.head.weight"].data *= 10  # so that some answers are sure
     w, count = {name: weight.detach().double().requires_grad_() for name, weight in ours.items()}, batch.uniform
-    x, x_aug = (values.double() for values in batch.inputs)
 
-    def forward(values, prefix):
-        layer = lambda name, values: values @ w[f"{prefix}{name}.weight"] + w[f"{prefix}{name}.bias"]  # noqa: E731
-        z = layer("embed", layer("input0", values).relu())
-        labelled = layer("head", z)[batch.labelled], batch.targets[batch.labelled].long()
-        return z[:count], layer("head", z)[:count][batch.teachable], cross_entropy(*labelled, label_smoothing=0.2)
+    def layer(name, values):
+        return values @ w[f"{name}.weight"] + w[f"{name}.bias"]
 
-    z, logits, own = forward(x, "")
-    z_aug, answers, teachers = forward(
-        x_aug / x_aug.norm(dim=1, keepdim=True) if renormalise else x_aug, "teacher." * (teacher == "separate")
-    )
-    taught = cross_entropy(logits, (answers.detach() / 0.5).softmax(1))
-    expected = objective.labelled_share * own + 0.3 * teachers + 0.7 * taught + plain_loss(z, z_aug, 0.01, 1e-3)
+    def label_loss(logits):
+        return cross_entropy(logits[batch.labelled], batch.targets[batch.labelled].long(), label_smoothing=0.2)
+
+    def centred_and_length(name, values):
+        every = torch.tensor(by_id(tmp_path, name)).double()
+        if renormalise:
+            values, every = normalize(values.double()), normalize(every)
+        return values.double() - every.mean(0), (every - every.mean(0)).square().sum(1).mean().sqrt()
+
+    views = [centred_and_length(name, values) for name, values in zip(("x", "x_aug"), batch.inputs)]
+    sums = [
+        layer(f"teacher.input{n}", teacher.INPUT_SIZE * values / length) for n, (values, length) in enumerate(views)
+    ]
+    hidden_aug = torch.cat(sums, 1).relu()
+    teachers = layer("teacher.head", hidden_aug)
+    chances = teachers[:count].detach().softmax(1)
+    priors = torch.tensor(objective.task.priors)
+    answers = normalize(chances * ((priors + 1e-4) / (chances.mean(0) + 1e-4)) ** teacher.ALIGNMENT, p=1)
+    gaps = teachers[:count].softmax(1) - normalize(answers ** (1 / losses.SHARPENING), p=1)
+    is_sure = answers.amax(1) > losses.SURE
+    sizes = sum((teacher.INPUT_SIZE * w[f"teacher.input{n}.weight"]).square().sum() for n in (0, 1))
+    expected = 0.3 * label_loss(teachers) + (gaps.square().sum(1) * is_sure).mean() + teacher.DECAY / 2 * sizes
+
+    z = layer("embed", layer("input0", views[0][0]).relu())
+    logits = layer("head", z)
+    taught = cross_entropy(logits[:count][batch.teachable], normalize(answers**2, p=1)[batch.teachable])
+    expected = expected + objective.labelled_share * label_loss(logits) + 0.7 * taught
+    expected = expected + plain_loss(z[:count], layer("teacher.embed", hidden_aug.detach())[:count], 0.01, 1e-3)
+
     found = DISTILL.loss(objective, ours, batch)
-    assert z.shape[1] == 8
+    assert 0 < is_sure.sum() < count
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
-    for name, gradient, exact in zip(
-        ours, torch.autograd.grad(found, [*ours.values()]), torch.autograd.grad(expected, [*w.values()])
-    ):
+    names = [name for name in ours if name != "teacher.embed.bias"]  # the graph terms centre it away
+    gradients = torch.autograd.grad(found, [ours[name] for name in names])
+    for name, gradient, exact in zip(names, gradients, torch.autograd.grad(expected, [w[name] for name in names])):
         assert relative(gradient, exact) < 1e-3, name
 
 
-@pytest.mark.parametrize("teacher", ["separate", "shared"])
-def test_the_teachers_answers_reach_no_scored_node(tmp_path, teacher):
-    objective, own, batch = first_step(tmp_path, teacher=teacher, alpha=0, beta=0)
+def test_the_teachers_answers_reach_no_scored_node(tmp_path, calm_teacher):
+    objective, own, batch = first_step(tmp_path, alpha=0, beta=0)
+    raw = batch.inputs[0].clone().requires_grad_()
+    for name in ("teacher.input0.weight", "teacher.head.weight"):  # so that only the student's loss has a slope in x
+        own[name].data.zero_()
+    DISTILL.loss(objective, own, replace(batch, inputs=[raw, batch.inputs[1]])).backward()
+    assert torch.equal(raw.grad[: batch.uniform].any(1), batch.teachable)
+    assert not batch.teachable.all()
 
-    def loss_when_negated(rows):
-        changed = batch.inputs[1].clone()
-        changed[: batch.uniform][rows] *= -1
-        return DISTILL.loss(objective, own, replace(batch, inputs=[batch.inputs[0], changed])).item()
 
-    assert loss_when_negated(~batch.teachable) == DISTILL.loss(objective, own, batch).item()
-    assert (
-        loss_when_negated(batch.teachable & ~batch.labelled[: batch.uniform])
-        != DISTILL.loss(objective, own, batch).item()
-    )
+def test_defaults_move_smoothly_with_the_number_of_labels():
+    few, many = {"learning_rate": 1e-3, "label_smoothing": 0.1}, {"learning_rate": 4e-3, "dropout": 0.5}
+    assert presets.between(few, many, 0.5) == {"learning_rate": 2e-3, "label_smoothing": 0.05, "dropout": 0.25}
+    rates = np.array([presets.by_labels(few, many, round(1.1**n))["learning_rate"] for n in range(150)])
+    assert (rates[0], rates[-1]) == (1e-3, 4e-3)
+    assert np.all((rates[1:] >= rates[:-1]) & (rates[1:] < 1.06 * rates[:-1]))
 
 
 def trained(graph, folder, setting):
@@ -235,26 +264,33 @@ def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options
     assert train(scarce_store, tmp_path / "m", **options, **common)["valid"] > plain["valid"] + 0.03
 
 
-@pytest.mark.parametrize(("per_class", "teacher"), [(None, "shared"), (700, "separate"), (100, "separate")])
-def test_the_student_is_its_own_teacher_only_where_most_nodes_are_labelled(tmp_path, per_class, teacher):
-    preprocess(
-        arrays(replace(SMALL, nodes=8000, split=(0.8, 0.1))),
-        tmp_path,
-        max_k=1,
-        neighbours=False,
-        labels_per_class=per_class,
-    )
-    task = Task(FeatureStore(tmp_path))
-    assert (len(task.train) >= 2000) == (per_class != 100)
-    assert resolve(Training(method="distill"), task).teacher == teacher
-
-
-def test_the_graph_terms_are_off_where_edges_join_unlike_nodes(tmp_path):
+def test_validation_chooses_a_plain_mlp_where_edges_join_unlike_nodes(tmp_path, monkeypatch):
     preprocess(real("texas"), tmp_path / "s")
-    for method in ("mlp", "infomlp"):
-        train(tmp_path / "s", tmp_path / method, method=method, **QUICK)
-    train(tmp_path / "s", tmp_path / "asked", alpha=1e-3, **QUICK)
-    assert weights(tmp_path / "infomlp") == weights(tmp_path / "mlp") != weights(tmp_path / "asked")
+    options = {**QUICK, "epochs": 30}
+    plain = train(tmp_path / "s", tmp_path / "mlp", method="mlp", **options)
+    chosen = train(tmp_path / "s", tmp_path / "infomlp", **options)
+    asked = train(tmp_path / "s", tmp_path / "asked", alpha=3e-3, **options)
+    assert weights(chosen["model"]) == weights(plain["model"])
+    assert asked["valid"] < plain["valid"]
+    assert "plain MLP" in chosen["notes"][0] and "notes" not in asked
+
+    train_epoch = Trainer.train_epoch
+
+    def stop_in_the_rival(trainer, epoch):
+        return train_epoch(trainer, epoch) if trainer.settings.alpha or epoch < 3 else 1 / 0
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Trainer, "train_epoch", stop_in_the_rival)
+        train(tmp_path / "s", tmp_path / "resumed", checkpoint_seconds=0, **options)
+    assert weights(train(tmp_path / "s", tmp_path / "resumed", **options)["model"]) == weights(plain["model"])
+
+
+def test_validation_keeps_the_graph_where_it_helps_although_the_probe_doubts_it(scarce_store, tmp_path, monkeypatch):
+    options = {"method": "distill", "hidden": 32, "epochs": 20}
+    sure = train(scarce_store, tmp_path / "sure", **options)
+    monkeypatch.setattr("infomlp.pipeline.training.resolving.CLEAR_LOSS", -1)
+    assert resolve(Training(**options), Task(FeatureStore(scarce_store))).rival
+    assert weights(train(scarce_store, tmp_path / "doubted", **options)["model"]) == weights(sure["model"])
 
 
 def test_input_sorted_by_class_streams_as_well_as_a_full_shuffle(tmp_path, monkeypatch):
