@@ -86,7 +86,7 @@ class SplitRule(TypedDict):
     by: Literal["hash", "given", "time", "group", "store"]  # the last for labels from `add` that kept the store's split
     seed: int
     cuts: NotRequired[list[float]]  # the last time, or draw of a group, in training and in validation
-    has_timeless_kinds: NotRequired[bool]  # of node, which training always sees
+    has_gaps: NotRequired[bool]  # some nodes that training sees have no group, or are of a kind that has no time
     adds_validation: NotRequired[bool]  # from among the training nodes, since none was given
     training_is_fixed: NotRequired[bool]  # by --labels-per-class
 

@@ -27,7 +27,7 @@ class Cuts(NamedTuple):
 
     by: Literal["time", "group"]
     ends: list[float]
-    has_timeless_kinds: bool = False
+    has_gaps: bool  # whether training sees nodes that have no such number
 
 
 def from_members(nodes: int, members: Mapping[int, np.ndarray], origin: object) -> np.ndarray:
@@ -99,9 +99,8 @@ def group_cuts(draws: np.ndarray, labelled: np.ndarray, place: str) -> Cuts:
     totals = np.bincount(_from_shares(own), minlength=len(SPLIT_NAMES))
     holds_out_too_few = min(totals[VALID], totals[TEST]) <= LEAST_HELD_OUT_SHARE * len(own)
     trains_on_too_few = totals[TRAIN] < LEAST_TRAINING_SHARE * len(own)
-    if holds_out_too_few or trains_on_too_few:
-        return Cuts("group", _ends_in_order(own, "groups", place))
-    return Cuts("group", list(SHARE_ENDS))
+    ends = _ends_in_order(own, "groups", place) if holds_out_too_few or trains_on_too_few else list(SHARE_ENDS)
+    return Cuts("group", ends, bool(np.isnan(draws).any()))
 
 
 def by_cuts(by: str, ends: Sequence[float], values: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -183,7 +182,7 @@ def rule_for(given: np.ndarray | None, seed: int, per_class: int | None, cuts: C
     if cuts:
         rule["by"] = cuts.by
         rule["cuts"] = cuts.ends
-        rule["has_timeless_kinds"] = cuts.has_timeless_kinds
+        rule["has_gaps"] = cuts.has_gaps
     return rule
 
 

@@ -13,6 +13,7 @@ from ..neighbours.names import has_neighbours
 from ..options import FITTING_OPTIONS, Preprocessing, Tables, Updating, as_inputs, flag
 from ..sources.tables.listing import Part, suffix
 from ..sources.tables.opening import LINE_OPTIONS, entries
+from ..sources.tables.table import fold
 from .lists import as_edge_table, as_id_table
 
 SPLIT_OPTIONS = ("split_column", "split_by_time", "split_by_group")
@@ -83,6 +84,10 @@ def _check_fitting(store: FeatureStore, given: Mapping[str, object]) -> None:
             one = Tables.take({"text": "text", name: given[name]}).remembered()
             if one.get(name) != own.get(name):
                 raise _refuse_other(name, store)
+    features = {fold(column) for block in store.manifest.transforms for column in block["columns"]}
+    for column in Tables.take({"ignore": given.get("ignore")}).ignore:
+        if fold(column) in features:
+            raise InputError(f"--ignore {column}: that is a feature of {store.root}. Leave the flag or the column out.")
     has_labels = store.classes or store.labels.is_numeric
     if has_labels and str(given.get("task", store.task)).lower() != store.task:
         raise _refuse_other("task", store)
@@ -102,7 +107,8 @@ def tables_of(store: FeatureStore, given: Mapping[str, object], is_whole: bool) 
     """`given` has no None. With `is_whole`, the files are a full export, in which positions mean something."""
     given = _as_tables(store, given)
     _check_fitting(store, given)
-    positions = {} if is_whole else {"positions": False}
+    by_position = reading_of(store)["flags"].get("by_position") and bool(given.keys() & {"labels", "features"})
+    positions = {"by_position": given.get("by_position", by_position)} if is_whole else {"positions": False}
     return Updating.take({**_inherited(store, given), **given, **_fitted(store), **positions})
 
 

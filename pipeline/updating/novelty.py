@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
+from ...storage.labels import TRAIN
 from ...storage.store import FeatureStore
 from ..nodes.drift import FEWEST_ROWS
 from ..nodes.transforms import Block, Transforms
@@ -55,9 +56,10 @@ class Tally:
             scaler = self.transforms.scalers[place]
             if raw is None or not part.measured[own] or scaler.block.kind in WITH_VOCABULARY:
                 continue
-            values = scaled[own][chosen].astype(np.float64)
+            values = scaled[own][chosen]
             limit = scaler.limit * (1 - 1e-3) if len(scaler.limit) else np.inf  # float16 rounds it
-            sums = [values.sum(axis=0), np.square(values).sum(axis=0), np.isnan(raw[chosen]).sum(axis=0)]
+            squares = np.einsum("ij,ij->j", values, values, dtype=float)
+            sums = [values.sum(axis=0, dtype=float), squares, np.isnan(raw)[chosen].sum(axis=0)]
             found = [np.full(len(sums[0]), len(values)), *sums, (np.abs(values) >= limit).sum(axis=0)]
             self.sums[:, self.transforms.spans[place]] += np.array(found) * part.given[own]
 
@@ -95,13 +97,16 @@ def _unknown_values(tally: Tally) -> Iterator[UnknownValues]:
             )
 
 
+def _sample_rows(store: FeatureStore) -> int:
+    return min(store.manifest.split_rows[TRAIN] or len(store), SAMPLE_ROWS, chunk_rows(store.manifest.features))
+
+
 def _fitted_moments(store: FeatureStore, transforms: Transforms) -> tuple[np.ndarray, np.ndarray]:
     """Each scaled feature's mean and variance: 0 and 1 if it was standardised, and else from a sample."""
     is_standard = np.concatenate([~scaler.in_unit_row & bool(len(scaler.mean)) for scaler in transforms.scalers])
     if is_standard.all():
         return np.zeros(transforms.width), np.ones(transforms.width)
-    count = min(store.manifest.split_rows[0] or len(store), SAMPLE_ROWS, chunk_rows(transforms.width))
-    sample = store.read("x", np.arange(count))
+    sample = store.read("x", np.arange(_sample_rows(store)))
     mean, variance = sample.mean(axis=0, dtype=np.float64), sample.var(axis=0, dtype=np.float64)
     return np.where(is_standard, 0, mean), np.where(is_standard, 1, variance)
 
@@ -117,7 +122,7 @@ def _shifted_columns(store: FeatureStore, tally: Tally) -> list[ShiftedColumn]:
         variance = (tally.sums[SQUARES] / count - mean**2).clip(0)
         # A rare feature may be 0 throughout the sample, so the new nodes' own spread counts too.
         shift = (mean - fitted_mean) / np.sqrt(np.where(fitted_variance > 0, fitted_variance, variance))
-        error = np.sqrt(np.maximum(variance, fitted_variance) * (1 / count + 1 / SAMPLE_ROWS))
+        error = np.sqrt(np.maximum(variance, fitted_variance) * (1 / count + 1 / _sample_rows(store)))
     has_moved = np.isfinite(shift) & (np.abs(shift) > SHIFT) & (count >= FEWEST_ROWS)
     has_moved &= np.abs(mean - fitted_mean) > STANDARD_ERRORS * error
     found = [

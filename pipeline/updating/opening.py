@@ -41,6 +41,7 @@ def _ids_to_remove(entry: object, options: Updating, stored: IdIndex, runner: Ru
         head = bare[0].head(["0"]) if bare[0].positional else None
         is_list = len(bare[0].columns) == 1 or "nodes" in options.no_header
         headers = {name.casefold() for name in (*ID_NAMES, *(options.id_column or "").split(","))}
+        headers = {name for name in headers if not name.isdigit()}  # a column's number is no name
         if head and is_list and head["0"][0].as_py().strip().casefold() not in headers:
             return bare, "0"
     tables = tables_with_rows([entry], "nodes", named, runner)

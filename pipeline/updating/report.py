@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ...storage.labels import NO_SPLIT, SPLIT_NAMES, TEST, split_codes
+from ...storage.labels import NO_SPLIT, OWN_LABELS, SPLIT_NAMES, TEST, TRAIN, split_codes
 from ...storage.manifest import Manifest
 from ...storage.store import FeatureStore
 from ..neighbours.names import SetNames
@@ -72,11 +72,11 @@ def _reasons_in_features(novelty: Novelty) -> Iterator[str]:
 
 def _uncoded_classes(job: Job, manifest: Manifest) -> list[str]:
     """Those of training nodes that the neighbour sets have no column for."""
-    table = manifest.tables.get(SetNames.of(manifest.setting, "nodes", everything=False).labels)
+    table = manifest.tables.get(SetNames.of(manifest.setting, OWN_LABELS, everything=False).labels)
     if table is None or "coding" not in table.details or job.labels.is_numeric:
         return []
     coded = set(map(str, table.details["coding"]["classes"]))
-    counts = job.labels.counts(np.arange(job.rows.split_rows[0]))
+    counts = job.labels.counts(np.arange(job.rows.split_rows[TRAIN]))
     return [str(name) for name, count in zip(job.labels.classes, counts) if count and str(name) not in coded]
 
 

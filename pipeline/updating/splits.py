@@ -48,15 +48,26 @@ def rule_of(store: FeatureStore) -> SplitRule:
 def _by_cuts(
     rule: SplitRule, ids: pa.Array, values: np.ndarray, labelled: np.ndarray, is_new: np.ndarray
 ) -> np.ndarray:
-    is_unknown = np.isnan(values)
-    lacking = np.flatnonzero(is_unknown & labelled & is_new)
+    """For nodes that are in no split so far, and had no label."""
+    # A stored one is of a training period or group, unless it may have come with no group at all.
+    is_implied = np.isnan(values) & ~is_new & (rule["by"] == "time" or not rule["has_gaps"])
+    values = np.where(is_implied, -np.inf, values)
+    lacking = np.flatnonzero(np.isnan(values) & labelled)
     if len(lacking):
         raise InputError(
-            f"The new node {ids[int(lacking[0])].as_py()!r} has a label but no {rule['by']}, which decides its split. "
+            f"The node {ids[int(lacking[0])].as_py()!r} has a label but no {rule['by']}, which decides its split. "
             f"Give it the store's column of {rule['by']}s, or name its split with --split-column."
         )
-    # A stored node is in no split only if it is of a training period or group.
-    return splits.by_cuts(rule["by"], rule["cuts"], np.where(is_unknown & ~is_new, -np.inf, values), labelled)
+    if rule["by"] == "time" and (unknown := np.count_nonzero(np.isnan(values))):
+        log.warning(f"{unknown:,} new nodes have no time, so they are test nodes, which training does not see.")
+    return splits.by_cuts(rule["by"], rule["cuts"], values, labelled)
+
+
+def next_rule(store: FeatureStore, index: MergedIndex, hints: Hints) -> SplitRule:
+    rule = rule_of(store)
+    if rule["by"] == "group" and np.isnan(hints.values[index.is_new]).any():
+        return {**rule, "has_gaps": True}
+    return rule
 
 
 def _stated(rule: SplitRule, ids: pa.Array, hints: Hints) -> np.ndarray:
@@ -82,7 +93,8 @@ def next_split(
     if rule["by"] == "hash":
         by_rule = splits.by_hash(ids, labelled, rule["seed"])
     elif "cuts" in rule and not hints.is_own_split:
-        by_rule = _by_cuts(rule, ids, hints.values, labelled, index.is_new)
+        own = np.flatnonzero((old == NO_SPLIT) & ~was_labelled)
+        by_rule[own] = _by_cuts(rule, ids.take(own), hints.values[own], labelled[own], index.is_new[own])
     by_rule[was_labelled] = NO_SPLIT  # it was left out on purpose
     stated = _stated(rule, ids, hints)
     found = np.where(stated == NO_SPLIT, by_rule, stated)

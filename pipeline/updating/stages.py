@@ -27,7 +27,7 @@ from . import sets
 from .change import Change, check_complete
 from .features import MergedFeatures
 from .report import Outcome, outcome_of
-from .splits import next_split, report_unused, row_order, rule_of
+from .splits import next_rule, next_split, report_unused, row_order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ def source_of(store: FeatureStore, change: Change) -> Source:
         weighted=edges["weighted"],
         typed="types" in edges,
         edge_groups=edges.get("types"),
-        split_rule=rule_of(store),
+        split_rule=next_rule(store, change.index, change.hints),
         columns=details["columns"],
         edge_columns=edges.get("columns", {}),
         reading=details.get("reading"),

@@ -143,7 +143,7 @@ class TableReader:
         return hints
 
     def _mark_timeless(self, nodes: Joined, labels: Labels, hints: Hints) -> None:
-        if rule_of(self.store).get("has_timeless_kinds") and self.options.split_by_time:
+        if rule_of(self.store).get("has_gaps") and self.options.split_by_time:
             lacking = nodes.positions[~_rows_with(nodes, self.options.split_by_time)]
             hints.values[lacking[~labels.known[lacking]]] = -np.inf
 

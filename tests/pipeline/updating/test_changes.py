@@ -87,6 +87,7 @@ def test_a_change_that_changes_nothing_makes_no_version(small, tmp_path):
         ({"labels": {"id": [1], "label": [["a", "b"]]}}, "the store's have one each"),
         ({"labels": {"id": [1], "label": [2.5]}, "task": "regression"}, "--task differs"),
         ({"nodes": new_node(50), "categorical": "age"}, "--categorical does not apply to an update"),
+        ({"nodes": new_node(5), "ignore": "Age"}, "that is a feature"),
         ({"remove_nodes": range(40)}, "has 0 nodes"),
     ],
 )
@@ -104,6 +105,14 @@ def test_only_a_file_with_a_label_column_changes_labels(small):
     assert (result["new_classes"], FeatureStore(small).classes) == (["c"], ["a", "b", "c"])
     counts = {name: count for name, count in result["change"].items() if count}
     assert counts == {"nodes_changed": 1, "labels_changed": 2, "labels_removed": 1}
+
+
+def test_a_store_with_no_labels_takes_some_and_may_lose_every_edge(tmp_path):
+    store = tmp_path / "s"
+    preprocess(out=store, nodes=NODES.drop(columns="label"), edges=EDGES, categorical="city", k=1, max_k=1)
+    result = update(store, labels=NODES[["id", "age"]], task="regression", remove_edges=EDGES)
+    assert (result["task"], result["edges"], result["sets"]["neighbour_labels"]) == ("regression", 0, 4)
+    assert_close(by_id(store, "x_aug"), by_id(store, "x"))
 
 
 def test_a_removed_node_is_gone_from_the_disk_with_the_old_versions(tmp_path):

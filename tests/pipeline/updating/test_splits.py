@@ -66,6 +66,9 @@ def test_a_group_stays_together(tmp_path, groups):
     found = splits(tmp_path / "s")[every["id"]]
     assert found.nunique() == 3
     assert found.groupby(every["team"].to_numpy()).nunique().max() == 1
+    update(tmp_path / "s", nodes=nodes(1, first=500).drop(columns="label"))
+    with pytest.raises(InputError, match="'n500' has a label but no group"):
+        update(tmp_path / "s", labels={"id": ["n500"], "label": [1]})
 
 
 def test_a_few_training_nodes_stay_few_and_made_up_validation_goes_on(tmp_path):
