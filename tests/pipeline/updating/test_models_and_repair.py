@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from changing import Graph, assert_same_store, check_against_formulas, node_table
-from helpers import QUICK, ROOT, assert_close, by_id, cli, contents
+from helpers import QUICK, ROOT, assert_close, by_id, contents
 
+from infomlp.jobs import text
 from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, restore, train, update
 from infomlp.storage import FeatureStore, InputError, StoreError
 
@@ -154,8 +155,7 @@ def test_the_report_tells_usual_nodes_from_strange_ones(tmp_path):
 
     strange = strange.assign(size=strange["size"] + 4, about="red quux", region=["north", "moon"] * 50)
     strange.loc[:2, "age"] = 4e6
-    strange.to_csv(tmp_path / "strange.csv", index=False)
-    result = json.loads(cli("update", store, "--nodes", tmp_path / "strange.csv", "--json").stdout)
+    result = json.loads(json.dumps(update(store, nodes=strange)))
     found = [(one["column"], one["share"], one["commonest"]) for one in result["novelty"]["unknown"]]
     assert found == [("region", 0.5, ["moon"]), ("about", 0.5, ["quux"])]
     (shifted,) = result["novelty"]["shifted"]
@@ -164,3 +164,4 @@ def test_the_report_tells_usual_nodes_from_strange_ones(tmp_path):
     assert shifted == {"column": "size", "shift": pytest.approx(shift)}
     assert result["novelty"]["notes"] == ["column age: 3 values are far outside the training range, and were cut off."]
     assert len(result["preprocess_afresh"]) == 3
+    assert "about: 50.0% of the words are unknown (0.0% is usual), such as 'quux'." in text.update(result)
