@@ -1,11 +1,11 @@
 """Timing contenders in turn, and reporting ratios with their spread."""
 
 import os
-import select
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -44,11 +44,12 @@ def process(*command, fresh=None, watch=None, every=0.1, environment=None):
     with tempfile.TemporaryFile() as log:
         started, peaks = time.perf_counter(), np.zeros(2)
         child = psutil.Popen([*map(str, command)], stdout=log, stderr=log, env={**os.environ, **(environment or {})})
-        ended = os.pidfd_open(child.pid)
-        while not select.select([ended], [], [], every)[0]:
+        waiting = threading.Thread(target=os.waitid, args=(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT))
+        waiting.start()
+        while waiting.is_alive():
             peaks = np.maximum(peaks, _usage(child, watch))
+            waiting.join(every)
         elapsed = time.perf_counter() - started
-        os.close(ended)
         if child.wait():
             log.seek(0)
             raise subprocess.SubprocessError(f"{command} failed:\n{log.read().decode()}")
