@@ -25,6 +25,7 @@ EDGES = 10
 CALLS = 50  # of each contender in a round, each time with other nodes
 FAN_OUT = 25  # the GraphSAGE paper's, beside 10 for the other hop
 SECONDS = 10  # of each load
+TIMER_SECONDS = 0.001  # the shortest sleep of the loop, by which a request may go out late
 RATE = 1000
 CONNECTIONS = 32
 
@@ -101,7 +102,7 @@ async def _load(port, bodies, connections, rate):
             if due >= started + SECONDS:
                 break
             while (early := due - time.perf_counter()) > 0:
-                await asyncio.sleep(early if early > 0.002 else 0)  # the loop's timers are good to a millisecond
+                await asyncio.sleep(max(early, TIMER_SECONDS))
             writer.write(messages[turn % len(messages)])
             answer = await reader.readuntil(b"]}")
             assert answer.startswith(b"HTTP/1.1 200"), answer

@@ -1,6 +1,7 @@
 """New nodes that come with edges, to each other and to the nodes of a store. Nothing in the store changes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,27 +16,20 @@ from ..runtime import machine
 from ..runtime.progress import log
 from ..sources.columns.edge_lists import EdgeList
 from ..sources.columns.known_nodes import KnownNodes, StoredIds
-from ..sources.columns.new_edges import read_new_edges
+from ..sources.columns.new_edges import NewEdges, read_new_edges
 from .model import Ids, ScaledChunk
 from .with_edges import WithEdges
 
 SPARSE_DENSITY = 0.2
-
-
-class Arrived(NamedTuple):
-    """All that a model reads of some new nodes: their scaled features, and their rows of the two neighbour sets."""
-
-    x: np.ndarray
-    features: np.ndarray
-    labels: np.ndarray
+UNREACHED = "No edge reaches a new node, so they are all scored from their features alone."
 
 
 class _Held:
     """Scaled features, while they wait for every node's edges. Words are kept without their zeros."""
 
-    def __init__(self, x: np.ndarray) -> None:
+    def __init__(self, x: np.ndarray, shrinks: bool = True) -> None:
         self.shape = x.shape
-        is_sparse = len(x) > 1 and np.count_nonzero(x) < SPARSE_DENSITY * x.size
+        is_sparse = shrinks and len(x) > 1 and np.count_nonzero(x) < SPARSE_DENSITY * x.size
         self.places = np.flatnonzero(x) if is_sparse else None
         self.values = x if self.places is None else x.take(self.places)
 
@@ -45,6 +39,16 @@ class _Held:
         x = np.zeros(self.shape, np.float32)
         x.put(self.places, self.values)
         return x
+
+
+class Party(NamedTuple):
+    """New nodes that arrive together, with their edges read. In those they count on from the store's nodes."""
+
+    ids: Ids
+    chunks: list[_Held]
+    edges: NewEdges
+    stored_rows: np.ndarray  # for each node, or -1
+    notes: list[str]
 
 
 class Arrivals:
@@ -75,48 +79,64 @@ class Arrivals:
         log.info(f"{origin} has no ids, so its nodes are numbered from {len(ids)}, after the store's.")
         return pa.array(np.arange(len(ids), len(ids) + count))
 
-    def _links(self, nodes: KnownNodes, edges: Tables | EdgeList, notes: list[str]) -> Links:
-        found, own_notes = read_new_edges(edges, self.details, nodes)
-        notes += own_notes
-        links = Links.of(*found, len(self.store), self.details["directed"])
-        if nodes.new and not len(links.senders):
-            notes.append("No edge reaches a new node, so they are all scored from their features alone.")
-        return links
-
-    def arrived(
-        self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
-    ) -> Iterator[tuple[Ids, Arrived]]:
-        """With their ids, in the chunks that were given. There is at least one. It adds to `notes`."""
-        given_ids, held, projected = [], [], []
+    def party(self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]) -> Party:
+        """There is at least one chunk. What is odd is added to `notes`, now or when the party is scored."""
+        given_ids, held = [], []
         for own_ids, x in chunks:
             given_ids += [] if own_ids is None else [own_ids]
             held.append(_Held(x))
-            projected.append(self.neighbourhoods.components.project(x))
-        count = sum(map(len, projected))
+        count = sum(chunk.shape[0] for chunk in held)
         ids = _joined(given_ids) if given_ids or not count else self._numbered(count, origin)
         nodes = KnownNodes(self.index, ids if isinstance(ids, list) else ids.to_pylist(), origin)
-        links = self._links(nodes, edges, notes)
-        if len(held) == 1:
-            yield ids, Arrived(held[0].dense(), *self.neighbourhoods.rows_of(projected[0], nodes.rows_of_new(), links))
-            return
+        found, own_notes = read_new_edges(edges, self.details, nodes)
+        notes += own_notes
+        return Party(ids, held, found, nodes.rows_of_new(), notes)
 
-        features, labels = self.neighbourhoods.rows_of(np.concatenate(projected), nodes.rows_of_new(), links)
+    def _hidden(self, chunks: Sequence[_Held], links: Links, stored_rows: np.ndarray) -> Iterator[np.ndarray]:
+        model = self.model
+        projected = np.concatenate([self.neighbourhoods.components.project(chunk.dense()) for chunk in chunks])
+        features, labels = self.neighbourhoods.rows_of(projected, stored_rows, links)
         start = 0
-        for chunk in held:
+        for chunk in chunks:
             x = chunk.dense()
             own = slice(start, start + len(x))
-            yield ids[own], Arrived(x, features[own], labels[own])
+            rows = Rows(x.take(model.inputs.numbers, axis=1), features[own], labels[own])
+            yield model.hidden([x, *model.inputs.of(rows, model.sets[1:]).values()])
             start = own.stop
 
-    def hidden_of(self, nodes: Arrived) -> np.ndarray:
-        model = self.model
-        rows = Rows(nodes.x.take(model.inputs.numbers, axis=1), nodes.features, nodes.labels)
-        return model.hidden([nodes.x, *model.inputs.of(rows, model.sets[1:]).values()])
+    def hidden_of(self, party: Party) -> Iterator[np.ndarray]:
+        """For each of its chunks."""
+        links = Links.of(*party.edges, len(self.store), self.details["directed"])
+        if len(party.ids) and not len(links.senders):
+            party.notes.append(UNREACHED)
+        return self._hidden(party.chunks, links, party.stored_rows)
+
+    def hidden_together(self, parties: Sequence[Party]) -> list[np.ndarray]:
+        """For each of some small parties, in one pass. Their nodes are numbered apart, so no edge joins two of them."""
+        stored = len(self.store)
+        bounds = [0, *accumulate(len(party.ids) for party in parties)]
+        sources, targets, weights, masks = map(np.concatenate, zip(*(party.edges for party in parties)))
+        shifts = np.repeat(bounds[:-1], [len(party.edges.sources) for party in parties])
+        sources, targets = (np.where(ends < stored, ends, ends + shifts) for ends in (sources, targets))
+        links = Links.of(sources, targets, weights, masks, stored, self.details["directed"])
+        x = np.concatenate([chunk.dense() for party in parties for chunk in party.chunks])
+        stored_rows = np.concatenate([party.stored_rows for party in parties])
+        (hidden,) = self._hidden([_Held(x, shrinks=False)], links, stored_rows)
+        reached = set(links.receivers.tolist())
+        for party, (start, stop) in zip(parties, pairwise(bounds)):
+            if start < stop and reached.isdisjoint(range(start, stop)):
+                party.notes.append(UNREACHED)
+        return [hidden[start:stop] for start, stop in pairwise(bounds)]
 
     def hidden(
         self, chunks: Iterable[ScaledChunk], edges: Tables | EdgeList, origin: object, notes: list[str]
     ) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        return ((ids, self.hidden_of(nodes)) for ids, nodes in self.arrived(chunks, edges, origin, notes))
+        """Ids and hidden layers, in the chunks that were given."""
+        party = self.party(chunks, edges, origin, notes)
+        start = 0
+        for hidden in self.hidden_of(party):
+            yield party.ids[start : start + len(hidden)], hidden
+            start += len(hidden)
 
 
 def _joined(parts: list[Ids]) -> Ids:

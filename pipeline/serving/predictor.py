@@ -10,7 +10,7 @@ from ...storage.errors import InfoMLPError, InputError
 from ...storage.location import Location, PathLike
 from ...storage.manifest import Json
 from ...storage.store import FeatureStore
-from ..models.arrivals import Arrivals, Arrived
+from ..models.arrivals import Arrivals, Party
 from ..models.hybrid import Hybrid
 from ..models.loading import load_model
 from ..models.model import Model, ScaledChunk, Store
@@ -182,24 +182,27 @@ class Predictor:
             yield job_ids[done : done + len(x)], x
             done += len(x)
 
-    def _arrived(self, job: _Job) -> Iterator[Arrived]:
+    def _edge_reader(self) -> Arrivals:
         if not self.arrivals:
             lack = "the server has no store" if isinstance(self.model, Hybrid) else "only a hybrid model reads them"
             raise RequestError("edges", f"{lack}. Leave them out.")
+        return self.arrivals
+
+    def _party(self, job: _Job) -> Party:
         stored = set(names_of([job.ids[place] for place in job.stored_places]))
         if stored and not stored.isdisjoint(names_of(end for edge in job.request.edges for end in edge[:2])):
             job.notes.append(FROM_THE_STORE)
         try:
-            for _, nodes in self.arrivals.arrived(self._with_ids(job), EdgeList(job.request.edges), "nodes", job.notes):
-                yield nodes
+            return self._edge_reader().party(self._with_ids(job), EdgeList(job.request.edges), "nodes", job.notes)
         except CellError as error:
             at = f"[{self.edge_fields.index(error.column)}]" if error.column else ""
             raise RequestError(f"edges[{error.row}]{at}", error.problem) from None
 
     def _hidden_of_new(self, job: _Job) -> Iterator[np.ndarray]:
         if job.request.edges:
-            return (self.arrivals.hidden_of(nodes) for nodes in self._arrived(job) if self.arrivals)
-        return (self.model.hidden([x]) for x in self._scaled(job))
+            yield from self._edge_reader().hidden_of(self._party(job))
+        else:
+            yield from (self.model.hidden([x]) for x in self._scaled(job))
 
     def _records(self, job: _Job, hidden_of_new: Iterable[np.ndarray]) -> Iterator[Json]:
         """For the new nodes, and then for the stored ones."""
@@ -231,26 +234,20 @@ class Predictor:
     def answer_together(self, requests: Sequence[Request]) -> list[Json | None]:
         """Quick requests with edges share one pass through the networks, most of whose time goes on reading weights.
 
-        Each one's edges are followed alone, so none sees another's nodes. None stands for one that is left to `answer`,
-        which then says what is wrong with it.
+        None stands for one that is left to `answer`, which then says what is wrong with it.
         """
         answers: list[Json | None] = [None] * len(requests)
-        jobs: dict[int, tuple[_Job, list[Arrived]]] = {}
+        jobs: dict[int, tuple[_Job, Party]] = {}
         for place, request in enumerate(requests):
             with suppress(InfoMLPError, OSError):
                 if request.edges:
                     job = self._started(request)
-                    jobs[place] = job, list(self._arrived(job))
-        if not (jobs and self.arrivals):
-            return answers
-        with suppress(InfoMLPError, OSError):
-            chunks = [nodes for _, own in jobs.values() for nodes in own]
-            hidden = self.arrivals.hidden_of(Arrived(*map(np.concatenate, zip(*chunks))))
-            start = 0
-            for place, (job, own) in jobs.items():
-                stop = start + sum(len(nodes.x) for nodes in own)
-                answers[place] = self._finished(job, [hidden[start:stop]])
-                start = stop
+                    jobs[place] = job, self._party(job)
+        if jobs:
+            with suppress(InfoMLPError, OSError):
+                layers = self._edge_reader().hidden_together([party for _, party in jobs.values()])
+                for (place, (job, _)), hidden in zip(jobs.items(), layers):
+                    answers[place] = self._finished(job, [hidden])
         return answers
 
     def predict(self, request: Json) -> Json:

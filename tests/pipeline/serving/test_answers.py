@@ -128,9 +128,13 @@ def test_requests_that_are_answered_together_do_not_see_each_other(rich, request
         {"nodes": [second | {"id": 1000}, {"id": 3}], "edges": [[1000, 8, 1, "buys"]], "probabilities": True},
         {"nodes": [first], "edges": [[1000, 1001, 1, "buys"]]},  # only the first request has that node
         {"nodes": [first | {"id": 5}], "edges": [[5, 9, 1, "sells"]]},  # and it has an edge to the stored 5
+        {"nodes": [first, second], "edges": [[1001, 1000, 1, "buys"], [5, 1001, 3, "buys"]]},
+        {"nodes": [first], "edges": [[5, 9, 1, "buys"]]},
+        {"nodes": [{"id": 5}], "edges": [[6, 9, 1, "buys"]]},
     ]
     answers = rich.answer_together([*map(Request.of, bodies)])
-    assert [answer is None for answer in answers] == [False, False, True, False]
+    assert [answer is None for answer in answers] == [False, False, True, False, False, False, False]
+    assert [len(answer.get("notes", [])) for answer in answers[4:]] == [0, 1, 0]
     for body, answer in zip(bodies, answers):
         for found, alone in (
             zip(answer["predictions"], rich.predict(body)["predictions"], strict=True) if answer else ()
