@@ -87,7 +87,7 @@ def tune(
     defaults = resolve(fixed, task)
     refuse_idle(Training.take(options), [defaults], task)
 
-    space = search_space(fixed, task)
+    space = search_space(fixed, defaults, task)
     opened = task.store.view(fixed.label_set)
     seeds = range(fixed.seed, fixed.seed + (1 + RUN_OFF_SEEDS) * repeats)
     with open_runner(resources, prefers_gpu=find_method(defaults.method).is_portable) as runner:
@@ -112,6 +112,8 @@ def tune(
     chosen = resolve(best.options, task)
     given = [name for name in fixed.changed() if name != "seed"]
     names = ["method", *find_method(chosen.method).search_space, *space, *given]
+    if chosen.rival and not chosen.companions:  # written out, this network's defaults would be forced on the other
+        names = ["method", *(name for name in best.options.changed() if name != "seed")]
     saved = {name: getattr(chosen, name) for name in names if name not in task.idle_options}
     with claimed(file, resources.overwrite):
         file.write((json.dumps(saved, indent=2) + "\n").encode(), durable=True)

@@ -38,9 +38,9 @@ class Training(Options):
     renormalise: bool | None = option(
         None, "infomlp, distill: where rows have unit length, give the diffused rows unit length too."
     )
-    teacher_weight: float | None = option(None, "distill: the weight of the teacher's own label loss.", 0)
-    soft_weight: float | None = option(None, "distill: the weight of the teacher's labels.", 0)
-    temperature: float | None = option(None, "distill: below 1 sharpens the teacher's labels.", 0.01)
+    teacher_weight: float | None = option(None, "distill: how closely the teacher fits the labels.", 0)
+    soft_weight: float | None = option(None, "distill: the weight of the teacher's answers.", 0)
+    temperature: float | None = option(None, "distill: below 1 sharpens the teacher's answers.", 0.01)
     diffusion_steps: int = option(10, "gpcanet: the rounds of diffusion before each layer.", 1, 1000)
     edge_learning_rate: float | None = option(None, "hybrid: the step size of the main network that reads edges.", 0)
     edge_dropout: float | None = option(None, "hybrid: dropout on that network's hidden layer.", 0, 0.95)

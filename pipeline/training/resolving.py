@@ -22,6 +22,7 @@ from .task import Task
 # By so much of the probe's score, diffusion surely helps or surely harms.
 CLEAR_GAIN = 0.03
 CLEAR_LOSS = 0.1
+ASKING_FOR_GRAPH = frozenset({"alpha", "beta", "soft_weight", "sets"})
 # A batch is a 32nd of the rows, but at least 1,024 where that leaves four batches, and within these bounds.
 BATCH_BOUNDS = (256, 4096)
 # Epochs and patience are set in steps, since an epoch may be one step or thousands, and kept within these bounds.
@@ -51,7 +52,7 @@ def method_name(options: Training, store: FeatureStore) -> str:
 
 def _needs_rival(options: Training, method: Method, task: Task) -> bool:
     """A run whose length the user has fixed is made longer only where the edges plainly mislead."""
-    asks_for_graph = any([options.alpha, options.beta, options.soft_weight, options.sets])
+    asks_for_graph = any(getattr(options, name) for name in ASKING_FOR_GRAPH)
     is_in_doubt = task.diffusion_gain < (-CLEAR_LOSS if options.epochs else CLEAR_GAIN)
     return method.may_ignore_graph and is_in_doubt and len(task.valid) > 0 and not asks_for_graph
 
@@ -149,6 +150,8 @@ def _idle_options(settings: Settings, task: Task) -> set[str]:
     of_some_method = {option for name in method_names() for option in find_method(name).own_options}
     idle = of_some_method - find_method(settings.method).own_options
     idle |= task.idle_options
+    if not settings.alpha:
+        idle.add("information")
     if settings.information != "decorrelation":
         idle.add("beta")
     if settings.architecture.is_linear:

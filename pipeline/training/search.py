@@ -13,7 +13,7 @@ from ..runtime.progress import log
 from .method import TwoViews
 from .methods import find_method
 from .presets import Range, SearchSpace
-from .resolving import method_name
+from .resolving import ASKING_FOR_GRAPH
 from .settings import Settings
 from .task import Task
 
@@ -31,16 +31,18 @@ class Trial:
     score: float
 
 
-def search_space(fixed: Training, task: Task) -> SearchSpace:
+def search_space(fixed: Training, defaults: Settings, task: Task) -> SearchSpace:
     """The method's space, less the options that the user fixed. Every set that `add` made can be the diffused view."""
     store = task.store
-    method = find_method(method_name(fixed, store))
+    method = find_method(defaults.method)
     settled = fixed.changed().keys() | task.idle_options
+    if defaults.rival:  # so that every trial may still do without the graph
+        settled |= ASKING_FOR_GRAPH
     space = {name: values for name, values in method.search_space.items() if name not in settled}
     views: list[Setting] = [
         name for name in store.sets if store.feature_table(name).details["kind"] in ("x_aug", "aug")
     ]
-    if isinstance(method, TwoViews) and not method.companions and not fixed.sets and len(views) > 1:
+    if isinstance(method, TwoViews) and not method.companions and "sets" not in settled and len(views) > 1:
         space["sets"] = views
     return space
 

@@ -23,7 +23,7 @@ from .task import Task
 AMPLE_BYTES = 2 << 30
 PLAIN_WON = (
     "Learning from the edges did not raise the validation score, so this model is a plain MLP. "
-    "Give --alpha to learn from them all the same."
+    "Give --alpha, or to distill --soft-weight, to learn from them all the same."
 )
 
 

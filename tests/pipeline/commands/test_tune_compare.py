@@ -1,9 +1,10 @@
 import json
 
 import numpy as np
-from helpers import QUICK
+import pytest
+from helpers import QUICK, real
 
-from infomlp.pipeline import compare, train, tune
+from infomlp.pipeline import compare, preprocess, train, tune
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.training.config_files import training_options
 from infomlp.pipeline.training.resolving import resolve
@@ -34,6 +35,15 @@ def test_tune_keeps_the_defaults_when_a_trial_was_only_lucky(shared_store, tmp_p
     result = tune(shared_store, tmp_path / "c.json", trials=6)
     assert max(trial["valid"] for trial in result["trials"]) == 0.9
     assert resolve(training_options(tmp_path / "c.json", {}), Task(FeatureStore(shared_store))) == defaults
+
+
+@pytest.mark.parametrize("trials", [1, 3])
+def test_a_tuned_config_may_still_do_without_the_graph(tmp_path, trials):
+    preprocess(real("texas"), tmp_path / "s")
+    tuned = tune(tmp_path / "s", tmp_path / "c.json", trials=trials, **QUICK)
+    scores = [train(tmp_path / "s", tmp_path / f"{n}", config=tmp_path / "c.json", seed=n)["valid"] for n in (1, 2)]
+    assert "alpha" not in tuned["config"]
+    assert sum(scores) / 2 == pytest.approx(tuned["valid"])
 
 
 def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_store, tmp_path):
