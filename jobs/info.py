@@ -14,7 +14,10 @@ def _damage(result: StoreInfo | TrainingResult) -> str | None:
     damaged = result.get("damaged")
     if not isinstance(damaged, list) or not damaged:
         return None
-    remedy = "Run the command that made them again to repair them, or `infomlp restore` a sound version."
+    remedy = (
+        "Run the command that made them again to repair them, or on an updated store `infomlp update` with no change. "
+        "Or `infomlp restore` a sound version."
+    )
     return f"{len(damaged)} damaged shard(s): {', '.join(damaged)}. {remedy}"
 
 

@@ -11,11 +11,17 @@ from ..nodes.ids import IdIndex
 from ..options import Tables, Updating
 from ..runtime.progress import log
 from ..runtime.runner import Runner
-from ..sources.columns.ids import side_key
-from ..sources.tables.opening import ID_NAMES, entries, open_tables
+from ..sources.tables.opening import ID_NAMES, SOURCE_NAMES, entries, open_tables
 from ..sources.tables.scanning import scan
 from ..sources.tables.table import Table
 from .nodes import find_stored
+
+
+def _is_empty(table: Table, names: Sequence[str | None]) -> bool:
+    """One line of text that has none of the usual `names` may be a row, so it must not be passed over in silence."""
+    if table.columns and table.head(table.columns[:1]) is not None:
+        return False
+    return not table.is_text or table.positional or table.find(*names) is not None
 
 
 def tables_with_rows(
@@ -24,14 +30,15 @@ def tables_with_rows(
     """A week may have nothing of one kind to report."""
     filled = [entry for entry in entries(given, role) if isinstance(entry, Table) or entry.file.size()]
     tables = open_tables(filled, role, options, runner, wanted) if filled else []
-    return [table for table in tables if table.columns and table.head(table.columns[:1]) is not None]
+    names = [*ID_NAMES, *SOURCE_NAMES, *(options.id_column or "").split(","), *wanted]
+    return [table for table in tables if not _is_empty(table, names)]
 
 
 def named_key(table: Table, options: Tables) -> str | None:
     return table.find(options.id_column, *(options.id_column or "").split(","), *ID_NAMES)
 
 
-def _ids_to_remove(entry: object, options: Updating, stored: IdIndex, runner: Runner) -> tuple[list[Table], str]:
+def _ids_to_remove(entry: object, options: Updating, runner: Runner) -> tuple[list[Table], str]:
     """One file, and its column of ids. A list with no header must not lose its first id, so that is tried first."""
     named = replace(options, text_lines=False, no_header=())
     with suppress(InputError):  # a title may stand above a header
@@ -49,7 +56,7 @@ def _ids_to_remove(entry: object, options: Updating, stored: IdIndex, runner: Ru
         return [], ""
     table = tables[0]
     key = table.columns[0] if len(table.columns) == 1 else named_key(table, options)
-    key = key or side_key(tables, named, None, stored, (), runner)
+    # It is never guessed from the values: a column such as merged_into holds ids too.
     return tables, key or table.need(["id"], "Name the ids with --id-column.")
 
 
@@ -57,7 +64,7 @@ def removed_rows(options: Updating, stored: IdIndex, runner: Runner) -> np.ndarr
     """The store's rows that --remove-nodes names. One that is not there is no error, so a change can be repeated."""
     found = [np.empty(0, np.int32)]
     for entry in entries(options.remove_nodes, "remove_nodes"):
-        tables, key = _ids_to_remove(entry, options, stored, runner)
+        tables, key = _ids_to_remove(entry, options, runner)
         if not tables:
             continue
         ids = scan(tables, key, [], runner).ids

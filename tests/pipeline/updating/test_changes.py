@@ -88,6 +88,7 @@ def test_a_change_that_changes_nothing_makes_no_version(small, tmp_path):
         ({"labels": {"id": [1], "label": [2.5]}, "task": "regression"}, "--task differs"),
         ({"nodes": new_node(50), "categorical": "age"}, "--categorical does not apply to an update"),
         ({"nodes": new_node(5), "ignore": "Age"}, "that is a feature"),
+        ({"remove_nodes": {"user": [77], "merged_into": [5]}}, "Name the ids with --id-column"),
         ({"remove_nodes": range(40)}, "has 0 nodes"),
     ],
 )
@@ -96,6 +97,13 @@ def test_a_bad_change_is_named_and_leaves_nothing(small, change, message):
     with pytest.raises(InputError, match=message):
         update(small, **change)
     assert contents(small) == before
+
+
+def test_one_edge_with_no_header_is_not_taken_for_an_empty_file(tmp_path):
+    nodes, edges = NODES.assign(id=[f"n{n}" for n in range(40)]), pd.DataFrame({"src": ["n0"], "dst": ["n1"]})
+    preprocess(out=tmp_path / "s", nodes=nodes, edges=edges, categorical="city", **QUICK)
+    with pytest.raises(InputError, match="Give --no-header edges"):
+        update(tmp_path / "s", edges=written(tmp_path, "one.csv", "n2,n3\n"))
 
 
 def test_only_a_file_with_a_label_column_changes_labels(small):
