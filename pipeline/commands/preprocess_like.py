@@ -93,6 +93,7 @@ def build(
     )
     if is_rerun and not transaction.store().verify():
         transaction.tidy()
+        transaction.drop_all_work()
         return result_of(transaction.store(), no_outcome(), is_changed=False)
 
     with watch.guarding(on_change=request.work.delete):

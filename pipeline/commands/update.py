@@ -65,9 +65,9 @@ def _update(transaction: Transaction, runner: Runner, given: dict[str, object], 
             raise
     if manifest:
         transaction.commit(manifest, request.work, note_of("update", outcome["change"]))
-        transaction.drop_all_work()
     else:
         transaction.tidy()
+    transaction.drop_all_work()  # such as that of this change, if it was killed just after its commit
     return result_of(transaction.store(), outcome, is_changed=manifest is not None)
 
 
