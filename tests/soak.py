@@ -32,7 +32,8 @@ NEW_NODES = 200
 STAGES = 3  # as it starts; after the update; and with the new model too
 TOLERANCE = 1e-4
 READINGS = 20  # of the server's memory
-MOST_GROWTH = 5 << 20
+MOST_GROWTH = 2 << 20  # while the files stay as they are
+MOST_KEPT = 16 << 20  # over the whole run: the allocators keep some of what a switch frees
 
 
 def tables(count):
@@ -218,10 +219,13 @@ def main(requests):
         done = soak(Path(folder), requests, nodes=8000)
     print(dict(sorted(done.outcomes.items())))
     print("MiB:", *(f"{size / 2**20:.0f}" for size in done.memory))
-    # A reading may catch a large body. The least of the last few against the least before any change does not.
-    growth = min(done.memory[-4:]) - min(done.memory[2:6])
-    print(f"Growth: {growth / 2**20:+.1f} MiB")
-    assert growth < MOST_GROWTH
+    # A reading may catch a large body, so each is the lesser of two.
+    first, settled, last = (min(done.memory[place : place + 2]) for place in (1, READINGS - 6, READINGS - 2))
+    print(
+        f"Growth: {(last - first) / 2**20:+.1f} MiB in all, and {(last - settled) / 2**20:+.1f} after the last switch"
+    )
+    assert last - settled < MOST_GROWTH
+    assert last - first < MOST_KEPT
 
 
 if __name__ == "__main__":
