@@ -24,11 +24,12 @@ KINDS = {
 }
 
 
-def tables(kind="classes"):
+def tables(kind="classes", noise=0):
     """A tenth of the nodes have no label, and the last 30 no edge."""
     graph = arrays()
     generator = np.random.default_rng(0)
-    nodes = pd.DataFrame(graph["features"]).add_prefix("f")
+    blur = noise * np.random.default_rng(1).standard_normal((600, 20), np.float32)
+    nodes = pd.DataFrame(graph["features"] + blur).add_prefix("f")
     nodes["id"] = [f"n{row}" for row in range(600)]
     nodes["label"] = {
         "several": [f"c{label};d{label % 2}" for label in graph["labels"]],
@@ -61,7 +62,7 @@ def trained(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_inductive_score_is_what_evaluate_gives_the_same_nodes_as_files(tmp_path, kind):
-    nodes, edges = tables(kind)
+    nodes, edges = tables(kind, noise=3)  # or the features would leave the edges nothing to add
     store, model = tmp_path / "store", tmp_path / "model"
     preprocess(out=store, nodes=nodes, edges=edges, k=1, max_k=1, **KINDS[kind])
     result = train(store, model, **LEARNS)
@@ -97,6 +98,7 @@ def test_a_node_with_no_edge_gets_the_graph_free_answer(trained):
     store, model = trained
     loaded = load_model(model)
     new = tables()[0][:3].assign(id=["a", "b", "c"])
+    new[new.select_dtypes("number").columns] *= 0.1  # so that no answer is certain
     alone = loaded.predict_proba(new)
     found = loaded.predict_proba(new, edges=[("a", "n5"), ("b", "b")], store=store)
     assert np.allclose(found[1:], alone[1:], atol=1e-6)

@@ -152,5 +152,5 @@ def test_where_only_the_type_tells_the_class_it_is_learnt_and_used_for_new_nodes
     assert "did not see" not in caplog.text
     answer("admires")
     assert "4 edge(s) have a type that training did not see ('admires')" in caplog.text
-    with pytest.raises(InputError, match="Name their column with --type-column"):
+    with pytest.raises(InputError, match=r"edges are \[source, target, type\]"):
         answer()
