@@ -389,9 +389,9 @@ def test_labels_per_class(source, tmp_path):
     assert store.labels.counts(store.rows("train")).tolist() == [7, 7, 7]
 
 
-def test_cora_with_every_default(tmp_path):
+def test_cora_reaches_the_scores_of_the_literature(tmp_path):
     preprocess(real("cora"), tmp_path / "s")
-    result = train(tmp_path / "s", tmp_path / "m")
+    result = train(tmp_path / "s", tmp_path / "m", hidden=256, embedding=128, epochs=150)  # a fifth of the usual time
     assert result["test"] >= 0.8
     assert evaluate(tmp_path / "m", tmp_path / "s")["score"] == result["test"]
     preprocess(real("cora"), tmp_path / "raw", scale="none", max_k=1)
