@@ -141,7 +141,7 @@ assert graphs.store("cora") == made[1] and not made[0].exists()
 @pytest.mark.parametrize(
     "words",
     [
-        "accuracy.py texas --seeds 0 --columns mlp infomlp --results {}",
+        "accuracy.py suite --graphs texas --regimes most --seeds 0 --columns mlp distill --results {}",
         "rules.py texas --seeds 0 --variants 'K by entropy' 'scale none' --results {}",
         "gpca.py --graphs cora --parts sgc --seeds 1 --results {}",
         "run_speed.py hop --graphs cora --repeats 1",

@@ -30,8 +30,8 @@ SCARCE = replace(SMALL, split=(0.1, 0.3))
 METHODS = ["infomlp", "mlp", "distill", "zaug", "sgc", "sign", "gpca"]
 VARIANTS = [
     {"method": "distill", "ensemble": 2},
-    {"information": "infonce"},
-    {"information": "mine"},
+    {"method": "infomlp", "information": "infonce"},
+    {"method": "infomlp", "information": "mine"},
 ]
 
 
