@@ -86,7 +86,7 @@ class Recorder(Runner):
 
 def record(source, out, machines, memory):
     recorder = Recorder(machines, memory)
-    with mock.patch("infomlp.pipeline.commands.preprocess.open_runner", lambda resources: nullcontext(recorder)):
+    with mock.patch("infomlp.pipeline.preprocessing.planning.open_runner", lambda resources: nullcontext(recorder)):
         preprocess(source, out)
     recorder.map("Committing", [])
     return recorder.trace

@@ -10,7 +10,6 @@ from ...nodes.splits import from_members
 from ...options import Preprocessing
 from ...runtime.runner import Runner
 from ..arrays import adjacency_parts, matrix_source
-from ..class_map import read_class_map
 from ..layout import Layout
 from ..npy import StoredArray
 from ..parsing import parsing
@@ -24,6 +23,8 @@ def files(adjacency: Location) -> list[Location]:
 
 
 def read(adjacency: Location, options: Preprocessing, runner: Runner) -> Source:
+    from ..class_map import read_class_map  # it loads Numba
+
     _, feature_file, class_map, role_file = files(adjacency)
     features = StoredArray(feature_file)
     with parsing(role_file):
