@@ -333,7 +333,7 @@ def test_nan_labels_are_unlabelled_and_reported_in_a_split(tmp_path, caplog):
     assert load_model(tmp_path / "m").description["priors"] == [0.5, 0.5]
 
 
-def test_an_ogb_dataset_object_scores_as_its_evaluator_says(tmp_path, monkeypatch):
+def test_an_ogb_dataset_object_scores_as_its_evaluator_says(tmp_path, monkeypatch, pyg_imports):
     pytest.importorskip("ogb")
     from helpers import SMALL
     from ogb.nodeproppred import Evaluator, NodePropPredDataset
