@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from .checksums import checksum
-from .pages import pages
+from .pages import Page
 
 KEY = b"infomlp.blocks"
 BLOCK_BYTES = 64 << 10  # read and checked in some microseconds
@@ -28,27 +28,16 @@ def block_checksum(values: np.ndarray) -> int:
     return int(checksum(values), 16)
 
 
-def find_blocks(written: memoryview, offset: int, values: np.ndarray, row: int, compressed: bool) -> Iterator[Block]:
-    """The blocks of a row group, from its bytes at `offset` in the file and its `values`, which begin at `row`."""
+def of_page(page: Page, values: np.ndarray, row: int) -> Iterator[Block]:
+    """The blocks of a page, from its place in the file and its `values`, which begin at `row`."""
+    if page.unpacked_bytes:
+        yield row, page.start, page.stop, page.unpacked_bytes, block_checksum(values)
+        return
     row_bytes = values[0].nbytes
-    ids_left = len(values)  # the pages of ids come first
-    done = 0
-    for page in pages(written, compressed):
-        if ids_left:
-            ids_left -= page.values
-            continue
-        count, rest = divmod(page.values, values.shape[1])
-        if rest:
-            raise RuntimeError("Arrow ended a page within a row.")
-        rows = values[done : done + count]
-        if page.unpacked_bytes:
-            yield row + done, offset + page.start, offset + page.stop, page.unpacked_bytes, block_checksum(rows)
-        else:
-            for first in range(0, len(rows), block_rows(row_bytes)):
-                block = rows[first : first + block_rows(row_bytes)]
-                start = offset + page.stop - rows.nbytes + first * row_bytes
-                yield row + done + first, start, start + block.nbytes, 0, block_checksum(block)
-        done += count
+    for first in range(0, len(values), block_rows(row_bytes)):
+        block = values[first : first + block_rows(row_bytes)]
+        start = page.stop - values.nbytes + first * row_bytes
+        yield row + first, start, start + block.nbytes, 0, block_checksum(block)
 
 
 def _seal(index: bytes, groups: Sequence[str]) -> bytes:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from .thrift import Thrift
 
 CODEC = "zstd"
+TRAILER_BYTES = 8  # after the footer: its length, and PAR1
 # The numbers of the fields of Parquet's `PageHeader`, and of the header in it for each version of a data page.
 UNPACKED_SIZE, STORED_SIZE, VERSION_1, VERSION_2 = 2, 3, 5, 8
 VALUE_COUNT, DEFINITION_BYTES, REPETITION_BYTES, IS_COMPRESSED = 1, 5, 6, 7

@@ -14,12 +14,11 @@ from . import blocks
 from .checksums import checksum
 from .location import Location
 from .manifest import Shard
-from .pages import chunks, copy_values, pages
+from .pages import TRAILER_BYTES, chunks, copy_values, pages
 from .shards import open_shard, reading
 
 ReadInto = Callable[[int, np.ndarray], None]  # fills an array of bytes from a place in the file
 VALUES_COLUMN = 1  # after the ids
-TRAILER_BYTES = 8  # after the footer: its length, and PAR1
 LEVELS_ROOM = 1024  # beside its values, a page has levels: under a byte for each value, and their lengths
 
 

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from . import blocks
 from .checksums import checksum, file_checksum
 from .errors import StoreError
 from .location import Location
 from .manifest import FILE_NAME, Shard
-from .pages import CODEC
+from .page_writer import PageWriter
 
 GROUP_BYTES = 4 << 20  # a row group is the unit of reading and of shuffling: small, yet worth a request to S3
 GROUP_ROWS = (16, 32_768)  # bounds for very wide and very narrow features
@@ -53,7 +52,7 @@ class _Recorder:
         self.size = 0
         self.kept: list[bytes] | None = None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: Any) -> None:
         self.stream.write(data)
         self.digest.update(data)
         self.size += len(data)
@@ -79,33 +78,18 @@ def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str
 
 
 def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int) -> Shard:
-    """A row group is one plain page, to be read in one piece. If mostly zeros, it is a compressed page a block."""
+    """Values that are mostly zeros are compressed."""
     values = np.ascontiguousarray(values)
     sample = values[:SPARSITY_ROWS]
     compressed = bool(np.count_nonzero(sample) < sample.size / 4)
-    table = pa.table({"node_id": ids, file.partition("/")[0]: vectors(values)})
-    layout = {
-        "compression": CODEC if compressed else "none",
-        "max_rows_per_page": blocks.block_rows(values[0].nbytes, compressed) if compressed else group_rows,
-        "data_page_size": 1 << 30,
-        "data_page_version": "1.0",  # which every reader knows
-        "write_batch_size": 1 << 16,
-        "write_statistics": ["node_id"],
-    }
-    groups = []
-    index: list[blocks.Block] = []
+    column = pa.field(file.partition("/")[0], vectors(sample).type)
     with (root / file).create(durable=True) as stream:
         recorder = _Recorder(stream)
-        with recorder.writer(table.schema, **layout) as writer:
-            for row in range(0, len(values), group_rows):
-                offset = recorder.size
-                recorder.kept = []
-                writer.write_table(table.slice(row, group_rows), group_rows)
-                group = values[row : row + group_rows]
-                groups.append(checksum(group))
-                index += blocks.find_blocks(memoryview(b"".join(recorder.kept)), offset, group, row, compressed)
-            writer.add_key_value_metadata(blocks.to_metadata(index, groups))
-    return recorder.shard(file, len(values), groups)
+        writer = PageWriter(recorder.write, ids, column, group_rows, compressed)
+        for row in range(0, len(values), group_rows):
+            writer.add_group(values[row : row + group_rows])
+        writer.finish()
+    return recorder.shard(file, len(values), writer.groups)
 
 
 def is_intact(root: Location, shard: Shard) -> bool:

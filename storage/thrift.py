@@ -1,10 +1,35 @@
 """The numbers in Thrift's compact encoding, in which Parquet writes its pages' headers and its footer."""
 
+from collections.abc import Mapping
+
 STOP, TRUE, FALSE, INT16, INT32, INT64, BINARY, LIST, STRUCT = 0, 1, 2, 4, 5, 6, 8, 9, 12
 LONG_LIST = 15  # in place of a list's length, which then follows
 DEEPEST = 16
 Path = tuple[int, ...]  # the numbers of the fields, and the places in lists, that lead to a value
 Fields = dict[Path, int]
+
+
+def varint(number: int) -> bytes:
+    """Seven bits to a byte, the lowest first. The eighth says that more follow."""
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def _encoded(value: int | bytes) -> bytes:
+    if isinstance(value, bytes):
+        return varint(len(value)) + value
+    return varint(2 * value if value >= 0 else -2 * value - 1)
+
+
+def small_struct(*values: int | bytes) -> bytes:
+    """A struct whose fields are numbered from 1. Each is a 32-bit number, or another struct."""
+    next_field = 1 << 4
+    fields = [
+        bytes([next_field | STRUCT]) + value
+        if isinstance(value, bytes)
+        else bytes([next_field | INT32]) + _encoded(value)
+        for value in values
+    ]
+    return b"".join([*fields, bytes([STOP])])
 
 
 class Thrift:
@@ -13,6 +38,7 @@ class Thrift:
     def __init__(self, data: memoryview | bytes) -> None:
         self.data = data
         self.position = 0
+        self._spans: dict[Path, slice] = {}  # of the numbers and the strings that have been read
 
     def _byte(self) -> int:
         self.position += 1
@@ -34,14 +60,17 @@ class Thrift:
     def _value(self, kind: int, path: Path) -> Fields:
         if len(path) > DEEPEST:
             raise ValueError("its structure is unreadable")
-        if kind in (INT16, INT32, INT64):
-            return {path: self._size()}
         if kind == STRUCT:
             return self.struct(path)
+        start = self.position
         fields: Fields = {}
-        if kind == BINARY:
+        if kind in (INT16, INT32, INT64):
+            fields[path] = self._size()
+            self._spans[path] = slice(start, self.position)
+        elif kind == BINARY:
             length = self._varint()
             self.position += length
+            self._spans[path] = slice(start, self.position)
         elif kind == LIST:
             length, item_kind = divmod(self._byte(), 16)
             for place in range(self._varint() if length == LONG_LIST else length):
@@ -62,3 +91,13 @@ class Thrift:
             else:
                 fields |= self._value(kind, (*path, number))
         return fields
+
+    def rewritten(self, changes: Mapping[Path, int | bytes]) -> bytes:
+        """The data, with other values for some of the numbers and strings that have been read."""
+        pieces = []
+        done = 0
+        for path, span in self._spans.items():
+            if path in changes:
+                pieces += [self.data[done : span.start], _encoded(changes[path])]
+                done = span.stop
+        return b"".join([*pieces, self.data[done:]])
