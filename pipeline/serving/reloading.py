@@ -9,7 +9,7 @@ from functools import cached_property
 from ...storage.checksums import fingerprint
 from ...storage.errors import InfoMLPError
 from ...storage.location import Location
-from ...storage.manifest import FILE_NAME
+from ...storage.manifest import FILE_NAME, HEAD_BYTES
 from ...storage.store import FeatureStore
 from ..models.loading import load_model
 from ..models.model import Model
@@ -35,6 +35,15 @@ class Served:
         return fingerprint(self.predictor.model.description)
 
 
+def _store_state(store: Location) -> object:
+    """S3 gives a file's time in whole seconds, so the start of the manifest counts too. It names the commit."""
+    manifest = store / FILE_NAME
+    if not manifest.is_file():
+        return None
+    with manifest.open() as file:
+        return manifest.state(), file.read(HEAD_BYTES)
+
+
 class Reloader:
     def __init__(self, model: Location, store: Location | None, memory: str | None) -> None:
         self.model = model
@@ -51,7 +60,7 @@ class Reloader:
 
     def _states(self) -> tuple[object, object]:
         """Taken before a file is read, so that a change during the reading is seen next time."""
-        return self.model.state(), self.store and (self.store / FILE_NAME).state()
+        return self.model.state(), self.store and _store_state(self.store)
 
     def _open_store(self) -> FeatureStore | None:
         """A link may be pointed at another store, while requests still read this one."""

@@ -178,6 +178,14 @@ def test_new_files_are_taken_up_and_bad_ones_are_not(folder, client, caplog):
     assert client.get("/health").json()["model"] != health["model"]
 
 
+def test_a_commit_is_seen_though_the_manifest_keeps_its_size_and_time(folder, monkeypatch):
+    monkeypatch.setattr(Location, "state", lambda self: (1, 1))  # as on S3, within one second
+    with client_of(App(folder / "model", folder / "store")) as client:
+        add(folder / "store", "aug", k=1, name="again")
+        client.app.open().check()
+        assert client.get("/health").json()["store_version"] == 2
+
+
 def test_a_store_and_its_model_may_change_one_after_the_other(folder):
     other = FROZEN.parent / "version_2"
     link = folder / "current"
