@@ -1,15 +1,22 @@
-import multiprocessing
+import json
 import os
 
+import forking  # noqa: F401 - so that torch's loader workers start quickly too
 import offline
 import pytest
 
-import infomlp.pipeline  # noqa: F401 - before torch, whose threads it sets up
+from infomlp.pipeline.runtime import machine  # before torch, whose threads the package sets up
 
 offline.apply()
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or the other tests starve Ray's workers
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are running other tests
-multiprocessing.set_forkserver_preload(["torch"])  # or each loader worker imports it again
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for Ray, a server or the disk."""
+    return machine.cores() + 1
 
 
 def pytest_runtest_setup(item):
@@ -55,6 +62,21 @@ def model(shared_store, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model"
     train(shared_store, path, epochs=30, hidden=32, learning_rate=0.01, device="cpu")
     return path
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """The folder of `infomlp demo --out demo`, and what the command printed as JSON. One run serves every process."""
+    from filelock import FileLock
+    from helpers import cli
+
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    printed = shared / "demo.json"
+    with FileLock(shared / "demo.lock"):
+        if not printed.exists():
+            printed.write_text(cli("demo", "--out", "demo", "--json", cwd=shared).stdout)
+    return shared / "demo", json.loads(printed.read_text())
 
 
 @pytest.fixture

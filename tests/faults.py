@@ -2,12 +2,12 @@
 
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import forking
 import numpy as np
 import pandas as pd
 from changing import Graph, follow, random_case
@@ -42,9 +42,7 @@ TRAINING = {"epochs": 12, "hidden": 16, "checkpoint_seconds": 0, "method": "dist
 
 
 def run_until(moment, *words, number=signal.SIGKILL):
-    return subprocess.run(
-        [sys.executable, "-c", DOOMED, str(moment), str(int(number)), *map(str, words)], capture_output=True, text=True
-    )
+    return forking.python("-c", DOOMED, moment, int(number), *words)
 
 
 def moments(count, *words):

@@ -2,11 +2,9 @@
 
 import json
 import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
+import forking
 import numpy as np
 import pytest
 
@@ -15,7 +13,7 @@ from infomlp.pipeline.sources.generator import Shape, generate
 from infomlp.storage import FeatureStore
 
 ROOT = Path(__file__).parent.parent
-COMMAND = [sys.executable, "-m", "infomlp.jobs.cli"]
+COMMAND = "from infomlp.jobs.cli import main; main()"
 SMALL = Shape(layout="graphsaint", nodes=600, edges=3000, features=20, classes=3, communities=6, split=(0.5, 0.25))
 QUICK = {"epochs": 4, "hidden": 16, "device": "cpu"}
 NODES = "id,age,score,label,split\na,31,0.5,cat,train\nb,45,12.25,dog,test\nc,22,-2.5,cat,val\nd,22,3.5,dog,train\n"
@@ -78,9 +76,7 @@ def weights(model):
 
 
 def cli(*words, fails=False, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, words)], capture_output=True, text=True, stdin=subprocess.DEVNULL, **options
-    )
+    done = forking.python("-c", COMMAND, *words, **options)
     assert bool(done.returncode) == fails, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -98,19 +94,3 @@ def write_tables(folder, graph=None):
     (folder / "nodes.csv").write_text("\n".join(lines) + "\n")
     (folder / "edges.csv").write_text("src,dst\n" + "".join(f"n{a},n{b}\n" for a, b in graph["edges"].T))
     return {"nodes": folder / "nodes.csv", "edges": folder / "edges.csv"}
-
-
-def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
-
-
-def run_page(page, folder, **variables):
-    """Run a page's blocks in turn, in a folder that looks like the checkout. Returns what each printed."""
-    for name in ("docs", "jobs"):
-        (folder / name).symlink_to(ROOT / name)
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", **variables}
-    commands = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
-    return [
-        subprocess.check_output([*commands[kind], code], cwd=folder, env=environment, text=True)
-        for kind, code in blocks(page)
-    ]

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import forking
 import pytest
 from helpers import QUICK, ROOT, cli
 
@@ -19,8 +20,8 @@ def test_json_is_one_object_with_the_fixed_keys(source, tmp_path):
     assert (made["nodes"], made["edges"], made["features"], len(made["entropy"])) == (600, 3000, 20, 4)
     shown = json.loads(cli("info", tmp_path / "s", "--json").stdout)
     assert made.items() < shown.items() and [one["note"] for one in shown["versions"]] == ["preprocess"]
-    script = [sys.executable, ROOT / "jobs/train.py", tmp_path / "s", "--out", tmp_path / "m", "--epochs=2", "--json"]
-    trained = json.loads(subprocess.check_output(script))
+    words = tmp_path / "s", "--out", tmp_path / "m", "--epochs=2", "--json"
+    trained = json.loads(forking.python(ROOT / "jobs/train.py", *words).stdout)
     assert (trained["setting"], trained["metric"]) == ("transductive", "accuracy")
     assert 0 < trained["valid"] <= 1 and 0 < trained["test"] <= 1 and trained["rows_per_second"] > 0
 
@@ -62,6 +63,12 @@ def test_text_leads_with_the_answer_in_a_users_words(source, shared_store, model
         assert not re.search(r"\bnats\b|probe|in none|None", printed)
 
 
+def test_the_demo_shows_that_the_graph_helps(demo_run):
+    _, result = demo_run
+    assert result["infomlp"]["test"] > result["mlp"]["test"] + 0.05
+    assert f"{result['infomlp']['test']:.4f}" in text.demonstration(result).splitlines()[1]
+
+
 def install(given, site):
     """Install into a folder of its own, and return the source files that arrived, by name."""
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
@@ -70,7 +77,7 @@ def install(given, site):
     return {file.relative_to(site / "infomlp"): file.read_bytes() for file in site.rglob("*.py")}
 
 
-def test_the_demo_runs_when_installed_elsewhere(tmp_path):
+def test_an_install_has_every_file_and_runs_elsewhere(source, tmp_path):
     checkout = tmp_path / "checkout"
     for name in ("jobs", "pipeline", "storage"):
         shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -88,11 +95,9 @@ def test_the_demo_runs_when_installed_elsewhere(tmp_path):
     assert install(wheel, site) == sources
 
     # The two installs hold the same source, so one run speaks for both.
-    output = subprocess.check_output(
-        [site / "bin/infomlp", "demo", "--json"], cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}
+    words = "preprocess", source, "--out", tmp_path / "s", "--max-k", "1"
+    subprocess.run(
+        [site / "bin/infomlp", *words], cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, check=True
     )
-    result = json.loads(output)
-    assert result["infomlp"]["test"] > result["mlp"]["test"] + 0.05
-    assert f"{result['infomlp']['test']:.4f}" in text.demonstration(result).splitlines()[1]
     assert list(site.rglob("kernels.hop*.nbi")), "the installed copy is the one that ran"
     assert not list((site / "infomlp").rglob("*.nb?")), "pip would leave these behind, to hide the next install"

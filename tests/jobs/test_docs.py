@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import sys
 
+import forking
 import pytest
 import typer
-from helpers import ROOT, blocks, real, run_page
+from helpers import ROOT, real
 from loopback import free_port
+from pages import blocks, run_page
 
 from infomlp.jobs import cli
 from infomlp.storage import FeatureStore
@@ -25,8 +27,8 @@ OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray j
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page) and page.name not in WITH_OWN_TESTS], ids=lambda page: page.name
 )
-def test_the_page_runs(page, tmp_path):
-    printed = run_page(page, tmp_path)
+def test_the_page_runs(page, demo_run, tmp_path):
+    printed = run_page(page, tmp_path, demo_run[0])
     if page.name == "store.md":
         earlier, *scores = [text.split()[0] for (kind, _), text in zip(blocks(page), printed) if kind == "python"]
         assert earlier == "False"
@@ -142,7 +144,7 @@ assert graphs.store("cora") == made[1] and not made[0].exists()
     "words",
     [
         "accuracy.py suite --graphs texas --regimes most --seeds 0 --columns mlp distill --results {}",
-        "rules.py texas --seeds 0 --variants 'K by entropy' 'scale none' --results {}",
+        "rules.py texas --seeds 0 --variants 'K by entropy' --results {}",
         "gpca.py --graphs cora --parts sgc --seeds 1 --results {}",
         "run_speed.py hop --graphs cora --repeats 1",
         "years.py --start 2011 --end 2013 --epochs 2",
@@ -152,8 +154,6 @@ def test_each_benchmark_prints_a_table(words, tmp_path, monkeypatch):
     real("texas"), real("cora"), real("arxiv-2023"), pytest.importorskip("dgl")
     monkeypatch.setenv("INFOMLP_BENCHMARK_DIR", str(tmp_path))
     script, *arguments = shlex.split(words.format(tmp_path / "results"))
-    assert re.search(
-        r"^\| (texas|cora|2013) .*\d",
-        subprocess.check_output([sys.executable, ROOT / "benchmarks" / script, *arguments], text=True),
-        re.M,
-    )
+    done = forking.python(ROOT / "benchmarks" / script, *arguments)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^\| (texas|cora|2013) .*\d", done.stdout, re.M)

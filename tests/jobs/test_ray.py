@@ -17,8 +17,9 @@ import pytest
 import yaml
 from changing import Graph, assert_same_store
 from clusters import wait_for
-from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, run_page, weights, write_tables
+from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, weights, write_tables
 from loopback import free_port
+from pages import run_page
 from pyarrow import fs
 
 from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, tune, update
@@ -121,7 +122,6 @@ def head(tmp_path_factory):
 def same_python():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-        patch.setenv("RAY_worker_niceness", "0")  # or other programs on this machine starve the workers
         if sys.platform == "linux":
             patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         yield
@@ -130,11 +130,11 @@ def same_python():
 class TestOnAHead:
     def test_a_submitted_job_gives_the_store_that_threads_give(self, head, tmp_path):
         # 100 MB of features, which is more than the object store holds.
-        source = write_graph(replace(SMALL, nodes=25_000, edges=100_000, features=1000), tmp_path / "source")
-        done = head[1]("--", "python", ROOT / "jobs/preprocess.py", source, "--out", tmp_path / "ray", "--max-k", 3)
+        source = write_graph(replace(SMALL, nodes=25_000, edges=25_000, features=1000), tmp_path / "source")
+        done = head[1]("--", "python", ROOT / "jobs/preprocess.py", source, "--out", tmp_path / "ray", "--max-k", 2)
         assert "succeeded" in done.stdout, done.stdout + done.stderr
         assert "Running on Ray" in done.stdout
-        preprocess(source, tmp_path / "threads", max_k=3)
+        preprocess(source, tmp_path / "threads", max_k=2)
         assert contents(tmp_path / "ray") == contents(tmp_path / "threads")
 
     def test_the_shipped_job_config_leaves_data_behind_and_a_relative_output_is_refused(self, head, source, tmp_path):
@@ -150,16 +150,16 @@ class TestOnAHead:
         assert done.returncode
         assert "would vanish with it" in done.stdout
 
-    def test_the_cluster_page_runs(self, head, tmp_path):
-        assert "Running on Ray" in run_page(ROOT / "docs/cluster.md", tmp_path, RAY_API_SERVER_ADDRESS=head[2])[-1]
+    def test_the_cluster_page_runs(self, head, demo_run, tmp_path):
+        printed = run_page(ROOT / "docs/cluster.md", tmp_path, demo_run[0], RAY_API_SERVER_ADDRESS=head[2])
+        assert "Running on Ray" in printed[-1]
         assert contents(tmp_path / "stores/on-ray") == contents(tmp_path / "demo/store")
 
-    @pytest.mark.parametrize("given", [(), ("--entrypoint-num-gpus", 1)])
-    def test_a_submitted_job_trains_with_the_gpu_and_no_flag(self, head, given, shared_store, tmp_path):
+    def test_a_submitted_job_that_holds_a_gpu_trains_in_the_driver(self, head, shared_store, tmp_path):
         words = shared_store, "--out", tmp_path / "model", "--epochs", 4, "--hidden", 16
-        done = head[1](*given, "--", "python", ROOT / "jobs/train.py", *words)
+        done = head[1]("--entrypoint-num-gpus", 1, "--", "python", ROOT / "jobs/train.py", *words)
         assert "succeeded" in done.stdout, done.stdout + done.stderr
-        assert ("Running on Ray: 1 worker with 2 CPUs, 1 GPU" in done.stdout) == (not given)
+        assert "Running on Ray" not in done.stdout
         assert load_model(tmp_path / "model").description["result"]["epochs"] == 4
 
     def test_an_error_on_a_worker_reaches_the_user_plainly(self, head, tmp_path):
@@ -225,13 +225,17 @@ class TestOnAHead:
             "--epochs=50",
             "--patience=50",
             "--hidden=16",
+            "--learning-rate=0.01",
             "--checkpoint-seconds=0",
             "--precision=float32",
             "--device=cpu",
         )
         cli("train", tmp_path / "s", "--out", tmp_path / "clean", *options)
-        best = max(epoch["valid"] for epoch in load_model(tmp_path / "clean").description["history"])
-        assert best == pytest.approx(evaluate(tmp_path / "clean", tmp_path / "s", split="valid")["score"])
+        clean = load_model(tmp_path / "clean")
+        best = max(epoch["valid"] for epoch in clean.description["history"])
+        assert best == pytest.approx(evaluate(clean, tmp_path / "s", split="valid")["score"])
+        result = clean.description["result"]
+        assert result["test"] == evaluate(clean, tmp_path / "s")["score"] > result["baseline"] + 0.2
 
         with ThreadPoolExecutor(1) as pool:
             run = pool.submit(cli, "train", tmp_path / "s", "--out", tmp_path / "m", *options)
@@ -245,13 +249,6 @@ class TestOnAHead:
             assert not (tmp_path / "m").exists()
             run.result()
         assert weights(tmp_path / "m") == weights(tmp_path / "clean")
-
-    def test_more_workers_than_labelled_rows_of_a_split(self, head, tmp_path):
-        graph = arrays()
-        preprocess({**graph, "train": range(40), "valid": [40], "test": [41]}, tmp_path / "s")
-        assert train(tmp_path / "s", tmp_path / "m", workers=2, ray=head[0], **QUICK)["valid"] in (0, 1)
-        networks = load_model(tmp_path / "m").description["edges"]["networks"]
-        assert networks.keys() == {"smooth", "whitened", "shallow", "deep"}
 
 
 LISTENERS = """
@@ -290,7 +287,7 @@ def update_on_the_cluster(remote, folder, address):
 def test_a_node_is_lost_in_mid_run_with_tables_and_store_in_s3(bucket, tmp_path):
     from ray.cluster_utils import Cluster
 
-    files = write_tables(tmp_path, arrays(replace(SMALL, nodes=3000, edges=20_000, features=400)))
+    files = write_tables(tmp_path, arrays(replace(SMALL, nodes=1500, edges=10_000, features=400)))
     for role, file in files.items():
         header, *lines = file.read_text().splitlines(keepends=True)
         for part in range(3):

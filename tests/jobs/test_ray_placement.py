@@ -17,7 +17,7 @@ from clusters import GIB, holding, remove, wait_for
 from helpers import SMALL, arrays, assert_close, by_id, cli, contents
 from ray.cluster_utils import Cluster
 
-from infomlp.pipeline import evaluate, preprocess, train
+from infomlp.pipeline import load_model, preprocess, train
 from infomlp.pipeline.options import Resources
 from infomlp.pipeline.runtime.ray_relay import Listener
 from infomlp.pipeline.runtime.ray_runner import RayRunner
@@ -68,7 +68,6 @@ def cluster():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         patch.setenv("RAY_task_oom_retry_delay_base_ms", "10")
-        patch.setenv("RAY_worker_niceness", "0")  # or other programs on this machine starve the workers
         patch.setenv("RAY_NODE_TYPE_NAME", "group")  # as KubeRay does
         patch.setenv("RAY_health_check_period_ms", "500")
         cluster = Cluster(True, head_node_args={"num_cpus": 1, "memory": GIB, "include_dashboard": False})
@@ -277,12 +276,15 @@ class TestWithLargeWorkers:
         assert result["test"] == pytest.approx(train(shared_store, tmp_path / "here", **LEARNING)["test"], abs=0.02)
 
     @pytest.mark.skipif(torch.cuda.is_available(), reason="the GPUs are pretended")
-    def test_two_workers_share_the_node_that_has_the_gpus(self, workers, said, shared_store, tmp_path):
+    def test_two_workers_share_the_node_that_has_the_gpus_and_one_validation_node(self, workers, said, tmp_path):
+        preprocess({**arrays(), "train": range(40), "valid": [40], "test": [41]}, tmp_path / "store")
         with holding(workers[0], CPU=2):
-            result = bounded(train, shared_store, tmp_path / "model", ray="auto", workers=2, **LEARNING)
+            result = bounded(train, tmp_path / "store", tmp_path / "model", ray="auto", workers=2, epochs=4, hidden=16)
         assert said("2 workers with 1 CPU, 1 GPU")
-        assert result["test"] == evaluate(tmp_path / "model", shared_store)["score"] > result["baseline"] + 0.2
-        assert [file.name for file in tmp_path.iterdir()] == ["model"]
+        assert result["valid"] in (0, 1)
+        networks = load_model(tmp_path / "model").description["edges"]["networks"]
+        assert networks.keys() == {"smooth", "whitened", "shallow", "deep"}
+        assert sorted(file.name for file in tmp_path.iterdir()) == ["model", "store"]
 
     def test_more_workers_than_the_cluster_can_hold_are_refused(self, shared_store, tmp_path):
         with pytest.raises(ResourceError, match=r"--workers 3 needs 3 times 1 CPU, 1 GPU.* has room for 2"):

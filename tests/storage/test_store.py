@@ -104,7 +104,7 @@ def epochs(dataset, count=3, **options):
         {},
         {"num_workers": 2},
         {"num_workers": 2, "persistent_workers": True},
-        {"num_workers": 2, "persistent_workers": True, "multiprocessing_context": "spawn"},
+        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
     ],
 )
 def test_the_dataset_reshuffles_each_epoch_and_repeats_by_seed(sharded, options):

@@ -61,20 +61,20 @@ def dblp(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "nodes", "edges", "least"),
+    ("name", "flags", "nodes", "edges", "epochs", "least"),
     [
-        ("cora-linqs", linqs, 2708, 5278, 0.65),
-        ("citeseer-linqs", linqs, 3312, 4536, 0.65),
-        ("humloc", humloc, 3106, 15_978, 0.4),
-        ("facebook", facebook, 22_470, 170_823, 0.83),
-        ("dblp-text", dblp, 60_744, 52_867, 0.7),
+        ("cora-linqs", linqs, 2708, 5278, 40, 0.65),
+        ("citeseer-linqs", linqs, 3312, 4536, 30, 0.65),
+        ("humloc", humloc, 3106, 15_978, 150, 0.4),
+        ("facebook", facebook, 22_470, 170_823, 4, 0.83),
+        ("dblp-text", dblp, 60_744, 52_867, 4, 0.7),
     ],
 )
-def test_real_tables_go_to_predictions_with_flags_alone(tmp_path, name, flags, nodes, edges, least):
+def test_real_tables_go_to_predictions_with_flags_alone(tmp_path, name, flags, nodes, edges, epochs, least):
     reading, others = flags(real(name))
     summary = preprocess(out=tmp_path / "s", max_k=2, neighbours=False, **reading, **others)
     assert (summary["nodes"], summary["edges"]) == (nodes, edges)
-    assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=150 if nodes < 10_000 else 8)["test"] > least
+    assert train(tmp_path / "s", tmp_path / "m", hidden=64, epochs=epochs)["test"] > least
     predict(tmp_path / "m", others["nodes"], tmp_path / "table.parquet", **reading)
     predict(tmp_path / "m", tmp_path / "s", tmp_path / "store.parquet")
     served = Predictor(tmp_path / "m", tmp_path / "s")

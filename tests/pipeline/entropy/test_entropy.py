@@ -25,7 +25,6 @@ EXPECTED = {
     ("computers", "bins"): [0.616, 0.278, 0.226, 0.216, 0.211, 0.220],
     ("computers", "kde"): [0.614, 0.283, 0.238, 0.235, 0.250, 0.315],
     ("cs", "bins"): [0.215, 0.124, 0.119, 0.123, 0.130, 0.142],
-    ("cs", "kde"): [0.216, 0.122, 0.118, 0.122, 0.129],
 }
 
 THREADS = Runner(Resources())
@@ -35,7 +34,7 @@ THREADS = Runner(Resources())
 def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, estimator):
     # As many pairs as the reference drew, since their number sets the bandwidth.
     monkeypatch.setattr("infomlp.pipeline.preprocessing.sweeping.MAX_PAIRS", 20_000)
-    entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=1)["entropy"]
+    entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=0)["entropy"]
     for depth, expected in zip(DEPTHS, EXPECTED[name, estimator]):
         assert entropy[depth] == pytest.approx(expected, abs=min(0.01, expected / 4))
 

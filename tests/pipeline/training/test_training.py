@@ -257,7 +257,7 @@ def scarce_store(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "distill"}, {"method": "zaug"}, *VARIANTS])
+@pytest.mark.parametrize("options", VARIANTS)  # test_methods.py has each method with its defaults
 def test_the_graph_helps_where_labels_are_scarce(scarce_store, tmp_path, options):
     common = {"hidden": 128, "epochs": 60, "learning_rate": 0.005}
     plain = train(scarce_store, tmp_path / "mlp", method="mlp", **common)

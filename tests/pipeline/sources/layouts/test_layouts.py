@@ -368,7 +368,9 @@ def test_a_broken_dgl_install_affects_nothing(folder, tmp_path):
     Path(tmp_path, "dgl.py").write_text("raise FileNotFoundError('Cannot find DGL C++ graphbolt library')")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     assert subprocess.run([sys.executable, "-c", "import dgl"], env=environment, capture_output=True).returncode
-    cli("preprocess", folder, "--out", tmp_path / "s", env=environment)
-    cli("train", tmp_path / "s", "--out", tmp_path / "m", "--epochs", 1, env=environment)
+    script = (
+        "import sys; from infomlp import pipeline as p; p.preprocess(sys.argv[1], 's'); p.train('s', 'm', epochs=1)"
+    )
+    subprocess.run([sys.executable, "-c", script, folder], cwd=tmp_path, env=environment, check=True)
     with pytest.raises(InputError, match="Give a path, a DGL graph"):
         preprocess(object(), tmp_path / "t")
