@@ -26,6 +26,7 @@ class PreprocessOptions(TypedDict, total=False):
     edge_fraction: float | None
     split_index: int | None
     labels_per_class: int | None
+    rank: int | None
     keep_hops: bool | None
     neighbours: bool | None
     dtype: Literal["float32", "float16"] | None

@@ -17,6 +17,7 @@ from .checksums import checksum
 from .prefetching import prefetch
 from .recycling import Recycler
 from .rows import SPARE_BYTES, Conversion, RowSource, converted_dtype, in_order
+from .sparse_rows import SparseRows
 
 # The rows of each set, as `hold` made them: arrays by default, or sparse matrices or tensors.
 HeldSets = dict[str, Any]
@@ -24,6 +25,7 @@ RowBatch = tuple[np.ndarray, HeldSets]
 WINDOW_BYTES = 256 << 20  # at most: dozens of row groups, which mix well, and a short wait for the first batch
 WINDOWS_ALIVE = 3  # the one in use, the one being read, and one that a batch still views
 STAGED_WINDOWS = 2  # the host holds only one, but pinned memory is rounded up to a power of two
+ENTRY_BYTES = 16  # a column and a value, as read and as held
 
 
 class Staging(Protocol):
@@ -61,7 +63,8 @@ class BatchStream:
 
     `encode` converts values as they are read (to bf16, say). `hold` turns a set's rows in memory into anything that
     can be indexed by rows: a sparse matrix, or a tensor on a GPU. Streams with the same `encode` and `hold` can
-    share what they hold through one `cache`. With `staging`, windows go through that instead.
+    share what they hold through one `cache`. With `staging`, windows go through that instead. A sparse set is
+    neither encoded nor staged: `hold` is given its `SparseRows`.
     """
 
     def __init__(
@@ -76,7 +79,7 @@ class BatchStream:
         rank: int = 0,
         world: int = 1,
         encode: Conversion = np.asarray,
-        hold: Callable[[str, np.ndarray], object] = lambda name, values: values,
+        hold: Callable[[str, np.ndarray | SparseRows], object] = lambda name, values: values,
         cache: dict[tuple[str, str], object] | None = None,
         read_ahead: bool = True,
         staging: Staging | None = None,
@@ -98,6 +101,8 @@ class BatchStream:
         # Ranks must take equally many steps, and the one with the fewest rows needs a row for each.
         self.steps = min(math.ceil(most / batch_size), max(fewest, 1))
         tables = {name: store.feature_table(name) for name in sets}
+        self._sparse = [name for name in sets if tables[name].is_sparse]
+        self._entries = sum(1 + tables.pop(name).row_entries for name in self._sparse)
         self._columns = {name: (table.width, converted_dtype(table, encode)) for name, table in tables.items()}
         self.fits = most * self._row_bytes <= memory
         windows = WINDOWS_ALIVE
@@ -108,20 +113,26 @@ class BatchStream:
         self._window_rows = min(most, self.window_steps * math.ceil(most / max(self.steps, 1)))
         held_rows = most if self.fits else windows * self._window_rows
         self._spare_bytes = min(memory - held_rows * self._row_bytes, SPARE_BYTES)
-        self._recyclers = {name: Recycler(self._window_rows, *self._columns[name], WINDOWS_ALIVE) for name in sets}
+        self._recyclers = {name: Recycler(self._window_rows, *self._columns[name], WINDOWS_ALIVE) for name in tables}
 
     def __len__(self) -> int:
         return self.steps
 
     @property
     def _row_bytes(self) -> int:
-        return max(1, sum(width * dtype.itemsize for width, dtype in self._columns.values()))
+        dense = sum(width * dtype.itemsize for width, dtype in self._columns.values())
+        return max(1, dense + math.ceil(ENTRY_BYTES * self._entries))
 
     def _read_whole(self, name: str) -> object:
+        if name in self._sparse:
+            return self.hold(name, self.store.read_compact(name, self.rows))
         width, dtype = self._columns[name]
         values = np.empty((len(self.rows), width), dtype)
         self.store.read_into({name: values}, *in_order(self.rows), self.encode, self._spare_bytes)
         return self.hold(name, values)
+
+    def _read_sparse(self, rows: np.ndarray) -> HeldSets:
+        return {name: self.hold(name, self.store.read_compact(name, rows)) for name in self._sparse}
 
     def _read_window(self, ascending_rows: np.ndarray, places: np.ndarray | None, cores: int) -> HeldSets:
         count = len(ascending_rows)
@@ -130,7 +141,7 @@ class BatchStream:
             self.store.read_into(outs, ascending_rows, places, self.encode, self._spare_bytes, cores)
             return {name: self.hold(name, values) for name, values in outs.items()}
         # Always of one size, so that the same memory serves every window.
-        outs = {name: self.staging.empty(self._window_rows, *self._columns[name])[:count] for name in self.sets}
+        outs = {name: self.staging.empty(self._window_rows, *self._columns[name])[:count] for name in self._columns}
         self.store.read_into(outs, ascending_rows, None, np.asarray, self._spare_bytes, cores)
         return {name: self.staging.send(values, places) for name, values in outs.items()}
 
@@ -191,4 +202,4 @@ class BatchStream:
                 ascending, places = np.sort(rows), generator.permutation(len(rows))
                 rows = np.empty_like(ascending)
                 rows[places] = ascending
-            yield rows, cuts - cuts[0], self._read_window(ascending, places, cores)
+            yield rows, cuts - cuts[0], self._read_window(ascending, places, cores) | self._read_sparse(rows)

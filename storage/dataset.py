@@ -10,6 +10,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from .batches import BatchStream
 from .errors import InputError
 from .rows import RowSource
+from .sparse_rows import SparseRows
 
 MAX_WORKERS = 256  # of one loader: the counts of passes are in shared memory, which cannot grow later
 
@@ -97,9 +98,10 @@ class StoreDataset(IterableDataset):
         self._passes[slot] += 1
         return (self._tensors(rows, values) for rows, values in self._stream(workers).epoch(epoch, worker, workers))
 
-    def _tensors(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    def _tensors(self, rows: np.ndarray, values: dict[str, np.ndarray | SparseRows]) -> dict[str, torch.Tensor]:
         labels = self.labels.dense(rows)
         if self.labels.is_numeric:
             labels = labels.astype(np.float32)  # as torch's losses take them
-        arrays = {"row": rows.astype(np.int64), "label": labels, **values}
+        dense = {name: part.toarray() if isinstance(part, SparseRows) else part for name, part in values.items()}
+        arrays = {"row": rows.astype(np.int64), "label": labels, **dense}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -17,6 +17,8 @@ from .manifest import Manifest, Table
 from .rows import Conversion
 from .shard_reader import Layout, ReadInto, Run, ShardReader, fetched
 from .shards import GROUP_BYTES
+from .sparse_rows import SparseRows
+from .sparse_shards import unpacked
 
 LOCAL_THREADS = 8  # at most: more would wait for the memory
 THREAD_BYTES = 2 << 20  # less than this to read is not worth a thread
@@ -40,6 +42,8 @@ class SetReader:
 
     def one_row(self, row: int) -> np.ndarray:
         """A matrix of that row. Planning a `gather` would take longer than reading its block."""
+        if self.table.is_sparse:
+            return self.sparse_rows(np.array([row], np.int32)).toarray()
         index = bisect_right(self._starts, row) - 1
         shard = self.shards[index]
         row -= self._starts[index]
@@ -49,6 +53,19 @@ class SetReader:
         values = np.empty((run.stop_row - run.first_row, self.table.width), self.table.dtype)
         shard.opened(lambda read_into: shard.read(read_into, layout, run, values))
         return values[None, row - run.first_row].copy()
+
+    def sparse_rows(self, ascending_rows: np.ndarray) -> SparseRows:
+        """Of a sparse set."""
+        table = self.table
+        cuts = pairwise(ascending_rows.searchsorted(self.shard_bounds).tolist())
+        wanted = [
+            (shard, ascending_rows[start:stop] - first)
+            for shard, first, (start, stop) in zip(self.shards, self._starts, cuts)
+            if start < stop
+        ]
+        calls = [partial(_sparse_rows, shard, rows, table) for shard, rows in wanted]
+        found = _run_all(calls, 1 if self.shards[0].root.is_local else REMOTE_THREADS)
+        return SparseRows.stacked(found) if found else SparseRows.of(np.empty((0, table.width), table.dtype))
 
 
 @dataclass(frozen=True)
@@ -151,14 +168,46 @@ def _serve(share: _Share, layout: Layout, runs: list[Run]) -> None:
     share.shard.opened(place_all)
 
 
-def _run_all(calls: Sequence[Callable[[], object]], threads: int) -> None:
+def _sparse_rows(shard: ShardReader, rows: np.ndarray, table: Table) -> SparseRows:
+    """`rows` ascend, and count from the shard's first."""
+    layout = shard.layout()
+    cuts = rows.searchsorted(layout.row_bounds)
+    wanted = (cuts[1:] != cuts[:-1]).nonzero()[0]
+    gaps = layout.blocks["start"][wanted[1:]] - layout.blocks["stop"][wanted[:-1]]
+    bounds = _bounds_where(gaps > (0 if shard.root.is_local else REMOTE_GAP_BYTES))
+    found: list[SparseRows] = []
+
+    def read_runs(read_into: ReadInto) -> None:
+        found.clear()  # a failed request is made again
+        for start, stop in pairwise(bounds):
+            run = layout.run(wanted[start], wanted[stop - 1])
+            stored = np.empty(run.stop - run.start, np.uint8)
+            read_into(run.start, stored)
+            for block, group in zip(run.blocks, unpacked(stored, layout, run, table.width, table.dtype)):
+                own = rows[cuts[block] : cuts[block + 1]]
+                if len(own):
+                    found.append(group[_selection(own, int(layout.row_bounds[block]))])
+
+    shard.opened(read_runs)
+    return SparseRows.stacked(found)
+
+
+def _fill_from_sparse(target: Target) -> None:
+    step = max(1, GROUP_BYTES // target.reader.row_bytes)
+    for share in _shares(target):
+        sparse = _sparse_rows(share.shard, share.rows, target.reader.table)
+        for start in range(0, len(sparse), step):
+            values = target.encode(sparse[start : start + step].toarray())
+            span = slice(share.first + start, share.first + start + len(values))
+            target.out[span if target.places is None else target.places[span]] = values
+
+
+def _run_all[T](calls: Sequence[Callable[[], T]], threads: int) -> list[T]:
     if min(threads, len(calls)) <= 1:
-        for call in calls:
-            call()
-        return
+        return [call() for call in calls]
     # The threads end with the call, so a fork finds none missing.
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda call: call(), calls))
+        return list(pool.map(lambda call: call(), calls))
 
 
 def _gather_local(shares: list[_Share], cores: int) -> None:
@@ -195,7 +244,14 @@ def _gather_remote(shares: list[_Share], spare_bytes: int) -> None:
 
 def gather(root: Location, targets: Sequence[Target], cores: int, spare_bytes: int) -> None:
     """Fill targets of the store at `root`. Requests to S3 are as large and as many as `spare_bytes` has room for."""
-    shares = [share for target in targets for share in _shares(target)]
+    shares: list[_Share] = []
+    for target in targets:
+        if target.reader.table.is_sparse:
+            _fill_from_sparse(target)
+        else:
+            shares += _shares(target)
+    if not shares:
+        return
     if root.is_local:
         _gather_local(shares, cores)
     else:

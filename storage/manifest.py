@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from .checksums import fingerprint
 from .errors import StoreError
@@ -13,7 +13,7 @@ from .location import Location
 from .records import Lineage, StoreConfig, Sweep
 
 FORMAT = "infomlp-store"
-VERSION = 2
+VERSION = 3
 FILE_NAME = "manifest.json"
 HEAD_BYTES = 256  # they hold the number and the time of the commit
 HEAD = re.compile(rb'"commit": \{\s*"number": (\d+),\s*"time": "([^"]*)"')
@@ -28,6 +28,7 @@ class ShardEntry(TypedDict):
     bytes: int
     checksum: str
     groups: list[str]
+    entries: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +41,10 @@ class Shard:
     checksum: str
     # Feature sets only: the checksum of each row group's values, so that a partial read is checked too.
     groups: list[str] = field(default_factory=list)
+    entries: int | None = None  # of a sparse set: how many values it stores. `groups` then has its index's checksum.
 
     def entry(self) -> ShardEntry:
-        return ShardEntry(file=self.file, rows=self.rows, bytes=self.bytes, checksum=self.checksum, groups=self.groups)
+        return cast(ShardEntry, asdict(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,15 @@ class Table[Details]:
     width: int = 0
     dtype: str = ""
     details: Details  # by kind: `SetDetails`, `LabelDetails`, `EdgeDetails`, or else an empty dict
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(shard.entries is not None for shard in self.shards[:1])
+
+    @property
+    def row_entries(self) -> float:
+        """Of a sparse set: how many values a row stores, on average."""
+        return sum(shard.entries or 0 for shard in self.shards) / sum(shard.rows for shard in self.shards)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +111,15 @@ class Manifest:
     def origin(self) -> str:
         """The fingerprint of the store for which the scaling and K were fitted. Updates keep it."""
         return self.lineage["origin"] if self.lineage else self.fingerprint
+
+    @property
+    def basis(self) -> str | None:
+        """Of a narrow store, whose x is sparse: the checksum of the basis that its diffused sets are in."""
+        return self.tables["x_aug"].details.get("basis")
+
+    @property
+    def diffused_width(self) -> int:
+        return self.tables["x_aug"].width
 
     def to_bytes(self) -> bytes:
         body = {"format": FORMAT, "version": VERSION, **asdict(self)}

@@ -30,6 +30,7 @@ class StoreConfig(TypedDict):
     split_index: int
     labels_per_class: int | None
     keep_hops: bool
+    rank: NotRequired[int | None]
     neighbours: NotRequired[bool | None]
     dtype: str
     seed: int
@@ -59,6 +60,7 @@ class SetDetails(TypedDict):
 
     kind: str  # x, x_aug, hop, aug, gpca, neighbours or neighbour_labels
     k: int
+    basis: NotRequired[str]  # the checksum of the components that were diffused, in place of the features themselves
     # aug
     hop_weights: NotRequired[list[float]]
     pagerank: NotRequired[float | None]
@@ -73,7 +75,6 @@ class SetDetails(TypedDict):
     # neighbours
     weighted: NotRequired[bool]
     widths: NotRequired[list[int]]  # the components at each hop, from 0
-    basis: NotRequired[str]  # their checksum
     type_names: NotRequired[str]  # the fingerprint of those groups
     # neighbour_labels
     coding: NotRequired[LabelCoding]

@@ -7,6 +7,7 @@ import numpy as np
 
 from .labels import Labels
 from .manifest import Manifest, Table
+from .sparse_rows import SparseRows
 
 # Of values as they are read: to bf16, say. It runs on the reading threads, and may overwrite what it is given.
 Conversion = Callable[[np.ndarray], np.ndarray]
@@ -40,6 +41,8 @@ class RowSource(Protocol):
     def feature_table(self, name: str) -> Table: ...
 
     def group_bounds(self, ascending_rows: np.ndarray) -> np.ndarray: ...
+
+    def read_compact(self, name: str, rows: np.ndarray) -> np.ndarray | SparseRows: ...
 
     def read_into(
         self,

@@ -41,7 +41,7 @@ def vectors(values: np.ndarray) -> pa.FixedSizeListArray:
     return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
 
 
-class _Recorder:
+class Recorder:
     """A file for Arrow to write to. It passes the bytes on, sums them, and if asked keeps the latest."""
 
     closed = False
@@ -71,7 +71,7 @@ def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str
     """Write one shard durably. `groups` are its row groups' checksums, and `parquet` are options for Arrow."""
     group_rows = parquet.pop("row_group_size", None)
     with (root / file).create(durable=True) as stream:
-        recorder = _Recorder(stream)
+        recorder = Recorder(stream)
         with recorder.writer(table.schema, **parquet) as writer:
             writer.write_table(table, group_rows)
     return recorder.shard(file, len(table), groups)
@@ -84,7 +84,7 @@ def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray,
     compressed = bool(np.count_nonzero(sample) < sample.size / 4)
     column = pa.field(file.partition("/")[0], vectors(sample).type)
     with (root / file).create(durable=True) as stream:
-        recorder = _Recorder(stream)
+        recorder = Recorder(stream)
         writer = PageWriter(recorder.write, ids, column, group_rows, compressed)
         for row in range(0, len(values), group_rows):
             writer.add_group(values[row : row + group_rows])

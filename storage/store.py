@@ -20,6 +20,7 @@ from .locks import Lease
 from .manifest import FILE_NAME, Manifest, Table
 from .records import ClassName, LabelDetails, SetDetails, StoreSummary
 from .rows import SPARE_BYTES, Conversion, converted_dtype, in_order
+from .sparse_rows import SparseRows
 
 if TYPE_CHECKING:
     import ray.data
@@ -216,10 +217,21 @@ class FeatureStore:
 
     def read(self, name: str, rows: np.ndarray, encode: Conversion = np.asarray) -> np.ndarray:
         """Rows of one feature set, in the order given and passed through `encode`. Only their blocks are read."""
+        return self.read_sets(name, self._checked(rows), encode)[name]
+
+    def read_compact(self, name: str, rows: np.ndarray) -> np.ndarray | SparseRows:
+        """Like `read`, but a set that is stored sparse stays so."""
+        if not self.feature_table(name).is_sparse:
+            return self.read(name, rows)
+        ascending, places = in_order(self._checked(rows))
+        found = self._reader(name).sparse_rows(ascending.astype(np.int32, copy=False))
+        return found if places is None else found[places.argsort()]
+
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
         rows = np.asarray(rows)
         if not self._are_rows(rows):
             raise InputError(f"The rows of {self.root} are a list of whole numbers from 0 to {len(self) - 1:,}.")
-        return self.read_sets(name, rows, encode)[name]
+        return rows
 
     def _arrays(self, sets: Names, rows: np.ndarray, ids: pa.Array) -> dict[str, np.ndarray]:
         nodes = {"node_id": ids.to_numpy(zero_copy_only=False), "row": rows.astype(np.int64)}

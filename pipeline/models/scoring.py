@@ -12,6 +12,7 @@ from ..neighbours.names import basis_name
 from ..nodes.drift import Drift
 from ..nodes.transforms import Transforms
 from ..results import Scores
+from ..sources.source import dense
 from .architecture import Architecture
 from .in_numpy import InNumpy
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome
@@ -93,6 +94,8 @@ class StoredNodes:
 
     def _hidden(self, rows: np.ndarray, values: Mapping[str, np.ndarray], drift: Drift) -> np.ndarray:
         inputs = [values[name].astype(np.float32, copy=False) for name in self.model.sets]
+        if self._converts or self.model.architecture.is_linear:  # a first layer takes sparse rows as they are
+            inputs = [dense(part) for part in inputs]
         if self._converts:
             inputs = [self.model.scaled(self._theirs.unscale(inputs[0], self._norms[rows]), drift)]
         return self.model.hidden(inputs)

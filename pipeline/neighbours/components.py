@@ -8,6 +8,7 @@ import pyarrow as pa
 from ...storage import shards
 from ...storage.location import Location
 from ...storage.manifest import Shard
+from ...storage.sparse_rows import SparseRows
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Components:
     def write(self, root: Location, file: str) -> Shard:
         return shards.write_table(root, file, pa.table({"mean": self.mean, "basis": shards.vectors(self.basis)}))
 
-    def project(self, x: np.ndarray) -> np.ndarray:
+    def project(self, x: np.ndarray | SparseRows) -> np.ndarray:
         """Scaled rows of features, on the components. It works in their precision, or in float32 if that is more."""
+        if isinstance(x, SparseRows):
+            return (x.tocsr() @ self.basis - self.mean @ self.basis).astype(np.float32, copy=False)
         return (x - self.mean).dot(self.basis).astype(np.float32, copy=False)

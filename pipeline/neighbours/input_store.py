@@ -7,8 +7,9 @@ import numpy as np
 
 from ...storage.manifest import Table
 from ...storage.rows import SPARE_BYTES, Conversion, converted_dtype, in_order
+from ...storage.sparse_rows import take_columns
 from ...storage.store import FeatureStore, Names
-from ..sources.source import chunk_rows
+from ..sources.source import chunk_rows, dense
 from .arriving import Neighbourhoods
 from .inputs import KNOWN, Inputs, Rows
 
@@ -20,7 +21,8 @@ def stored_rows(neighbourhoods: Neighbourhoods, numbers: np.ndarray, rows: np.nd
     if len(numbers):
         step = chunk_rows(store.manifest.features)
         for start in range(0, len(rows), step):
-            own[start : start + step] = store.read("x", rows[start : start + step])[:, numbers]
+            x = store.read_compact("x", rows[start : start + step])
+            own[start : start + step] = dense(take_columns(x, numbers))
     features, labels = (
         store.read(name, rows).astype(np.float32, copy=False) for name in (names.features, names.labels)
     )

@@ -1,9 +1,11 @@
 """What one pass over the training rows learns of each column."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ...storage.sparse_rows import SparseRows
 from ..runtime.compiling import kernel
 
 # The rows of a meter's sums.
@@ -87,6 +89,25 @@ class Meter:
             first_known = np.isnan(candidates).argmin(axis=0)
             self._origin[unset] = candidates[first_known, np.arange(len(unset))]
         _add_rows(values, rows, self._origin, self._sums)
+
+    def add_sparse(self, values: SparseRows) -> None:
+        """Rows with no gaps."""
+        if not len(values):
+            return
+        sums = self._sums
+        origin = np.nan_to_num(self._origin, copy=False)
+        columns, given = values.columns, values.values.astype(np.float64)
+        shifted = given - origin[columns]
+        add_up = partial(np.bincount, columns, minlength=values.width)
+        zeros = len(values) - add_up()
+        sums[KNOWN] += len(values)
+        sums[TOTAL] += add_up(shifted) - zeros * origin
+        sums[SQUARES] += add_up(shifted**2) + zeros * origin**2
+        sums[NONZERO] += add_up(given != 0)
+        sums[FRACTIONAL] += add_up(given > np.floor(given))
+        for extreme, choose in ((sums[LOWEST], np.minimum), (sums[HIGHEST], np.maximum)):
+            choose.at(extreme, columns, given)
+            choose(extreme, 0, out=extreme, where=zeros > 0)
 
     def result(self) -> np.ndarray:
         """The fields of `Moments`, as rows."""

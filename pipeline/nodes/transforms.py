@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from ...storage.manifest import Json
+from ...storage.sparse_rows import SparseRows
 
 DATE_PARTS = ("days", "year_sin", "year_cos", "week_sin", "week_cos", "day_sin", "day_cos")
 # A column whose offset is this many times its spread is centred in float64. Below it, float32 is good to 1e-5.
@@ -79,6 +80,7 @@ class Scaler:
         self.logs = [(int(feature), origin, unit) for feature, origin, unit in block.logs]
         self.in_unit_row = np.full(block.width, block.scale == "l2")
         self.in_unit_row[block.apart] = False
+        self.keeps_zero = self.in_unit_row | (not block.mean)
         # What is subtracted from a column, and what it is then divided by.
         offsets = list(zip(block.mean, block.deviation))
         offsets += [(origin, unit) for _, origin, unit in self.logs]
@@ -127,6 +129,21 @@ class Scaler:
             np.divide(values, norms[:, None], out=values)
         else:
             np.divide(values, norms[:, None], out=values, where=chosen)
+
+    def sparse_norms(self, values: SparseRows) -> np.ndarray:
+        """Like `norms`, from unscaled rows."""
+        squares = np.square(values.values, dtype=np.float64) * self.in_unit_row[values.columns]
+        norms = np.sqrt(np.bincount(values.rows, squares, len(values))).astype(np.float32)
+        return np.where(norms > 0, norms, 1)
+
+    def of_moved(self) -> "Scaler":
+        """For just the columns in which a zero does not stay zero."""
+        block = self.block
+        moved = np.flatnonzero(~self.keeps_zero).tolist()
+        lists = {name: getattr(block, name) for name in ("median", "mean", "deviation", "limit")}
+        own: Json = {name: [values[feature] for feature in moved if values] for name, values in lists.items()}
+        logs = [[moved.index(feature), origin, unit] for feature, origin, unit in self.logs]
+        return Scaler(replace(block, width=len(moved), scale="standard", apart=[], logs=logs, **own))
 
     def undo(self, values: np.ndarray, norms: np.ndarray | None) -> np.ndarray:
         """The unscaled values, except those that were missing or were cut off."""

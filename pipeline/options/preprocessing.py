@@ -40,6 +40,9 @@ class Preprocessing(HopWeights):
     edge_fraction: float = option(1.0, "Keep a seeded sample of the edges.", 0, 1)
     split_index: int = option(0, "Which split to use, where the source has several.", 0)
     labels_per_class: int | None = option(None, "Train on this many labelled nodes of each class.", 1)
+    rank: int | None = option(
+        None, "Diffuse sparse features as so many components; 0 diffuses each. Default: 256 if they are large.", 0, 4096
+    )
     keep_hops: bool = option(False, "Also store hop_1 to hop_K.")
     neighbours: bool | None = option(
         None, "Write the sets that --method hybrid reads. Default: unless it is a benchmark, or cold-start."
@@ -51,6 +54,8 @@ class Preprocessing(HopWeights):
         super().__post_init__()
         if self.k is not None or self.hop_weights:
             self.refuse(["select"], "where --k or --hop-weights fixes the depth")
+        if self.rank and self.scale == "standard":
+            self.refuse(["rank"], "with --scale standard, which leaves no feature sparse")
         if self.hop_weights:
             if (self.k or 0) > len(self.hop_weights):
                 raise InputError(f"--k {self.k} needs {self.k} --hop-weights, not {len(self.hop_weights)}.")

@@ -15,6 +15,7 @@ from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..runtime.runner import Runner
 from .added_sets import refuse_foreign_files
+from .job import neighbour_dtype
 from .neighbour_passes import Ground
 from .neighbour_sets import Labelling, make_neighbour_sets
 from .rows import RowLayout
@@ -43,7 +44,7 @@ def with_neighbours(
         x=[(store.root, shard) for shard in x.shards],
         features=x.width,
         edges=store_edges(store),
-        dtype=x.dtype,
+        dtype=neighbour_dtype(store.manifest.config, x.is_sparse),
         gpu=resources.device == "cuda",
     )
     existing = {name: table for name, table in tables.items() if is_neighbour_table(table)}

@@ -14,10 +14,12 @@ from ...storage.labels import Labels
 from ...storage.manifest import Shard
 from ...storage.retiring import known_files
 from ...storage.shards import is_intact
+from ...storage.sparse_rows import Compact
 from ...storage.store import FeatureStore
 from ...storage.transaction import Transaction
 from ..graph.edges import store_edges
 from ..neighbours.names import BASIS, basis_name, is_reserved
+from ..nodes.basis import X_BASIS
 from ..nodes.transforms import Block, Transforms
 from ..options import Resources
 from ..runtime.progress import log
@@ -29,7 +31,8 @@ from .budget import Plan
 from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
 from .feature_sets import keep_shards, make_sets
 from .label_tables import write_labels
-from .passes import Diffuser
+from .narrowing import NarrowFeatures
+from .passes import Diffuser, Features
 from .planning import plan_on
 from .recipes import DEFAULT_DEPTH, Recipe
 from .rows import RowLayout
@@ -40,13 +43,13 @@ RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label"
 PART_SHARDS = 8  # the shards of x that one task stages: about 256 MB
 
 
-def stored_rows(store: FeatureStore, start: int, stop: int, index: object) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def stored_rows(store: FeatureStore, start: int, stop: int, index: object) -> Iterator[tuple[np.ndarray, Compact]]:
     """Chunks of x, each of whole row groups. Rows are given by position, so the index of ids has no use here."""
     group_rows = store.manifest.group_rows
     step = group_rows * math.ceil(chunk_rows(store.manifest.features) / group_rows)
     for first in range(start, stop, step):
         rows = np.arange(first, min(first + step, stop))
-        yield rows, store.read("x", rows)
+        yield rows, store.read_compact("x", rows)
 
 
 class StoredFeatures:
@@ -76,12 +79,19 @@ class StoredFeatures:
         return Staged(work, layouts, Transforms([Block(kind="matrix", width=width)]), self.plan.width)
 
 
+def _features_of(store: FeatureStore, ledger: Ledger, plan: Plan) -> Features:
+    tables = store.manifest.tables
+    if store.manifest.basis:
+        return NarrowFeatures.of(ledger, tables["x"], tables[X_BASIS])
+    return StoredFeatures(store, ledger, plan)
+
+
 def _plan(store: FeatureStore, ledger: Ledger, depth: int, sets: int, gpu: bool = False) -> Plan:
     edges = store_edges(store)
     size = Size(
         nodes=len(store),
         edges=store.manifest.edges,
-        features=store.manifest.features,
+        features=store.manifest.diffused_width,
         depth=min(depth, DEFAULT_DEPTH),  # the plan reserves sums for each depth, and only a sweep keeps any
         directed=edges.directed,
         weighted=edges.weighted,
@@ -99,7 +109,7 @@ def stored_diffuser(store: FeatureStore, ledger: Ledger, recipes: Sequence[Recip
         ledger=ledger,
         plan=plan,
         rows=RowLayout.of_store(store),
-        features=StoredFeatures(store, ledger, plan),
+        features=_features_of(store, ledger, plan),
         edges=store_edges(store),
         normalisation=store.manifest.config["operator"],
         self_loops=store.manifest.config["self_loops"],
@@ -171,7 +181,7 @@ def is_due(store: FeatureStore, name: str, is_same: bool, overwrite: bool) -> bo
     if is_reserved(name):
         raise InputError(f"--name {name} is kept for `infomlp add STORE neighbours`. Give another.")
     if name.endswith(BASIS):
-        raise InputError(f"--name {name}: names that end in {BASIS} are kept for GPCA's components. Give another.")
+        raise InputError(f"--name {name}: names that end in {BASIS} are kept for components. Give another.")
     if name not in store.manifest.tables:
         refuse_foreign_files(store, name)
         return True

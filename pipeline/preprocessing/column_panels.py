@@ -1,7 +1,7 @@
 """Staging: one pass over a source's features checks them, measures them and lays them out by column panel."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial, reduce
 from itertools import pairwise
 from typing import TypedDict
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from ...storage.location import Location
 from ...storage.manifest import Json
+from ...storage.sparse_rows import SparseRows
 from ..nodes.ids import IdIndex
 from ..nodes.moments import Meter, Moments
 from ..nodes.scaling import fit_scaling, needs_float64
-from ..nodes.transforms import Block, Transforms, spans
+from ..nodes.transforms import Block, Scaler, Transforms, spans
 from ..runtime.scratch import ArrayFile, array_file, fetched, read_array
-from ..sources.source import FeaturePart, check_finite, is_wider_than_float32
+from ..sources.source import FeaturePart, Matrix, check_finite, chunk_rows, dense, is_wider_than_float32
 
 # A block of at most this many columns is staged in float64 at once. A wider one is read again if it turns out to
 # need that, since most do not and it doubles their bytes.
@@ -29,8 +30,14 @@ SLAB_BYTES = 2 << 20
 HELD_BYTES = 32 << 20
 VALUE_BYTES = 4
 ROW_BYTES = 4  # a store row is an int32
+# A chunk that is mostly zeros may be staged as its entries. Its first rows tell whether it is.
+SPARSE_SHARE = 0.25
+JUDGED_ROWS = 64
+HELD_ENTRIES = 1 << 19
+HELD_SPARSE_ROWS = 1 << 15
 
 Extent = tuple[int, int, str]  # where some rows start in a file, how many they are, and their dtype
+SparseExtent = tuple[int, int, int]  # the same, with the number of their entries
 
 
 class BlockLayout(TypedDict):
@@ -39,6 +46,7 @@ class BlockLayout(TypedDict):
     name: str
     first: int  # the block's first column
     chunks: list[Extent]
+    sparse_chunks: list[SparseExtent]
     sample: Extent
     moments: int  # where they start
     was_rounded: bool  # to float32, from something wider
@@ -52,9 +60,10 @@ class StagedPart(TypedDict):
 
 
 class FittedScaling(TypedDict):
-    """The fitted blocks. The two lists name blocks by their first column."""
+    """The fitted blocks. The last two lists name blocks by their first column."""
 
     blocks: list[Json]
+    entries: list[float]  # for each block: a row's values that are not zero, in the columns where a zero stays one
     precise: list[int]  # were staged in float64
     imprecise: list[int]  # have to be staged again in float64
 
@@ -67,6 +76,7 @@ class Staging:
     fitted_rows: int = 0
     visible_rows: int = 0
     precise: tuple[int, ...] = ()
+    keeps_sparse: bool = False
 
     def rows_to_fit(self, is_untrained: bool) -> range:
         """A block that no training node has is fitted on the other rows that training may see."""
@@ -77,8 +87,22 @@ def _are_in(rows: np.ndarray, span: range) -> np.ndarray:
     return (rows >= span.start) & (rows < span.stop)
 
 
+def _as_sparse(given: Matrix | SparseRows) -> SparseRows | None:
+    """In float32, if they are mostly zeros. Gaps and bad values are left to the dense way."""
+    head = given[:JUDGED_ROWS] if isinstance(given, np.ndarray) else None
+    if given.dtype.kind not in "biuf" or (head is not None and np.count_nonzero(head) > SPARSE_SHARE * head.size):
+        return None
+    with np.errstate(over="ignore"):
+        values = SparseRows.of(given).astype(np.float32, copy=False)
+    is_sparse = len(values.values) <= SPARSE_SHARE * len(values) * values.width
+    return values if is_sparse and np.isfinite(values.values).all() else None
+
+
 class _BlockWriter:
-    """One block of one part. A chunk is written as its store rows, and then its columns panel by panel."""
+    """One block of one part. A chunk is written as its store rows, and then its columns panel by panel.
+
+    A sparse one has its store rows, and then the arrays of its `SparseRows`.
+    """
 
     def __init__(
         self, first: int, width: int, staging: Staging, file: ArrayFile, chunk_rows: int, fitted: range
@@ -90,6 +114,8 @@ class _BlockWriter:
         self.chunk_rows = chunk_rows
         self.cuts = [0, *(cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0), width]
         self.held: list[tuple[np.ndarray, np.ndarray]] = []
+        self.held_sparse: list[tuple[np.ndarray, SparseRows]] = []
+        self.sparse_chunks: list[SparseExtent] = []
         self.fitted = fitted
         # Store rows are shuffled, so the first ones are a fair sample.
         self.sampled = fitted[: int(np.clip(SAMPLE_VALUES // width, *SAMPLE_ROWS))]
@@ -98,12 +124,18 @@ class _BlockWriter:
         self.sample: list[np.ndarray] = [np.empty((0, width), np.float32)]
         self.was_rounded = False
 
-    def write(self, given: np.ndarray, positions: np.ndarray, rows: np.ndarray, origin: str, is_checked: bool) -> None:
+    def write(
+        self, given: Matrix | SparseRows, positions: np.ndarray, rows: np.ndarray, origin: str, is_checked: bool
+    ) -> None:
         is_wide = is_wider_than_float32(given.dtype)
         stays_wide = is_wide and (self.width <= NARROW_BLOCK or self.first in self.staging.precise)
         if is_wide and not stays_wide:
             self.was_rounded = True
         dtype = np.float64 if stays_wide else np.float32
+        if self.staging.keeps_sparse and not stays_wide and (sparse := _as_sparse(given)) is not None:
+            self._write_sparse(sparse, rows)
+            return
+        given = dense(given)
         if not is_checked:
             given = check_finite(given, positions, origin, dtype)
         values = np.ascontiguousarray(given, dtype)
@@ -121,14 +153,34 @@ class _BlockWriter:
         for start, stop in pairwise(self.cuts):
             self.file.append(np.concatenate([some[:, start:stop] for some in values]))
 
+    def _write_sparse(self, values: SparseRows, rows: np.ndarray) -> None:
+        self.meter.add_sparse(values[_are_in(rows, self.fitted)])
+        self.sample.append(values[_are_in(rows, self.sampled)].toarray())
+        held = self.held_sparse
+        held.append((rows, values))
+        entries = sum(len(values.values) for _, values in held)
+        if entries >= HELD_ENTRIES or sum(len(rows) for rows, _ in held) >= HELD_SPARSE_ROWS:
+            self._write_sparse_chunk()
+
+    def _write_sparse_chunk(self) -> None:
+        rows, parts = zip(*self.held_sparse)
+        self.held_sparse = []
+        values = SparseRows.stacked(parts)
+        self.sparse_chunks.append((self.file.append(np.concatenate(rows)), len(values), len(values.values)))
+        for array in (values.starts, values.columns, values.values):
+            self.file.append(array)
+
     def finish(self) -> BlockLayout:
         if self.held:
             self._write_chunk()
+        if self.held_sparse:
+            self._write_sparse_chunk()
         sample = np.concatenate(self.sample)
         return {
             "name": self.file.name,
             "first": self.first,
             "chunks": self.chunks,
+            "sparse_chunks": self.sparse_chunks,
             "sample": (self.file.append(sample), len(sample), sample.dtype.name),
             "moments": self.file.append(self.meter.result()),
             "was_rounded": self.was_rounded,
@@ -177,15 +229,36 @@ def fit_transforms(
 ) -> FittedScaling:
     """Fit each block's scaling to what staging measured."""
     fitted = []
+    entries = []
     imprecise = []
     for block, span in zip(blocks, spans(blocks)):
         own = [layout for layout in layouts if layout["first"] == span.start]
         moments, sample = _measurements(work, own, block.width)
         scaled = fit_scaling(block, moments, sample, scale)
         fitted.append(scaled)
+        entries.append(float((moments.nonzero / np.maximum(moments.count, 1))[Scaler(scaled).keeps_zero].sum()))
         if any(layout["was_rounded"] for layout in own) and needs_float64(scaled, moments):
             imprecise.append(span.start)
-    return {"blocks": Transforms(fitted).to_json(), "precise": list(precise), "imprecise": imprecise}
+    saved = Transforms(fitted).to_json()
+    return {"blocks": saved, "entries": entries, "precise": list(precise), "imprecise": imprecise}
+
+
+def _standardised(scaler: Scaler, values: np.ndarray, first: int) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = scaler.standardise(values, first)
+    if scaler.may_pass_limits(values):
+        scaler.bound(values, first)
+    return values.astype(np.float32, copy=False)
+
+
+def _moved_entries(scaler: Scaler, rows: np.ndarray, values: SparseRows) -> Iterator[tuple[np.ndarray, SparseRows]]:
+    """The scaled values of the columns in which a zero does not stay zero."""
+    moved = values.take_columns(~scaler.keeps_zero)
+    own = scaler.of_moved()
+    step = chunk_rows(moved.width)
+    for start in range(0, len(rows), step):
+        scaled = _standardised(own, moved[start : start + step].toarray(), 0)
+        yield rows[start : start + step], SparseRows.of(scaled).placed(~scaler.keeps_zero)
 
 
 @dataclass(frozen=True)
@@ -202,14 +275,34 @@ class Staged:
     def width(self) -> int:
         return self.transforms.width
 
+    def _layouts_of(self, block: int) -> list[BlockLayout]:
+        return [layout for layout in self.layouts if layout["first"] == self.transforms.spans[block].start]
+
     def _slabs(self, block: int, starts: Sequence[int]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """For each chunk of a block: its store rows, and its columns in each of the panels that begin at `starts`."""
-        first = self.transforms.spans[block].start
-        own = [layout for layout in self.layouts if layout["first"] == first]
+        """For each dense chunk of a block: its store rows, and its columns in the panels that begin at `starts`."""
+        own = self._layouts_of(block)
         reads = (
             partial(self._chunk, layout["name"], chunk, block, starts) for layout in own for chunk in layout["chunks"]
         )
         return fetched(self.work, reads)
+
+    def _whole_rows(self, block: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        span = self.transforms.spans[block]
+        starts = range(span.start - span.start % self.panel_width, span.stop, self.panel_width)
+        return ((rows, np.hstack(slabs)) for rows, slabs in self._slabs(block, starts))
+
+    def _sparse_chunks(self, block: int) -> Iterator[tuple[np.ndarray, SparseRows]]:
+        """For each: its store rows, and its unscaled values."""
+
+        def read(name: str, offset: int, count: int, entries: int) -> tuple[np.ndarray, SparseRows]:
+            shapes = (count, np.int32), (count + 1, np.int64), (entries, np.int32), (entries, np.float32)
+            with (self.work / name).open() as file:
+                file.seek(offset)
+                rows, starts, columns, values = (read_array(file, file.tell(), *shape) for shape in shapes)
+            return rows, SparseRows(starts, columns, values, self.transforms.blocks[block].width)
+
+        own = self._layouts_of(block)
+        return fetched(self.work, (partial(read, one["name"], *chunk) for one in own for chunk in one["sparse_chunks"]))
 
     def _chunk(
         self, name: str, chunk: Extent, block: int, starts: Sequence[int]
@@ -228,11 +321,19 @@ class Staged:
         low = max(start, span.start) - span.start
         high = min(start + self.panel_width, span.stop) - span.start
         at = offset + count * (ROW_BYTES + low * np.dtype(dtype).itemsize)
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = scaler.standardise(read_array(file, at, (count, high - low), dtype), low)
-        if scaler.may_pass_limits(values):
-            scaler.bound(values, low)
-        return values.astype(np.float32, copy=False)
+        return _standardised(scaler, read_array(file, at, (count, high - low), dtype), low)
+
+    def _panel_parts(self, block: int, first: int, columns: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of a block's `columns`, which are those in the panel that begins at `first`."""
+        for rows, (values,) in self._slabs(block, [first]):
+            yield rows, values
+        for rows, sparse in self._sparse_chunks(block):
+            scaler = self.transforms.scalers[block]
+            yield rows, _standardised(scaler, sparse.take_columns(columns).toarray(), columns.start)
+
+    def _norms_of(self, block: int, rows: np.ndarray) -> np.ndarray | None:
+        normalised = self.transforms.normalised
+        return None if self.norms is None or block not in normalised else self.norms[rows, normalised.index(block)]
 
     def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
         """Fill `panel` with the columns from `first` on, store row r going to `panel[place_of[r]]`."""
@@ -243,19 +344,34 @@ class Staged:
             high = min(first + self.panel_width, span.stop)
             if low >= high:
                 continue
-            for rows, (values,) in self._slabs(block, [first]):
-                if self.norms is not None and block in transforms.normalised:
-                    norms = self.norms[rows, transforms.normalised.index(block)]
+            for rows, values in self._panel_parts(block, first, slice(low - span.start, high - span.start)):
+                if (norms := self._norms_of(block, rows)) is not None:
                     transforms.scalers[block].divide(values, norms, low - span.start)
                 panel[place_of[rows], low - first : high - first] = values
+
+    def entries(self, block: int) -> Iterator[tuple[np.ndarray, SparseRows]]:
+        """Store rows and their scaled values in one block. A row may come more than once, with other columns."""
+        scaler = self.transforms.scalers[block]
+        for rows, values in self._whole_rows(block):
+            if (norms := self._norms_of(block, rows)) is not None:
+                scaler.divide(values, norms)
+            yield rows, SparseRows.of(values)
+        for rows, sparse in self._sparse_chunks(block):
+            if not scaler.keeps_zero.all():
+                yield from _moved_entries(scaler, rows, sparse)
+                sparse = sparse.take_columns(scaler.keeps_zero).placed(scaler.keeps_zero)
+            if (norms := self._norms_of(block, rows)) is not None:
+                sparse = replace(sparse, values=sparse.values / np.repeat(norms, sparse.counts))
+            yield rows, sparse
 
     def measure_norms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Entries of `norms`, as rows, columns and values. They wait for the scaling, which says what a row holds."""
         found = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))]
         for column, block in enumerate(self.transforms.normalised):
-            span = self.transforms.spans[block]
-            starts = range(span.start - span.start % self.panel_width, span.stop, self.panel_width)
-            for rows, slabs in self._slabs(block, starts):
-                found.append((rows, np.full_like(rows, column), self.transforms.scalers[block].norms(np.hstack(slabs))))
+            scaler = self.transforms.scalers[block]
+            for rows, values in self._whole_rows(block):
+                found.append((rows, np.full_like(rows, column), scaler.norms(values)))
+            for rows, sparse in self._sparse_chunks(block):
+                found.append((rows, np.full_like(rows, column), scaler.sparse_norms(sparse)))
         rows, columns, norms = map(np.concatenate, zip(*found))
         return rows, columns, norms

@@ -1,6 +1,7 @@
 """Graph-regularised PCA: the set M X W, where M diffuses and W holds the top eigenvectors of X^T M X."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -11,13 +12,16 @@ from ...storage.labels import TRAIN, Labels
 from ...storage.location import Location
 from ...storage.manifest import Table
 from ...storage.records import BasisDetails
+from ...storage.sparse_rows import SparseRows
 from ...storage.store import FeatureStore
 from ..diffusion.engine import LabelTerm
 from ..neighbours.components import Components
 from ..neighbours.names import basis_name
+from ..nodes.basis import Basis
 from ..options import show_size
 from ..runtime.resume import WrittenShard, shard_result
 from ..runtime.runner import Needs
+from ..sources.source import dense
 from .feature_sets import write_set
 from .passes import Diffuser
 from .recipes import Recipe
@@ -31,7 +35,7 @@ PRODUCT_BYTES = 28  # for each entry of the d x d product: itself in float64, an
 def basis_table(diffuser: Diffuser, store: FeatureStore, recipe: Recipe) -> tuple[Table[BasisDetails], list[Panels]]:
     """Centre and diffuse the features, and fit the components on the visible rows. The panels are of every row."""
     runner = diffuser.ledger.runner
-    features = store.manifest.features
+    features = store.manifest.diffused_width
     needed = diffuser.plan.resident + PRODUCT_BYTES * features**2
     if needed > runner.memory:
         raise ResourceError(f"GPCA on {features:,} features needs {show_size(needed)} of memory. Raise --memory.")
@@ -93,24 +97,27 @@ def top_components(product: np.ndarray, count: int) -> np.ndarray:
     return (vectors * np.sign(largest)).astype(np.float32)
 
 
-def _chunks(store: FeatureStore, rows: int) -> list[np.ndarray]:
-    """The first `rows` rows, in chunks of whole row groups."""
+def _chunks(store: FeatureStore, rows: int) -> Iterator[tuple[int, np.ndarray]]:
+    """The first `rows` rows of what the store diffuses, in chunks of whole row groups, each with its first row."""
+    basis = Basis.of_store(store)
     group_rows = store.manifest.group_rows
-    groups = max(CHUNK_VALUES // (group_rows * store.manifest.features), math.ceil(MIN_CHUNK_ROWS / group_rows))
+    groups = max(CHUNK_VALUES // (group_rows * store.manifest.diffused_width), math.ceil(MIN_CHUNK_ROWS / group_rows))
     step = groups * group_rows
-    return [np.arange(start, min(start + step, rows)) for start in range(0, rows, step)]
+    for start in range(0, rows, step):
+        x = store.read_compact("x", np.arange(start, min(start + step, rows)))
+        yield start, basis.project(SparseRows.of(x)) if basis else dense(x)
 
 
 def column_means(store: FeatureStore, visible: int) -> np.ndarray:
-    total = sum(store.read("x", rows).sum(axis=0, dtype=np.float64) for rows in _chunks(store, visible))
+    total = sum(x.sum(axis=0, dtype=np.float64) for _, x in _chunks(store, visible))
     return np.asarray(total / visible, np.float32)
 
 
 def fit_components(store: FeatureStore, diffused: Panels, means: np.ndarray, visible: int, count: int) -> np.ndarray:
     """Stream the visible rows of X and M X into the d x d product."""
     product = np.zeros((len(means), len(means)))
-    for rows in _chunks(store, visible):
-        product += (store.read("x", rows) - means).T @ diffused.read(rows[0], rows[-1] + 1)
+    for start, x in _chunks(store, visible):
+        product += (x - means).T @ diffused.read(start, start + len(x))
     return top_components(product, count)
 
 

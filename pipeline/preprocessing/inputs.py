@@ -17,7 +17,7 @@ from ..sources.source import Source
 from . import delivery
 
 # Raise this with any change, of code or of a default, that gives another store for the same input and options.
-ALGORITHM = 3
+ALGORITHM = 4
 # Lists whose order changes nothing, and so must not change the fingerprint.
 UNORDERED = ("keep", "no_header", "missing_label", "categorical", "text", "index_lists", "ignore")
 # Checksummed by one task. It is fixed, since a fingerprint must not depend on the cluster.

@@ -1,5 +1,6 @@
 """What one run of `preprocess` was asked to do, and what its five steps share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..sources.edge_types import MOST_GROUPS
 from ..sources.source import Source
 from .budget import Plan
 from .inputs import Input
+from .rank import expected_width
 from .rows import RowLayout
 from .size import Size
 
@@ -58,6 +60,7 @@ class Job:
     order: np.ndarray  # the source's position of each store row
     rows: RowLayout
     labels: Labels  # in store order
+    basis: str | None = None  # of a narrow store: the checksum of the basis in which it is diffused
 
     @property
     def runner(self) -> Runner:
@@ -102,19 +105,26 @@ def _neighbour_values(source: Source, options: Preprocessing) -> tuple[int, int]
     return copies * features + 2 * labels, 2 * features + 2 * labels
 
 
-def size_of(source: Source, options: Preprocessing) -> Size:
+def neighbour_dtype(config: Mapping[str, object], is_narrow: bool) -> str:
+    """They would be most of a narrow store, and its components lose far more than float16 does. Scaled values fit."""
+    return "float16" if is_narrow and config["scale"] != "none" else str(config["dtype"])
+
+
+def size_of(source: Source, options: Preprocessing, width: int | None = None) -> Size:
+    """`width` is that of the diffused sets, if it is known. A sparse x is counted as one more of those."""
+    width = width or expected_width(source, options)
     sets = 2  # x and x_aug
     if options.keep_hops:
         sets += options.max_k if options.k is None else options.k
     held = 2 * (source.ids.nbytes + source.labels.values.nbytes)  # in the source's order, and in the store's
     if source.index:
         held += source.index.nbytes
-    bytes_a_value = 2 if options.dtype == "float16" else 4
+    bytes_a_value = np.dtype(neighbour_dtype(options.as_dict(), width < source.width)).itemsize
     kept, passing = _neighbour_values(source, options)
     return Size(
         nodes=len(source.ids),
         edges=sum(part.count for part in source.edges),
-        features=source.width,
+        features=width,
         depth=options.max_k,
         directed=options.directed,
         weighted=source.weighted,

@@ -51,7 +51,7 @@ def _components(ground: Ground, ledger: Ledger, existing: Table | None) -> Table
         return existing
     file = shards.shard_name(COMPONENTS, 0, ground.fingerprint)
     visible = [x for x, (start, _) in zip(ground.x, ground.rows.shard_bounds) if start < ground.rows.visible]
-    call = partial(write_components, ledger.work, file, visible, HOP_COMPONENTS[0])
+    call = partial(write_components, ledger.work, file, visible, ground.features, HOP_COMPONENTS[0])
     ledger.run("Finding the components", [file], [call], Needs(memory=TASK))
     return Table(kind="components", shards=ledger.shards([file]), details={})
 

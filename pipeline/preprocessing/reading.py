@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NotRequired, TypedDict
 
@@ -26,6 +26,7 @@ from ..sources.edge_types import Groups, check_type_count, group_types, masks_of
 from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
 from .job import Job
 from .passes import Diffuser, Features
+from .rank import may_narrow
 
 # Keys in the ledger. The first is also the name of a table.
 EDGES = "edges"
@@ -45,6 +46,7 @@ class SourceFeatures:
 
     def __init__(self, job: Job, scaling: FittedScaling) -> None:
         self.transforms = Transforms.from_json(scaling["blocks"])
+        self.scaling = scaling
         self._job = job
         self._precise = tuple(scaling["precise"])
         self._staged: Staged | None = None
@@ -76,6 +78,8 @@ class Graph:
     edges: Edges
     features: SourceFeatures
     diffuser: Diffuser
+    sweep_weights: np.ndarray | None  # of the columns that are diffused
+    tables: dict[str, Table] = field(default_factory=dict)  # those that are written already
 
 
 def read(job: Job) -> Graph:
@@ -84,7 +88,7 @@ def read(job: Job) -> Graph:
     for block in features.transforms.blocks:
         log.info(describe_scaling(block))
     diffuser = diffuser_of(job, edge_table, features)
-    return Graph(edge_table, diffuser.edges, features, diffuser)
+    return Graph(edge_table, diffuser.edges, features, diffuser, features.transforms.sweep_weights())
 
 
 def diffuser_of(job: Job, edge_table: Table[EdgeDetails], features: Features) -> Diffuser:
@@ -133,7 +137,11 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
     index = job.runner.share(job.source.index)
     fitted_rows = job.rows.split_rows[TRAIN] or job.rows.visible
     settings = Staging(
-        panel_width=job.plan.width, fitted_rows=fitted_rows, visible_rows=job.rows.visible, precise=precise
+        panel_width=job.plan.width,
+        fitted_rows=fitted_rows,
+        visible_rows=job.rows.visible,
+        precise=precise,
+        keeps_sparse=may_narrow(job.source, job.options),
     )
     calls: list[partial] = []
     for key, edges in zip(spilling, job.source.edges):

@@ -41,17 +41,20 @@ def shared_gains(recipes: Sequence[Recipe]) -> list[float]:
     return gains
 
 
-def own_recipes(options: Preprocessing, depth: int, stamp: str) -> list[Recipe]:
-    """The sets that `preprocess` writes, once K is `depth`."""
+def _in_basis(details: SetDetails, basis: str | None) -> SetDetails:
+    return {**details, "basis": basis} if basis else details
+
+
+def own_recipes(options: Preprocessing, depth: int, stamp: str, basis: str | None) -> list[Recipe]:
+    """The sets that `preprocess` writes from panels, once K is `depth`. With a `basis`, x is sparse and is not one."""
+    stamp = fingerprint(stamp, basis) if basis else stamp
 
     def recipe(name: str, kind: str, output: Output, gains: Sequence[float] = ()) -> Recipe:
-        details: SetDetails = {"kind": kind, "k": output.depth}
+        details = _in_basis({"kind": kind, "k": output.depth}, basis)
         return Recipe(name=name, details=details, output=output, gains=gains, dtype=options.dtype, stamp=stamp)
 
-    recipes = [
-        recipe("x", "x", UNDIFFUSED),
-        recipe("x_aug", "x_aug", aug_output(options, depth), aug_gains(options, depth)),
-    ]
+    recipes = [] if basis else [recipe("x", "x", UNDIFFUSED)]
+    recipes.append(recipe("x_aug", "x_aug", aug_output(options, depth), aug_gains(options, depth)))
     if options.keep_hops:
         recipes += [recipe(f"hop_{k}", "hop", hop_output(k)) for k in range(1, depth + 1)]
     return recipes
@@ -80,7 +83,7 @@ def _asked_details(manifest: Manifest, kind: str, options: Adding) -> dict[str, 
         return {f"hop_{k}": {"kind": "hop", "k": k} for k in range(1, deepest + 1)}
     depth = options.k or len(options.hop_weights) or DEFAULT_DEPTH
     if kind == "gpca":
-        components = min(options.components, manifest.features)
+        components = min(options.components, manifest.diffused_width)
         name = options.name or "gpca"
         return {name: SetDetails(kind="gpca", k=depth, alpha=options.alpha, beta=options.beta, components=components)}
     if options.hop_weights and depth > len(options.hop_weights):
@@ -95,4 +98,7 @@ def _asked_details(manifest: Manifest, kind: str, options: Adding) -> dict[str, 
 def asked_recipes(manifest: Manifest, kind: str, options: Adding) -> list[Recipe]:
     """The sets that `add KIND` asks for."""
     asked = _asked_details(manifest, kind, options)
-    return [added_recipe(manifest, name, details, options.dtype) for name, details in asked.items()]
+    return [
+        added_recipe(manifest, name, _in_basis(details, manifest.basis), options.dtype)
+        for name, details in asked.items()
+    ]

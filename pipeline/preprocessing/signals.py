@@ -42,8 +42,8 @@ class FeatureSignal:
     def reader(self) -> Callable[[np.ndarray], np.ndarray]:
         if not self.count:
             return self.degrees.__getitem__
-        x = read_x(*self.x)
         components = Components.read(*self.components)
+        x = read_x(self.x[0], len(components.mean))
         # In float64, so that the number of threads changes no stored value.
         components = Components(components.mean.astype(float), components.basis[:, : self.count].astype(float))
         return lambda rows: np.hstack([self.degrees[rows], components.project(x[rows])])

@@ -16,7 +16,8 @@ from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..sources.source import Source
 from .feature_sets import keep_shards
-from .job import Job, Repair, Request, open_source, size_of, wants_neighbours
+from .job import Job, Repair, Request, neighbour_dtype, open_source, size_of, wants_neighbours
+from .narrowing import narrowed
 from .neighbour_passes import Ground
 from .neighbour_sets import Labelling, make_neighbour_sets
 from .planning import plan_on
@@ -30,7 +31,7 @@ def build_store(request: Request) -> None:
     """The five steps. Each does only what an interrupted run, or the store under repair, has left to do."""
     with request.watch.guarding(on_change=request.work.delete):
         job = start_job(request)
-        graph = read(job)
+        job, graph = narrowed(job, read(job))
         sums = sweep(job, graph)
         choice = choose_k(job, sums)
         manifest = write(job, graph, choice)
@@ -87,7 +88,7 @@ def neighbour_tables(
         x=[job.ledger.located(shard) for shard in x.shards],
         features=x.width,
         edges=edges,
-        dtype=job.options.dtype,
+        dtype=neighbour_dtype(job.options.as_dict(), x.is_sparse),
         gpu=job.gpu,
     )
     return make_neighbour_sets(ground, job.ledger, labellings, existing)

@@ -56,11 +56,11 @@ def sweep(job: Job, graph: Graph) -> SweepSums | None:
     options = job.options
     sample = _draw_sample(job, graph)
     held_out = np.sort(keys_of(*sample.edges)) if options.held_out_edges else None
-    saved = _outputs_to_save(job)
+    saved = [output for output in _outputs_to_save(job) if output != UNDIFFUSED or not job.basis]
     diffusion = Diffusion(
         gains=aug_gains(options, options.max_k),
         outputs=saved,
-        column_weights=graph.features.transforms.sweep_weights(),
+        column_weights=graph.sweep_weights,
     )
     groups = graph.diffuser.sweep(diffusion, sample, without=held_out)
     degree = 2 * graph.edge_table.details["visible"] / max(job.rows.visible, 1)
@@ -100,7 +100,7 @@ def _draw_sample(job: Job, graph: Graph) -> Sample:
     if options.held_out_edges:
         most = min(most, visible_edges // HELD_OUT_SHARE)
     if is_learned:
-        most = min(most, max(MIN_LEARNED_PAIRS, LEARNED_VALUES // job.source.width))
+        most = min(most, max(MIN_LEARNED_PAIRS, LEARNED_VALUES // job.plan.size.features))
     parts = graph.edges.parts(job.plan.edge_tasks(graph.edges.count))
     pairs = sample_pairs(job.runner, job.plan.task_needs, parts, job.rows.visible, visible_edges, most, options.seed)
     probe = Probe.plan(job.labels, job.rows.split_rows, transductive=job.rows.setting == "transductive")
@@ -108,7 +108,7 @@ def _draw_sample(job: Job, graph: Graph) -> Sample:
 
 
 def _outputs_at(job: Job, k: int) -> list[Output]:
-    return [recipe.output for recipe in own_recipes(job.options, k, job.fingerprint)]
+    return [recipe.output for recipe in own_recipes(job.options, k, job.fingerprint, job.basis)]
 
 
 def _outputs_to_save(job: Job) -> list[Output]:

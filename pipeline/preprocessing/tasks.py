@@ -216,6 +216,12 @@ def write_feature_shard(
     return write_rows(work, file, ids, values, group_rows, dtype)
 
 
+def too_large(file: str, node: object, column: int, dtype: str) -> InputError:
+    name = file.partition("/")[0]
+    remedy = "Use --dtype float32." if dtype == "float16" else "Scale the features down."
+    return InputError(f"Feature {column} of node {node} in {name} is too large for {dtype}. {remedy}")
+
+
 def write_rows(
     work: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int, dtype: str
 ) -> WrittenShard:
@@ -223,7 +229,5 @@ def write_rows(
         values = values.astype(dtype, copy=False)
     if not (np.isfinite(values.max()) and np.isfinite(values.min())):
         row, column = np.argwhere(~np.isfinite(values))[0]
-        name = file.partition("/")[0]
-        remedy = "Use --dtype float32." if dtype == "float16" else "Scale the features down."
-        raise InputError(f"Feature {column} of node {ids[int(row)]} in {name} is too large for {dtype}. {remedy}")
+        raise too_large(file, ids[int(row)], column, dtype)
     return shard_result(shards.write_features(work, file, ids, values, group_rows))

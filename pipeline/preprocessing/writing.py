@@ -23,7 +23,7 @@ def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
     # The nodes come first: their row norms need the staged features, which making the sets deletes.
     features = graph.features
     nodes = write_nodes(job, graph.diffuser, lambda: features.stage().norms if features.transforms.normalised else None)
-    feature_sets = make_sets(graph.diffuser, own_recipes(job.options, choice["k"], job.fingerprint))
+    feature_sets = make_sets(graph.diffuser, own_recipes(job.options, choice["k"], job.fingerprint, job.basis))
     entropy: Table[dict[str, str]] = Table(kind="entropy", shards=[Shard(**choice["shard"])], details={})
     return Manifest(
         fingerprint=job.fingerprint,
@@ -39,7 +39,7 @@ def write(job: Job, graph: Graph, choice: Choice) -> Manifest:
         split_rows=job.rows.split_rows,
         shard_rows=job.rows.shard_rows,
         group_rows=job.rows.group_rows,
-        tables={OWN_LABELS: nodes, **feature_sets, EDGES: graph.edge_table, ENTROPY: entropy},
+        tables={OWN_LABELS: nodes, **graph.tables, **feature_sets, EDGES: graph.edge_table, ENTROPY: entropy},
     )
 
 

@@ -49,9 +49,10 @@ def column_groups(transforms: Transforms) -> list[tuple[str, slice]]:
 
 
 def can_ablate(model: Model, store: FeatureStore) -> bool:
-    """Whether a column of each of its inputs is one feature. GPCA mixes them, and GPCANet reads the whole graph."""
-    kinds = {store.feature_table(name).details["kind"] for name in model.sets}
-    return kinds <= {"x", "x_aug", "hop", "aug"} and not model.architecture.diffuses
+    """Whether a column of each of its inputs is one feature. Components mix them, and GPCANet reads the graph."""
+    details = [store.feature_table(name).details for name in model.sets]
+    is_mixed = any(one["kind"] not in ("x", "x_aug", "hop", "aug") or "basis" in one for one in details)
+    return not (is_mixed or model.architecture.diffuses)
 
 
 class Ablation:

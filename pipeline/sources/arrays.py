@@ -28,6 +28,7 @@ from .source import (
     Source,
     TypedChunk,
     chunk_rows,
+    is_sparse,
     some_edges,
 )
 from .sparse import StoredSparse, row_starts
@@ -81,13 +82,14 @@ def matrix_parts(matrix: FeatureMatrix, origin: object, first_column: int = 0) -
             f"{origin} has shape {matrix.shape} and type {matrix.dtype}. Features are a matrix of numbers."
         )
     rows, width = matrix.shape
+    holds_entries = isinstance(matrix, StoredSparse) or is_sparse(matrix)
     parts = []
     for start, stop in pairwise(cuts(0, rows, _part_rows(matrix))):
         if isinstance(matrix, StoredArray | StoredSparse):
             read = partial(_stored_rows, matrix, start, stop)
         else:
             read = partial(_held_rows, matrix[start:stop], start)  # a task is sent only its own rows
-        parts.append(FeaturePart(str(origin), read, [width], first_column))
+        parts.append(FeaturePart(str(origin), read, [width], first_column, is_sparse=holds_entries))
     return parts
 
 

@@ -12,6 +12,7 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
 from ...storage.records import Reading, SplitRule
+from ...storage.sparse_rows import Compact, SparseRows
 from ..nodes.transforms import Block
 from .classes import TO_REGRESSION
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from .tables.table import Table
 
 MAX_NODES = 2**31 - 1  # positions are int32
-# Features are stored dense, and a model has an output for each class. More than these is nearly always a mistake.
+# A model has weights for each feature, and an output for each class. More than these is nearly always a mistake.
 MAX_FEATURES = 200_000
 MAX_CLASSES = 10_000
 EDGE_CHUNK = 1 << 20  # edges read at a time: 16 MB of int64 pairs
@@ -37,7 +38,7 @@ WIDE_CHUNK_VALUES = 8 << 20
 
 type Matrix = np.ndarray | csr_matrix
 # Node positions and their rows: one matrix, or from a table's encoder a list with one for each block.
-type FeatureChunk = tuple[np.ndarray, Matrix | list[np.ndarray]]
+type FeatureChunk = tuple[np.ndarray, Matrix | SparseRows | list[Compact]]
 # Sources and targets as node positions, and weights or None.
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 type TypedChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None, EdgeTypes | None]
@@ -80,6 +81,7 @@ class FeaturePart:
     widths: list[int]
     first_column: int = 0
     untrained: tuple[int, ...] = ()  # the places of the blocks that no training node has
+    is_sparse: bool = False  # it reads a sparse matrix
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,8 @@ def is_sparse(given: object) -> "TypeGuard[csr_matrix]":
     return hasattr(given, "tocsr")
 
 
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if is_sparse(matrix) else matrix
+def dense(matrix: Matrix | SparseRows) -> np.ndarray:
+    return matrix.toarray() if isinstance(matrix, SparseRows) or is_sparse(matrix) else matrix
 
 
 def is_wider_than_float32(dtype: np.dtype) -> bool:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch import distributed
 
+from ...storage.sparse_rows import Compact, SparseRows
 from ..runtime import machine
 from ..runtime.gpu_checks import uses_gpu
 
@@ -51,14 +52,19 @@ class Device:
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.place, non_blocking=True) if self.is_gpu else tensor
 
-    def features(self, *parts: np.ndarray | sp.csr_matrix | torch.Tensor) -> torch.Tensor | sp.csr_matrix:
+    def features(self, *parts: Compact | sp.csr_matrix | torch.Tensor) -> torch.Tensor | sp.csr_matrix:
         """Batches of held rows, end to end: a tensor, or a SciPy matrix if all are sparse."""
         if all(isinstance(part, sp.csr_matrix) for part in parts):
             return parts[0] if len(parts) == 1 else sp.vstack(parts, "csr")
         tensors = [self._dense(part) for part in parts]
         return tensors[0] if len(parts) == 1 else torch.cat(tensors)
 
-    def _dense(self, part: np.ndarray | sp.csr_matrix | torch.Tensor) -> torch.Tensor:
+    def _dense(self, part: Compact | sp.csr_matrix | torch.Tensor) -> torch.Tensor:
+        if isinstance(part, SparseRows):
+            dense = torch.zeros(part.shape, dtype=self.dtype, device=self.place)
+            places = self.put(part.rows * part.width + part.columns)
+            dense.view(-1).index_copy_(0, places, self.put(part.values).to(self.dtype))
+            return dense
         if isinstance(part, sp.csr_matrix):
             return torch.from_numpy(part.toarray()).to(self.dtype)
         return torch.from_numpy(part).view(self.dtype) if isinstance(part, np.ndarray) else part

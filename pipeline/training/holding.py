@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from ...storage.sparse_rows import Compact, SparseRows
 from .device import Device
 
 SPARSE_DENSITY = 0.03  # below this share of non-zeros, the sparse product is the faster
@@ -55,7 +56,7 @@ class GpuStaging:
         return OnDevice(rows, self.device)
 
 
-type Held = np.ndarray | sp.csr_matrix | OnDevice
+type Held = np.ndarray | sp.csr_matrix | SparseRows | OnDevice
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,11 @@ class Holder:
         bits >>= np.uint32(16)
         return bits.astype(np.int16)
 
-    def hold(self, name: str, values: np.ndarray) -> Held:
+    def hold(self, name: str, values: Compact) -> Held:
+        """Rows that are stored sparse stay so, on the host. Where a dense product is wanted, each batch is expanded."""
+        if isinstance(values, SparseRows):
+            is_worth_it = len(values.values) < SPARSE_DENSITY * len(values) * values.width
+            return values.tocsr() if self.takes_sparse and is_worth_it and not self.device.is_gpu else values
         if self.device.is_gpu:
             return OnDevice(torch.from_numpy(values).to(self.device.place).view(self.device.dtype), self.device)
         sample = values[:SAMPLE_ROWS]

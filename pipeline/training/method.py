@@ -114,10 +114,13 @@ class TwoViews(Method):
         return ("x", *options.sets) if self.uses_unlabelled(options) else ("x",)
 
     def check(self, settings: Settings, task: Task) -> None:
-        widths = [task.store.feature_table(name).width for name in settings.sets]
-        if widths != [task.store.manifest.features]:
+        manifest = task.store.manifest
+        tables = [task.store.feature_table(name) for name in settings.sets]
+        if [(table.width, table.details.get("basis")) for table in tables] != [
+            (manifest.diffused_width, manifest.basis)
+        ]:
             raise InputError(
-                f"--method {settings.method} takes one diffused set as wide as x, not {', '.join(settings.sets)}."
+                f"--method {settings.method} takes one diffused set like x_aug, not {', '.join(settings.sets)}."
             )
         if not settings.hidden:
             raise InputError(f"--method {settings.method} needs a hidden layer. Give --hidden 1 or more.")

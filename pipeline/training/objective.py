@@ -1,5 +1,6 @@
 """The parts from which a method builds its loss: networks, the label loss and the graph terms."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..models.scoring import sample_of
+from ..nodes.basis import Basis
 from ..nodes.transforms import Transforms
 from ..sources.source import chunk_rows
 from . import losses
@@ -42,6 +44,7 @@ class Objective:
         self.priors = counts / len(task.train)
         self._classes = torch.arange(len(counts), device=device.place)
         self._class_weights = self._balanced(counts) if settings.class_weights == "balanced" else None
+        self._basis = Basis.of_store(task.store)
         self._unit_columns = self._find_unit_columns() if settings.renormalise else []
 
     def _balanced(self, counts: Tensor) -> Tensor:
@@ -53,6 +56,8 @@ class Objective:
     def _find_unit_columns(self) -> list[slice | Tensor]:
         """For each block whose rows have unit length, the columns that share it."""
         transforms = Transforms.from_json(self.task.store.manifest.transforms)
+        if self._basis:
+            return self._narrow_unit_columns(transforms, self._basis)
         found: list[slice | Tensor] = []
         for place in transforms.normalised:
             span = transforms.spans[place]
@@ -60,6 +65,35 @@ class Objective:
             listed = span.start + torch.from_numpy(scaler.in_unit_row).nonzero()[:, 0]
             found.append(listed.to(self.device.place) if scaler.block.apart else span)
         return found
+
+    def _narrow_unit_columns(self, transforms: Transforms, basis: Basis) -> list[slice | Tensor]:
+        """The sparse blocks share their components, so those are one group."""
+        block_of = np.concatenate(
+            [np.where(scaler.in_unit_row, place, -1) for place, scaler in enumerate(transforms.scalers)]
+        )
+        narrow = basis.largest(block_of)
+        groups = [np.flatnonzero(narrow == place) for place in np.unique(narrow[narrow >= 0])]
+        return [torch.from_numpy(group).to(self.device.place) for group in groups]
+
+    @cached_property
+    def _basis_tensors(self) -> list[Tensor]:
+        assert self._basis
+        features = np.concatenate([self._basis.copied, self._basis.mixed], dtype=np.int64)
+        return [torch.tensor(array, device=self.device.place) for array in (features, self._basis.vectors)]
+
+    def through_basis(self, weights: Weights) -> Weights:
+        """With a first layer that reads a diffused set. In a narrow store that is B^T W, which gives X_aug B B^T W."""
+        if not self._basis:
+            return weights
+        features, vectors = self._basis_tensors
+        copied, mixed = (
+            weights["input0.weight"].index_select(0, features).split([len(self._basis.copied), len(vectors)])
+        )
+        return weights | {"input0.weight": torch.cat([copied, vectors.T @ mixed])}
+
+    def diffused_network(self, network: Network, batch: Batch) -> Network:
+        """`network`, for a diffused set."""
+        return self.network(self.through_basis(network.weights), batch) if self._basis else network
 
     @cached_property
     def moments(self) -> list[Moments]:
@@ -75,9 +109,10 @@ class Objective:
             found.append(Moments(values.mean(0), length if length > LEAST_LENGTH else 1))
         return found
 
-    def new_network(self) -> Weights:
+    def new_network(self, sets: Sequence[str] = ()) -> Weights:
+        """It reads `sets`, or else those of the saved model."""
         settings = self.settings
-        widths = [self.task.store.sets[name] for name in settings.model_sets]
+        widths = [self.task.store.sets[name] for name in sets or settings.model_sets]
         return new_network(settings.architecture, widths, settings.hidden, settings.embedding, self.task.outputs)
 
     def new_critic(self) -> Weights:

@@ -22,8 +22,8 @@ ALIGNMENT = 0.5  # how far its answers' class shares are moved to the labels', s
 def new_teacher(objective: Objective) -> Weights:
     """It has as many hidden units as the student's embedding, and an embedding for the graph terms alone."""
     units = objective.settings.embedding
-    width = objective.task.store.sets["x"]
-    weights = new_network(ARCHITECTURE, [width, width], units, 0, objective.task.outputs, PREFIX)
+    widths = [objective.task.store.sets[name] for name in objective.settings.training_sets]
+    weights = new_network(ARCHITECTURE, widths, units, 0, objective.task.outputs, PREFIX)
     return weights | new_layers({"embed": (len(weights[f"{PREFIX}head.weight"]), units)}, PREFIX)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...storage.batches import RowBatch
 from ...storage.labels import NO_SPLIT, TRAIN
+from ...storage.sparse_rows import SparseRows
 from ..graph.edges import store_edges
 from ..models.scoring import sample_of
 from ..neighbours.arriving import Links, Neighbourhoods
@@ -15,6 +16,7 @@ from ..neighbours.inputs import Rows
 from ..sources.source import averageable
 from .device import Device
 from .feed import StreamFeed
+from .footprint import row_values
 from .holding import Holder
 from .settings import Settings
 from .task import Task
@@ -101,7 +103,9 @@ class ThinnedFeed(StreamFeed):
         assert isinstance(store, InputStore)
         groups = [name for name in settings.training_sets if name != "x"]
         # A node's features, its draws, and the copies that making one takes.
-        values = store.sets["x"] + DRAWS * sum(store.sets[name] for name in groups) + 8 * store.inputs.features.width
+        values = (
+            row_values(store, "x") + DRAWS * sum(store.sets[name] for name in groups) + 8 * store.inputs.features.width
+        )
         self.sample = sample_of(task.train, world * max(1, min(MOST_NODES, memory // 10 // (4 * values))))[rank::world]
         self.size = int(min(SHARE * self.rows / world, MOST_USES * len(self.sample)) / self.steps)
 
@@ -109,7 +113,8 @@ class ThinnedFeed(StreamFeed):
         neighbourhoods = store.neighbourhoods
         whole = stored_rows(neighbourhoods, store.inputs.numbers, self.sample)
         thinner = Thinner(neighbourhoods, self.sample, whole, np.random.default_rng([settings.seed, STREAM, rank]))
-        own = {"x": holder.hold("x", store.read("x", self.sample, holder.encode))}
+        x = store.read_compact("x", self.sample)
+        own = {"x": holder.hold("x", x if isinstance(x, SparseRows) else holder.encode(x))}
         self.draws = []
         for _ in range(DRAWS):
             drawn = store.inputs.of(thinner.draw(), groups)

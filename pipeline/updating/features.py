@@ -9,6 +9,7 @@ import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.location import Location
+from ...storage.sparse_rows import take_columns
 from ...storage.store import FeatureStore
 from ..nodes.transforms import Block, Transforms
 from ..preprocessing.added_sets import stored_rows
@@ -180,7 +181,7 @@ def _kept_chunks(
         own = positions[rows - start]
         x = x[own >= 0]
         if len(x):
-            yield own[own >= 0], [x[:, span] for span in columns]
+            yield own[own >= 0], [take_columns(x, span) for span in columns]
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,7 @@ class MergedFeatures:
         self.store = store
         self.change = change
         self.transforms = Transforms.from_json(store.manifest.transforms)
-        self.staging = Staging(panel_width=job.plan.width)
+        self.staging = Staging(panel_width=job.plan.width, keeps_sparse=bool(job.basis))
 
     @cached_property
     def _old(self) -> OldRows | None:

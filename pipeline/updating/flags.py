@@ -35,7 +35,7 @@ def _refuse_other(name: str, store: FeatureStore) -> InputError:
 def settings_of(store: FeatureStore, given: Mapping[str, object]) -> Preprocessing:
     """The store's own, with its K. Any that are `given` must agree, so that the first command can be repeated."""
     manifest = store.manifest
-    own: Json = {**manifest.config, "setting": manifest.setting, "neighbours": has_neighbours(manifest)}
+    own: Json = {"rank": None, **manifest.config, "setting": manifest.setting, "neighbours": has_neighbours(manifest)}
     own["hop_weights"] = tuple(own["hop_weights"])
     asked = Preprocessing.take(given)
     for name in sorted(own.keys() & given.keys() - {"split_index"}):

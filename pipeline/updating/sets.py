@@ -72,7 +72,7 @@ def _passes(job: Job, manifest: Manifest) -> list[list[Recipe]]:
     sums = [
         replace(recipe, output=replace(recipe.output, name=f"of-{recipe.name}")) for recipe in added if recipe.gains
     ]
-    return [own_recipes(job.options, manifest.k, job.fingerprint) + hops, *([recipe] for recipe in sums)]
+    return [own_recipes(job.options, manifest.k, job.fingerprint, job.basis) + hops, *([recipe] for recipe in sums)]
 
 
 def feature_tables(job: Job, store: FeatureStore, diffuser: Diffuser) -> dict[str, Table]:

@@ -10,12 +10,15 @@ from ...storage.location import Location
 from ...storage.manifest import Manifest, Table
 from ...storage.records import Lineage
 from ...storage.store import FeatureStore
+from ..nodes.basis import X_BASIS
 from ..nodes.transforms import Transforms
 from ..options import Preprocessing
 from ..preprocessing.budget import Plan
 from ..preprocessing.job import Job, size_of
+from ..preprocessing.narrowing import NarrowFeatures, narrow_rows
 from ..preprocessing.planning import plan_on
 from ..preprocessing.reading import EDGES, CleanedEdges, clean_edges, diffuser_of
+from ..preprocessing.sparse_x import write_sparse_x
 from ..preprocessing.stages import lay_out
 from ..preprocessing.sweeping import ENTROPY
 from ..preprocessing.writing import write_nodes
@@ -76,7 +79,7 @@ def source_of(store: FeatureStore, change: Change) -> Source:
 def plan_for(
     store: FeatureStore, source: Source, options: Preprocessing, runner: Runner, gpu: bool, ledger: Ledger | None = None
 ) -> Plan:
-    size = size_of(source, options)
+    size = size_of(source, options, store.manifest.diffused_width)
     added = sets.added_recipes(store.manifest)
     size = replace(
         size,
@@ -99,6 +102,9 @@ def _start_job(request: Following, change: Change) -> Job:
     plan = plan_for(store, source, request.options, request.runner, request.gpu, ledger)
     plan.check(request.root, already=sum(file.size() for file in request.work.files()))
     order = row_order(change.ids, split, request.options.seed)
+    rows = lay_out(source, split, order, source.setting)
+    if store.manifest.basis:
+        rows = narrow_rows(rows, store.manifest.diffused_width, store.feature_table("x").row_entries)
     return Job(
         source=source,
         options=request.options,
@@ -107,8 +113,9 @@ def _start_job(request: Following, change: Change) -> Job:
         plan=plan,
         ledger=ledger,
         order=order,
-        rows=lay_out(source, split, order, source.setting),
+        rows=rows,
         labels=change.labels.take(order),
+        basis=store.manifest.basis,
     )
 
 
@@ -122,9 +129,14 @@ def follow(request: Following, change: Change, is_due: Callable[[], bool]) -> tu
     if not (any(outcome["change"].values()) or is_due()):
         return None, outcome
 
-    diffuser = diffuser_of(job, edge_table, features)
+    tables: dict[str, Table] = {}
+    if job.basis:
+        tables["x"] = write_sparse_x(job, features.stage)
+        tables[X_BASIS] = sets.copied(job, store.root, X_BASIS, store.manifest.tables[X_BASIS])
+    narrow = NarrowFeatures.of(job.ledger, tables["x"], tables[X_BASIS]) if job.basis else None
+    diffuser = diffuser_of(job, edge_table, narrow or features)
     norms = features.findings.norms[job.order] if features.transforms.normalised else None
-    tables: dict[str, Table] = {OWN_LABELS: write_nodes(job, diffuser, lambda: norms), EDGES: edge_table}
+    tables |= {OWN_LABELS: write_nodes(job, diffuser, lambda: norms), EDGES: edge_table}
     tables[ENTROPY] = sets.copied(job, store.root, ENTROPY, store.manifest.tables[ENTROPY])
     tables |= sets.feature_tables(job, store, diffuser)
     labellings = list(sets.added_labellings(job, store, change))

@@ -4,16 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from ....storage.sparse_rows import SparseRows, starts_of
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block
 from ...options import NodeTable
 from ..classes import loosely
-from ..source import chunk_rows
+from ..source import chunk_rows, dense
 from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
 from .kinds import find_kind, has_block, is_kind_block
@@ -60,6 +62,12 @@ def categories(chunk: Chunk, column: str, block: Block, fill: float | None) -> p
     return cells.whole_floats_as_integers(values)
 
 
+def _counted(rows: np.ndarray, features: np.ndarray, shape: tuple[int, int]) -> SparseRows:
+    """How often each row has each feature."""
+    keys, counts = np.unique(rows * shape[1] + features, return_counts=True)
+    return SparseRows.of_entries(*np.divmod(keys, shape[1]), counts.astype(np.float32), shape)
+
+
 def _loose_category(name: str) -> str:
     """A reader that guesses types turns the category 007 into 7."""
     return LEADING_ZEROS.sub("", loosely(name))
@@ -95,10 +103,14 @@ class Encoder:
         """For each block, the feature of each word or category."""
         return [{word: place for place, word in enumerate(block.vocabulary)} for block in self.blocks]
 
+    @cached_property
+    def _idf(self) -> list[np.ndarray]:
+        return [np.array(block.idf, np.float32) for block in self.blocks]
+
     def noting(self, drift: Drift) -> "Encoder":
         """The same encoder for another call, with no column matched and no vocabulary indexed again."""
         other = object.__new__(Encoder)
-        vars(other).update(vars(self), _places=self._places, drift=drift)
+        vars(other).update(vars(self), _places=self._places, _idf=self._idf, drift=drift)
         return other
 
     def _note(self, column: str, finding: str, rows: int) -> None:
@@ -114,11 +126,11 @@ class Encoder:
         fill = self._fill(place)
         return np.nan if fill is None and self.blocks[place].version > 1 else fill
 
-    def _encode(self, chunk: Chunk, place: int) -> np.ndarray:
+    def _encode(self, chunk: Chunk, place: int) -> np.ndarray | SparseRows:
         """The values of the block at `place`."""
         if not self.columns[place]:
             return self._without_columns(chunk, place)
-        by_kind: dict[str, Callable[[Chunk, int], np.ndarray]] = {
+        by_kind: dict[str, Callable[[Chunk, int], np.ndarray | SparseRows]] = {
             "numbers": self._numbers,
             "missing": self._missing,
             "date": self._date,
@@ -132,6 +144,11 @@ class Encoder:
 
     def pieces(self, chunk: Chunk) -> Iterator[tuple[Chunk, list[np.ndarray]]]:
         """Each block's values. A few columns of text can become thousands of features, so a chunk comes in pieces."""
+        for piece, values in self.compact_pieces(chunk):
+            yield piece, [dense(block) for block in values]
+
+    def compact_pieces(self, chunk: Chunk) -> Iterator[tuple[Chunk, list[np.ndarray | SparseRows]]]:
+        """The same, with words and categories as sparse rows."""
         step = CHUNKS_IN_A_PIECE * chunk_rows(self.width) if self.width else ROWS_WITH_NO_FEATURES
         for start in range(0, len(chunk), step):
             piece = chunk.slice(start, step)
@@ -197,14 +214,14 @@ class Encoder:
             rows[lengths == width] = values.reshape(-1, width)
         return self._note_gaps(rows, [column])
 
-    def _indices(self, chunk: Chunk, place: int) -> np.ndarray:
+    def _indices(self, chunk: Chunk, place: int) -> SparseRows:
         column = self.columns[place][0]
-        out = self._zeros(chunk, place)
+        width = self.blocks[place].width
         rows, indices = index_lists(chunk, column)
-        known = indices < out.shape[1]
+        known = indices < width
         self._note(column, "{} indices were not seen in training, and count as none.", int((~known).sum()))
-        out[rows[known], indices[known]] = 1
-        return out
+        counts = _counted(rows[known], indices[known], (len(chunk), width))
+        return replace(counts, values=np.ones_like(counts.values))
 
     def _loose_places(self, place: int) -> dict[str, int]:
         """A loose spelling that stands for two categories stands for neither."""
@@ -227,7 +244,7 @@ class Encoder:
         features = [exact[name] if name in exact else loose.get(loosely(name), UNKNOWN) for name in names]
         return np.array([*features, ABSENT])[coded.indices.fill_null(len(names)).to_numpy()]
 
-    def _categorical(self, chunk: Chunk, place: int) -> np.ndarray:
+    def _categorical(self, chunk: Chunk, place: int) -> SparseRows:
         block = self.blocks[place]
         column = self.columns[place][0]
         features = self._category_features(chunk, place)
@@ -237,12 +254,11 @@ class Encoder:
             features[unknown] = block.width - 1
         else:
             self._note(column, "{} values were not seen in training, and count as none.", unknown.sum())
-        out = self._zeros(chunk, place)
         has_one = features >= 0
-        out[has_one, features[has_one]] = 1
-        return out
+        features = features[has_one].astype(np.int32)
+        return SparseRows(starts_of(has_one), features, np.ones(len(features), np.float32), block.width)
 
-    def _tfidf(self, chunk: Chunk, place: int) -> np.ndarray:
+    def _tfidf(self, chunk: Chunk, place: int) -> SparseRows:
         block = self.blocks[place]
         column = self.columns[place][0]
         places = self._places[place]
@@ -253,9 +269,8 @@ class Encoder:
             self._note(column, "{} texts have no word that training kept, and count as empty.", unknown.sum())
         rows = np.repeat(np.arange(len(found)), counts)
         features = np.array([word for words in found for word in words], np.int64)
-        out = self._zeros(chunk, place)
-        np.add.at(out, (rows, features), np.array(block.idf, np.float32)[features])
-        return out
+        each = _counted(rows, features, (len(chunk), block.width))
+        return replace(each, values=each.values * self._idf[place][each.columns])
 
     def unknown(self, chunk: Chunk, place: int) -> tuple[Counter[str], int]:
         """The rows with each word or category that has no feature of its own, and the same sum over all of them."""

@@ -16,7 +16,7 @@ from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..arrays import FeatureMatrix, matrix_parts
 from ..npy import StoredArray
-from ..source import FeaturePart
+from ..source import FeatureChunk, FeaturePart
 from ..sparse import StoredSparse
 from ..tables.listing import Part, suffix
 from ..tables.opening import entries
@@ -48,10 +48,10 @@ def open_matrix(given: Sequence[object], role: str) -> MatrixFile | None:
 
 def _rows(
     table: Table, blocks: list[Block], positions: np.ndarray, options: Tables, index: IdIndex | None
-) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+) -> Iterator[FeatureChunk]:
     encoder = Encoder(table, blocks, options)
     for chunk in table.chunks(encoder.needed):
-        for piece, values in encoder.pieces(chunk):
+        for piece, values in encoder.compact_pieces(chunk):
             yield positions[piece.first : piece.first + len(piece)], values
 
 

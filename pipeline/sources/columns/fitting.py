@@ -21,7 +21,7 @@ from ..tables.table import Chunk, Table
 from ..waves import in_waves
 from .encoding import categories, index_lists, tokens
 
-MAX_CATEGORIES = 10_000  # each is a dense feature, so the rarer ones share one
+MAX_CATEGORIES = 10_000  # each is a feature, so the rarer ones share one
 FEW_CATEGORIES = 32  # up to here none is rare
 ROWS_FOR_A_COUNT = 2000  # a category needs one row in this many, within these bounds, for a feature of its own
 LEAST_COUNT = (2, 10)

@@ -10,11 +10,12 @@ from itertools import combinations
 import numpy as np
 
 from ....storage.errors import InputError
+from ....storage.sparse_rows import take_columns
 from ....storage.store import FeatureStore
 from ...nodes.transforms import Block, Transforms
 from ...options import Tables
 from ...runtime.progress import log
-from ..source import chunk_rows
+from ..source import chunk_rows, dense
 from ..tables.table import Table, fold
 
 KIND_COLUMN = "(kind of node)"  # the name of that block's column, which no file has
@@ -103,7 +104,9 @@ def stored_kinds(store: FeatureStore) -> np.ndarray:
         return np.zeros(len(store), np.int8)
     step = chunk_rows(transforms.width)
     chunks = np.split(store.rows(), range(step, len(store), step))
-    return np.concatenate([store.read("x", rows)[:, columns].argmax(axis=1) for rows in chunks])
+    return np.concatenate(
+        [dense(take_columns(store.read_compact("x", rows), columns)).argmax(axis=1) for rows in chunks]
+    )
 
 
 def has_block(table: Table, block: Block) -> bool:

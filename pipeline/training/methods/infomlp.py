@@ -26,7 +26,7 @@ class InfoMlp(TwoViews):
         objective.renormalise(diffused)
         network = objective.network(weights, batch)
         hidden = network.hidden([raw], objective.settings.input_dropout)
-        hidden_aug = network.hidden([batch.own_rows(diffused)])
+        hidden_aug = objective.diffused_network(network, batch).hidden([batch.own_rows(diffused)])
         label_loss = objective.label_loss(network.logits(hidden), batch)
         return objective.add_graph_terms(label_loss, network, hidden, network, hidden_aug, batch)
 

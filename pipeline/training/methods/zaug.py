@@ -26,14 +26,17 @@ class Zaug(TwoViews):
 
     def new_weights(self, objective: Objective, feed: Feed) -> Weights:
         shape = (objective.settings.embedding, objective.task.outputs)
-        return objective.new_network() | new_layers({RAW_HEAD: shape}) | objective.new_critic()
+        return objective.new_network(["x"]) | new_layers({RAW_HEAD: shape}) | objective.new_critic()
+
+    def as_saved(self, objective: Objective, weights: Weights) -> Weights:
+        return objective.through_basis(weights)
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         """The network learns as in InfoMLP, through a head that is not saved. The saved head only reads Z_aug."""
         raw, diffused = batch.inputs
         network = objective.network(weights, batch)
         hidden = network.hidden([raw], objective.settings.input_dropout)
-        hidden_aug = network.hidden([diffused])
+        hidden_aug = objective.diffused_network(network, batch).hidden([diffused])
         raw_loss = objective.label_loss(network.logits(hidden, RAW_HEAD), batch)
         diffused_loss = objective.label_loss(network.logits(hidden_aug, frozen=True), batch)
         return objective.add_graph_terms(raw_loss + diffused_loss, network, hidden, network, hidden_aug, batch)
