@@ -42,7 +42,7 @@ def vectors(values: np.ndarray) -> pa.FixedSizeListArray:
 
 
 class Recorder:
-    """A file for Arrow to write to. It passes the bytes on, sums them, and if asked keeps the latest."""
+    """A file for Arrow to write to. It passes the bytes on, and sums them."""
 
     closed = False
 
@@ -50,14 +50,11 @@ class Recorder:
         self.stream = stream
         self.digest = xxhash.xxh3_64()
         self.size = 0
-        self.kept: list[bytes] | None = None
 
     def write(self, data: Any) -> None:
         self.stream.write(data)
         self.digest.update(data)
         self.size += len(data)
-        if self.kept is not None:
-            self.kept.append(data)
 
     def writer(self, schema: pa.Schema, **parquet: object) -> pq.ParquetWriter:
         parquet.setdefault("use_dictionary", False)
