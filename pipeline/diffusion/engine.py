@@ -26,19 +26,39 @@ class LabelTerm:
     classes: np.ndarray
 
 
+@dataclass(frozen=True)
+class Step:
+    """One hop's part in the total, and the rows that it is made for: those of `roles` from `least_role` up."""
+
+    gain: float
+    roles: np.ndarray
+    least_role: int = kernels.WANTED
+    damping: float = 1
+
+
+def every_row(count: int) -> np.ndarray:
+    return np.full(count, kernels.WANTED, np.int8)
+
+
+def roles_of(operator: Operator, wanted: range, linked: int) -> np.ndarray:
+    """Where only the `wanted` store rows are read in the end, and only the first `linked` can have edges."""
+    roles = np.full(operator.nodes, kernels.IDLE, np.int8)
+    roles[operator.place_of[:linked]] = kernels.RELAY
+    for block in operator.blocks:
+        own = roles[block.first : block.last]
+        if not block.loop:
+            own[(np.diff(block.indptr) == 0) & (own == kernels.RELAY)] = kernels.SILENT
+    roles[operator.place_of[wanted.start : wanted.stop]] = kernels.WANTED
+    return roles
+
+
 def hop_blocks(
-    blocks: Sequence[RowBlock],
-    source: np.ndarray,
-    target: np.ndarray,
-    total: np.ndarray,
-    gain: float,
-    threads: int,
-    damping: float = 1,
+    blocks: Sequence[RowBlock], source: np.ndarray, target: np.ndarray, total: np.ndarray, step: Step, threads: int
 ) -> None:
-    """One hop for the rows of adjacent blocks. `target` and `total` have just those rows, and `source` has all."""
+    """One hop for the rows of adjacent blocks. `source` has all the rows, and the other arrays just those."""
     for block in blocks:
         rows = slice(block.first - blocks[0].first, block.last - blocks[0].first)
-        _hop_block(block, source, target[rows], total[rows], gain, threads, damping)
+        _hop_block(block, source, target[rows], total[rows], step.roles[rows], step, threads)
 
 
 def _hop_block(
@@ -46,32 +66,42 @@ def _hop_block(
     source: np.ndarray,
     target: np.ndarray,
     total: np.ndarray,
-    gain: float,
+    roles: np.ndarray,
+    step: Step,
     threads: int,
-    damping: float,
 ) -> None:
     indices, weights = block.neighbours()
-    scales = (np.float32(block.loop), block.before, block.after, np.float32(damping), np.float32(gain))
-    panels = (source, source[block.first : block.last], target, total)
-    lanes = kernels.lanes_of(source)
+    scales = (np.float32(block.loop), block.before, block.after, np.float32(step.damping), np.float32(step.gain))
+    panels = (block.first, source, target, total, kernels.lanes_of(source))
 
     def hop_rows(first: int, last: int) -> None:
-        kernels.hop(first, last, block.indptr, indices, weights, *scales, *panels, lanes)
+        kernels.hop(first, last, block.indptr, indices, weights, *scales, roles, step.least_role, *panels)
 
     # Several pieces for each thread, so that a hub does not hold the rest up.
-    values = (len(indices) + ROW_COST * len(total)) * len(lanes)
+    values = (len(indices) + ROW_COST * len(total)) * source.shape[1]
     pieces = min(PIECES_PER_THREAD * threads, values // PIECE_VALUES + 1)
-    in_parallel(hop_rows, even_bounds(block.indptr, pieces), threads)
+    in_parallel(hop_rows, even_bounds(block.indptr, pieces) if pieces > 1 else [0, len(total)], threads)
 
 
 class Engine:
-    """Holds three panels, whatever K is. Row `operator.place_of[r]` of each is store row r."""
+    """Holds three panels, whatever K is. Row `operator.place_of[r]` of each is store row r.
 
-    def __init__(self, operator: Operator, width: int, threads: int, labels: LabelTerm | None = None) -> None:
+    With `roles`, only the wanted rows of a hop or a total may be read.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        width: int,
+        threads: int,
+        labels: LabelTerm | None = None,
+        roles: np.ndarray | None = None,
+    ) -> None:
         self.operator = operator
         self.width = width
         self.threads = threads
         self.labels = labels
+        self._roles = every_row(operator.nodes) if roles is None or labels else roles
         self._source, self._target, self._total = (kernels.new_panel(operator.nodes, width) for _ in range(3))
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
@@ -81,9 +111,12 @@ class Engine:
         """
         fill(self._total)
         yield 0
-        self._start(gains[0])
+        if len(gains) > 1:
+            self._start(gains[0])
         for depth, gain in enumerate(gains[1:], 1):
-            self._step(gain)
+            # Two hops leave a silent row's zeros in both of the panels that take turns.
+            least_role = kernels.SILENT if depth <= 2 else kernels.RELAY
+            self._step(gain, least_role if depth < len(gains) - 1 else kernels.WANTED)
             yield depth
 
     def total(self) -> np.ndarray:
@@ -98,9 +131,9 @@ class Engine:
         np.multiply(self._total, self.operator.before[:, None], out=self._source)
         self._total *= np.float32(gain)
 
-    def _step(self, gain: float) -> None:
-        damping = 1 - self.labels.beta if self.labels else 1
-        hop_blocks(self.operator.blocks, self._source, self._target, self._total, gain, self.threads, damping)
+    def _step(self, gain: float, least_role: int) -> None:
+        step = Step(gain, self._roles, least_role, damping=1 - self.labels.beta if self.labels else 1)
+        hop_blocks(self.operator.blocks, self._source, self._target, self._total, step, self.threads)
         if self.labels:
             self._add_class_means(self.labels, gain)
         self._source, self._target = self._target, self._source

@@ -8,9 +8,10 @@ import triton
 import triton.language as tl
 
 from ..graph.operator import Operator
+from . import kernels
 from .engine import Engine
-from .kernels import BLOCK
 
+BLOCK = int(kernels.BLOCK)
 ROWS = 2  # for each program, one to a warp
 NEIGHBOURS = 4  # loaded at once for each row
 
@@ -75,7 +76,7 @@ class GpuEngine(Engine):
         torch.mul(self._panels[2], self._before[:, None], out=self._panels[0])
         self._panels[2] *= gain
 
-    def _step(self, gain: float) -> None:
+    def _step(self, gain: float, least_role: int) -> None:
         scales = (self.operator.blocks[0].loop, self._before, self._after, float(gain))
         for block, entries in zip(self.operator.blocks, self._entries):
             first, last = block.first, block.last

@@ -3,13 +3,17 @@
 import numpy as np
 
 from ..runtime.compiling import kernel
-from .lanes import CACHE_LINE, Vector, Width, add, convert, dot, load, prefetch, scale, store, zero
+from .lanes import CACHE_LINE, Width, add, convert, dot, load, prefetch, scale, store, zero
 
 # A plain float32 sum of a million equal terms is off by 1%. Blocks this long are summed in float32, then in float64.
-BLOCK = 256
+BLOCK = np.uint64(256)
+ONE = np.uint64(1)
 AHEAD = 16  # pairs whose rows are asked for early, since each is a cache miss
 AHEAD_VALUES = 4096  # a hop waits on memory unless rows are asked for about 16 KB early
 MAX_AHEAD_ROWS = 128  # for narrow panels, where 16 KB would be hundreds of requests
+# A row's role in a pass. An idle row has no edge, and a silent one hears nobody, so that its hops are zero. A relay's
+# hops serve other rows. Only a wanted row has a total, and a last hop.
+IDLE, SILENT, RELAY, WANTED = range(4)
 
 
 def new_panel(rows: int, width: int) -> np.ndarray:
@@ -25,21 +29,6 @@ def lanes_of(panel: np.ndarray) -> Width:
 
 
 @kernel
-def _gather(
-    source: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, start: int, stop: int, lanes: Width
-) -> Vector:
-    """The weighted sum of the rows `indices[start:stop]` of `source`, in float32."""
-    result = zero(lanes)
-    last = np.uint64(len(indices) - 1)
-    ahead = np.uint64(min(AHEAD_VALUES // len(lanes), MAX_AHEAD_ROWS))
-    for entry in range(np.uint64(start), np.uint64(stop)):
-        prefetch(source, indices[min(entry + ahead, last)], lanes)
-        row = load(source, indices[entry], lanes)
-        result = add(result, row if weights is None else scale(row, weights[entry]))
-    return result
-
-
-@kernel
 def hop(
     first: int,
     last: int,
@@ -51,8 +40,10 @@ def hop(
     after: np.ndarray,
     damping: float,
     gain: float,
+    roles: np.ndarray,
+    least_role: int,
+    base: int,
     source: np.ndarray,
-    own: np.ndarray,
     target: np.ndarray,
     total: np.ndarray,
     lanes: Width,
@@ -60,22 +51,33 @@ def hop(
     """For rows `first` to `last`: H = damping after (A + loop I) source; target = before H; total += gain H.
 
     Keeping each hop scaled by `before` spares the inner loop a value for each edge. `source` has every row,
-    and the other arrays have one block's: `own` is that part of `source`.
+    and the other arrays have one block's, which start at its row `base`. Rows below `least_role` are passed over.
     """
-    for row in range(first, last):
-        start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
-        result = add(
-            _gather(source, indices, weights, start, min(start + BLOCK, stop), lanes),
-            scale(load(own, row, lanes), loop),
-        )
-        if stop - start > BLOCK:
-            wide = convert(result)
-            for block in range(start + BLOCK, stop, BLOCK):
-                wide = add(wide, convert(_gather(source, indices, weights, block, min(block + BLOCK, stop), lanes)))
+    last_entry = np.uint64(len(indices) - 1)
+    ahead = np.uint64(AHEAD_VALUES // len(lanes) if len(lanes) >= AHEAD_VALUES // MAX_AHEAD_ROWS else MAX_AHEAD_ROWS)
+    for row in range(np.uint64(first), np.uint64(last)):
+        if roles[row] < least_role:
+            continue
+        start = np.uint64(indptr[row])
+        stop = np.uint64(indptr[row + ONE])
+        is_long = stop - start > BLOCK
+        result = scale(load(source, np.uint64(base) + row, lanes), loop)
+        wide = convert(zero(lanes))
+        while start < stop:
+            end = start + BLOCK if start + BLOCK < stop else stop
+            for entry in range(start, end):
+                prefetch(source, indices[entry + ahead if entry + ahead < last_entry else last_entry], lanes)
+                neighbour = load(source, indices[entry], lanes)
+                result = add(result, neighbour if weights is None else scale(neighbour, weights[entry]))
+            if is_long:
+                wide = add(wide, convert(result))
+                result = zero(lanes)
+            start = end
+        if is_long:
             result = convert(wide)
         result = scale(result, after[row] * damping)
         store(target, row, scale(result, before[row]))
-        if gain != 0:
+        if gain != 0 and roles[row] == WANTED:
             store(total, row, add(load(total, row, lanes), scale(result, gain)))
 
 
@@ -84,20 +86,24 @@ def add_dots(
     left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray, sums: np.ndarray, lanes: Width
 ) -> None:
     """sums[i] += left[left_rows[i]] . right[right_rows[i]], with the products in float64."""
-    last = len(sums) - 1
     for pair in range(len(sums)):
-        prefetch(left, left_rows[min(pair + AHEAD, last)], lanes)
-        prefetch(right, right_rows[min(pair + AHEAD, last)], lanes)
+        later = pair + AHEAD if pair + AHEAD < len(sums) else pair
+        prefetch(left, left_rows[later], lanes)
+        prefetch(right, right_rows[later], lanes)
         sums[pair] += dot(convert(load(left, left_rows[pair], lanes)), convert(load(right, right_rows[pair], lanes)))
 
 
 @kernel
+def _add_to_groups(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
+    for member in range(len(rows)):
+        row = np.uint64(rows[member])
+        group = np.uint64(groups[member])
+        for column in range(panel.shape[1]):
+            sums[group, column] += panel[row, column]
+
+
 def group_sums(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The sum of `panel[rows]` in each of `count` groups."""
     sums = np.zeros((count, panel.shape[1]))
-    for member in range(len(rows)):
-        total = sums[groups[member]]
-        values = panel[rows[member]]
-        for column in range(len(values)):
-            total[column] += values[column]
+    _add_to_groups(panel, rows, groups, sums)
     return sums.astype(np.float32)

@@ -5,7 +5,7 @@ the tuple `lanes`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
@@ -23,12 +23,8 @@ Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Ar
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its type hints do not say
 
 
-class Vector(Protocol):
-    """A row in registers. Such a value exists only inside a kernel."""
-
-
 class Lanes(types.Type):
-    """The Numba type of a `Vector`: `width` float32 values, or float64 if it is `wide`."""
+    """The Numba type of a row in registers: `width` float32 values, or float64 if it is `wide`."""
 
     def __init__(self, width: int, wide: bool) -> None:
         self.width = width

@@ -90,41 +90,58 @@ class Sampling:
         first, second = self.draws[sources], self.draws[targets]
         if not self.directed:
             first, second = np.minimum(first, second), np.maximum(first, second)
-        return _draws_of_pairs(first.view(np.uint64), second.view(np.uint64)) < self.fraction
+        draws = np.empty(len(first))
+        _draw_pairs(first.view(np.uint64), second.view(np.uint64), draws)
+        return draws < self.fraction
 
 
 @kernel
-def _draws_of_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    draws = np.empty(len(first), np.float64)
+def _draw_pairs(first: np.ndarray, second: np.ndarray, draws: np.ndarray) -> None:
     for at in range(len(draws)):
         draws[at] = mix(first[at] ^ mix(second[at])) / 2.0**64
-    return draws
 
 
 @kernel
-def _keys(sources: np.ndarray, targets: np.ndarray, row_of: np.ndarray, directed: bool, shift: int) -> tuple:
-    """Keys with no loops, grouped by bin; the input position of each; and where each bin starts."""
-    keys = np.empty(len(sources), np.int64)
-    # A counting sort. Bin b is counted at b + 2, so that filling it moves entry b + 1 from its start to its end.
-    counts = np.zeros(BINS + 2, np.int32)
+def _bin_keys(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    row_of: np.ndarray,
+    directed: bool,
+    shift: int,
+    keys: np.ndarray,
+    binned: np.ndarray,
+    origins: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """A counting sort. Bin b is counted at b + 2, so that filling it moves entry b + 1 from its start to its end."""
     for edge in range(len(keys)):
-        source, target = np.int64(row_of[sources[edge]]), np.int64(row_of[targets[edge]])
-        if not directed:
-            source, target = min(source, target), max(source, target)
-        keys[edge] = source << 32 | target
-        if source != target:
-            counts[(source >> shift) + 2] += 1
-    starts = np.cumsum(counts)
-    binned = np.empty(starts[-1], np.int64)
-    origins = np.empty(starts[-1], np.int32)
+        source = np.int64(row_of[np.uint32(sources[edge])])
+        target = np.int64(row_of[np.uint32(targets[edge])])
+        # Arithmetic, since a branch on which end is the lower would be mispredicted for half of the edges.
+        swap = (source ^ target) * (not directed and target < source)
+        keys[edge] = (source ^ swap) << 32 | (target ^ swap)
+        starts[np.uint32(((source ^ swap) >> shift) + 2)] += source != target
+    for place in range(1, len(starts)):
+        starts[place] += starts[place - 1]
     for edge in range(len(keys)):
-        source, target = keys[edge] >> 32, keys[edge] & 0xFFFFFFFF
-        if source != target:
-            cursor = (source >> shift) + 1
-            binned[starts[cursor]] = keys[edge]
-            origins[starts[cursor]] = edge
+        key = keys[edge]
+        if key >> 32 != key & 0xFFFFFFFF:
+            cursor = np.uint32((key >> 32 >> shift) + 1)
+            at = np.uint32(starts[cursor])
             starts[cursor] += 1
-    return binned, origins, starts[:-1]
+            binned[at] = key
+            if len(origins):
+                origins[at] = edge
+
+
+def _keys(run: _Run, row_of: np.ndarray, directed: bool, shift: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keys with no loops, grouped by bin; if edges have more than ends, the position of each; and each bin's start."""
+    sources, targets, weights, types = run
+    keys, binned = (np.empty(len(sources), np.int64) for _ in range(2))
+    origins = np.empty(0 if weights is None and types is None else len(sources), np.int32)
+    starts = np.zeros(BINS + 2, np.int32)
+    _bin_keys(sources, targets, row_of, directed, shift, keys, binned, origins, starts)
+    return binned[: starts[-1]], origins[: starts[-1]], starts[:-1]
 
 
 def _check(origin: str, done: int, ends: Sequence[np.ndarray], weights: np.ndarray | None, nodes: int) -> None:
@@ -222,8 +239,9 @@ def spill_part(
     visible_types: Counter[str] = Counter()
     run_starts = [np.empty((BINS + 1, 0), np.int32)]
     with array_file(work, name) as file:
-        for sources, targets, weights, types in reader.runs(0 if work.is_local else REMOTE_RUN_KEYS):
-            keys, origins, starts = _keys(sources, targets, row_of, directed, shift)
+        for run in reader.runs(0 if work.is_local else REMOTE_RUN_KEYS):
+            _, _, weights, types = run
+            keys, origins, starts = _keys(run, row_of, directed, shift)
             offset = file.append(keys)
             if weights is not None:
                 file.append(weights[origins])
@@ -232,7 +250,7 @@ def spill_part(
                 is_visible = np.maximum(keys >> 32, keys & 0xFFFFFFFF) < visible
                 visible_types += EdgeTypes(types[origins[is_visible]], list(reader.types)).counts()
             runs.append((offset, len(keys)))
-            run_starts.append(starts.astype(np.int32)[:, None])
+            run_starts.append(starts[:, None])
         table = np.hstack(run_starts)
         table_at = file.append(table)
     bins = np.diff(table, axis=0).sum(axis=1).tolist()

@@ -11,6 +11,8 @@ FNV_PRIME = 0x100000001B3
 TAG = 0
 POSITION = 1
 
+type Texts = tuple[np.ndarray, np.ndarray]  # where each starts, and their bytes
+
 
 @inlined_kernel
 def mix(value: np.uint64) -> np.uint64:
@@ -21,75 +23,69 @@ def mix(value: np.uint64) -> np.uint64:
 
 
 @kernel
-def hash_texts(offsets: np.ndarray, data: np.ndarray, seed: np.uint64) -> np.ndarray:
-    """FNV-1a of each text, mixed so that every bit depends on every byte."""
-    hashes = np.empty(len(offsets) - 1, np.uint64)
+def _hash_texts(offsets: np.ndarray, data: np.ndarray, seed: np.uint64, hashes: np.ndarray) -> None:
     start = mix(seed + np.uint64(GOLDEN_RATIO))
     for item in range(len(hashes)):
         value = start
         for at in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
             value = (value ^ np.uint64(data[at])) * np.uint64(FNV_PRIME)
         hashes[item] = mix(value)
+
+
+def hash_texts(offsets: np.ndarray, data: np.ndarray, seed: np.uint64) -> np.ndarray:
+    """FNV-1a of each text, mixed so that every bit depends on every byte."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    _hash_texts(offsets, data, seed, hashes)
     return hashes
 
 
 @kernel
-def fill_slots(slots: np.ndarray, hashes: np.ndarray, starts: np.ndarray, data: np.ndarray) -> tuple[int, int]:
-    """Fill the slots by linear probing. Returns both positions of the first id that repeats, or -1 twice."""
-    mask = len(slots) - 1
-    for item in range(len(hashes)):
-        slot = np.int64(hashes[item]) & mask
-        tag = np.int32(hashes[item] >> np.uint64(33))
-        while slots[slot, POSITION] >= 0:
-            other = slots[slot, POSITION]
-            if slots[slot, TAG] == tag:  # rare, so the slices cost nothing
-                mine = data[starts[item] : starts[item + 1]]
-                theirs = data[starts[other] : starts[other + 1]]
-                if len(mine) == len(theirs) and (mine == theirs).all():
-                    return other, item
-            slot = (slot + 1) & mask
-        slots[slot, TAG] = tag
-        slots[slot, POSITION] = item
-    return -1, -1
-
-
-@kernel
-def find_in_slots(
+def _probe_slots(
     slots: np.ndarray,
     own_starts: np.ndarray,
     own_data: np.ndarray,
     hashes: np.ndarray,
     starts: np.ndarray,
     data: np.ndarray,
-) -> np.ndarray:
-    """The position, among the index's own ids, of each id in `starts` and `data`. An empty slot gives -1."""
-    found = np.empty(len(hashes), np.int32)
-    touched = np.empty(BATCH, np.int64)
+    found: np.ndarray,
+    fills: bool,
+) -> None:
+    """Linear probing. If it `fills`, an id that is not found takes the empty slot at which the search ended."""
     mask = len(slots) - 1
     for first in range(0, len(hashes), BATCH):
-        count = min(BATCH, len(hashes) - first)
+        stop = first + BATCH if first + BATCH < len(hashes) else len(hashes)
         # A look-up is three cache misses in a chain. Short loops with no branch let a batch's misses overlap.
-        for at in range(count):
-            touched[at] = slots[np.int64(hashes[first + at]) & mask, POSITION]
-        for at in range(count):
-            touched[at] = own_starts[max(touched[at], 0)]
-        for at in range(count):
-            touched[at] = own_data[min(touched[at], len(own_data) - 1)]
-        for item in range(first, first + count):
+        for item in range(first, stop):
+            found[item] = slots[np.int64(hashes[item]) & mask, POSITION]
+        touched = 0
+        for item in range(first, stop):
+            at = own_starts[found[item]]  # -1 gives the end of the text
+            touched |= own_data[at - (at >= len(own_data))]
+        found[first] = touched  # so that the compiler keeps those reads
+        for item in range(first, stop):
             slot = np.int64(hashes[item]) & mask
             tag = np.int32(hashes[item] >> np.uint64(33))
             while slots[slot, POSITION] >= 0:
                 other = slots[slot, POSITION]
-                if slots[slot, TAG] == tag:
-                    mine = starts[item]
+                mine = starts[item]
+                length = starts[item + 1] - mine
+                if slots[slot, TAG] == tag and own_starts[other + 1] - own_starts[other] == length:
                     theirs = own_starts[other]
-                    length = starts[item + 1] - mine
-                    if own_starts[other + 1] - theirs == length:
-                        differing_bits = 0
-                        for at in range(length):  # unsigned, so that Numba adds no test for a negative index
-                            differing_bits |= data[np.uint64(mine + at)] ^ own_data[np.uint64(theirs + at)]
-                        if differing_bits == 0:
-                            break
+                    differing_bits = 0
+                    for at in range(length):  # unsigned, so that Numba adds no test for a negative index
+                        differing_bits |= data[np.uint64(mine + at)] ^ own_data[np.uint64(theirs + at)]
+                    if differing_bits == 0:
+                        break
                 slot = (slot + 1) & mask
             found[item] = slots[slot, POSITION]
+            if fills and found[item] < 0:
+                slots[slot, TAG] = tag
+                slots[slot, POSITION] = item
+
+
+def find_in_slots(slots: np.ndarray, own: Texts, wanted: Texts, fills: bool = False) -> np.ndarray:
+    """The position of each `wanted` id among the index's `own`, or -1. One that `fills` is given its own ids."""
+    hashes = hash_texts(*wanted, np.uint64(0))
+    found = np.empty(len(hashes), np.int32)
+    _probe_slots(slots, *own, hashes, *wanted, found, fills)
     return found

@@ -15,6 +15,13 @@ def composed(text: pa.Array) -> pa.Array:
     return pa.array(values, text.type)
 
 
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """Numba compiles a kernel once more for an array that can be written to."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
 def _bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Where each value's text starts, and the text. 7 and "7" are the same id; "007" is another."""
     text = values.cast(pa.large_string())
@@ -23,7 +30,7 @@ def _bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         text = composed(text)
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    return starts, np.frombuffer(data or b"\0", np.uint8)
+    return _read_only(starts), _read_only(np.frombuffer(data or b"\0", np.uint8))
 
 
 def uniform(values: pa.Array, seed: int) -> np.ndarray:
@@ -44,15 +51,19 @@ class IdIndex:
     has_whole_file = True  # the edges that name them are all the graph's, so a node that none names is a sign
 
     def __init__(self, ids: pa.Array) -> None:
-        from .id_kernels import fill_slots, hash_texts
+        from .id_kernels import find_in_slots
 
         # Copies, because NumPy asks for huge pages and Arrow does not.
         self._starts, self._data = map(np.array, _bytes(ids))
         size = 1 << (SLOTS_FOR_AN_ID * len(ids)).bit_length()  # a power of two, so that a mask picks the slot
         self._slots = np.full((size, 2), -1, np.int32)
-        hashes = hash_texts(self._starts, self._data, np.uint64(0))
-        first, again = fill_slots(self._slots, hashes, self._starts, self._data)
-        self.repeat = (first, again) if first >= 0 else None  # two positions of one id, which makes the index unusable
+        earlier = find_in_slots(self._slots, self._texts(), self._texts(), fills=True)
+        repeats = np.flatnonzero(earlier >= 0)
+        # Two positions of one id, which makes the index unusable.
+        self.repeat = (int(earlier[repeats[0]]), int(repeats[0])) if len(repeats) else None
+
+    def _texts(self) -> tuple[np.ndarray, np.ndarray]:
+        return _read_only(self._starts), _read_only(self._data)
 
     @property
     def nbytes(self) -> int:
@@ -63,8 +74,6 @@ class IdIndex:
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """The position of each id, or -1."""
-        from .id_kernels import find_in_slots, hash_texts
+        from .id_kernels import find_in_slots
 
-        starts, data = _bytes(ids)
-        hashes = hash_texts(starts, data, np.uint64(0))
-        return find_in_slots(self._slots, self._starts, self._data, hashes, starts, data)
+        return find_in_slots(self._slots, self._texts(), _bytes(ids))

@@ -83,8 +83,10 @@ class Meter:
         self._sums[HIGHEST] = -np.inf
 
     def add(self, values: np.ndarray, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
         unset = np.flatnonzero(np.isnan(self._origin))
-        if len(unset) and len(rows):
+        if len(unset):
             candidates = values[np.ix_(rows, unset)]
             first_known = np.isnan(candidates).argmin(axis=0)
             self._origin[unset] = candidates[first_known, np.arange(len(unset))]

@@ -97,6 +97,7 @@ class Diffuser:
             diffusion=diffusion,
             start=section.start,
             stop=section.stop,
+            linked=section.limit,
             width=self.plan.width,
             threads=runner.threads(slots),
             gpu=self.gpu,

@@ -12,7 +12,7 @@ from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.location import Location
 from ...storage.prefetching import prefetch
-from ..diffusion.engine import Engine, LabelTerm
+from ..diffusion.engine import Engine, LabelTerm, roles_of
 from ..diffusion.weights import Output
 from ..entropy.sums import Sample, SavedSums, Sums
 from ..graph.operator import Operator, RowBlock
@@ -67,6 +67,7 @@ class Pass:
     diffusion: Diffusion
     start: int
     stop: int
+    linked: int  # the first store rows, which alone can have edges
     width: int
     threads: int
     gpu: bool = False
@@ -165,7 +166,9 @@ def _engine(trip: Pass, operator: Operator) -> Engine:
         from ..diffusion.gpu import GpuEngine
 
         return GpuEngine(operator, trip.width)
-    return Engine(operator, trip.width, trip.threads, labels)
+    return Engine(
+        operator, trip.width, trip.threads, labels, roles_of(operator, range(trip.start, trip.stop), trip.linked)
+    )
 
 
 def diffuse_group(

@@ -19,7 +19,7 @@ def kernel(function: Callable[..., Any], inline: Literal["never", "always"] = "n
     chosen = config.CACHE_DIR
     config.CACHE_DIR = chosen or str(_CACHE)
     try:
-        return numba.njit(nogil=True, cache=True, inline=inline)(function)
+        return numba.njit(nogil=True, cache=True, inline=inline, no_cfunc_wrapper=True, error_model="numpy")(function)
     finally:
         config.CACHE_DIR = chosen
 

@@ -21,12 +21,13 @@ from ..arrays import matrix_source, pairs_parts
 from ..layout import Layout
 from ..npy import StoredArray
 from ..parsing import parsing
+from ..ranges import read_size
 from ..source import EdgeChunk, EdgePart, FeaturePart, Source, labels_from_array
 
 CSV_NAMES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
 CLASS_NAMES_PREFIX = "labelidx2"  # as in mapping/labelidx2arxivcategeory.csv.gz
 PRODUCTS_SPLIT = "sales_ranking"
-CSV_BLOCK_BYTES = 8 << 20  # parsed at a time, while the block before it is used
+CSV_BLOCK_BYTES = 4 << 20  # unpacked at a time, while the block before it is parsed
 
 
 def _split_files(top: Location) -> list[Location]:
@@ -59,19 +60,35 @@ def _width(file: Location) -> int:
     return line.count(b",") + 1 if line.strip() else 0
 
 
+def _blocks_of_lines(file: Location) -> Iterator[bytes]:
+    from isal import igzip, isal_zlib  # about twice as fast as zlib
+
+    with parsing(file), file.open() as packed:
+        buffered = io.BufferedReader(packed, read_size(file, packed.size(), local=CSV_BLOCK_BYTES))
+        try:
+            with igzip.open(buffered) as stream:
+                while block := stream.read(CSV_BLOCK_BYTES):
+                    yield block + stream.readline()
+        except isal_zlib.error as error:
+            raise ValueError(error) from error
+
+
 def _matrices(file: Location, kind: pa.DataType) -> Iterator[np.ndarray]:
     """The rows of a CSV file of numbers with no header, a block at a time."""
+    from ..decimals import plain_decimals  # it loads Numba
+
     names = [str(column) for column in range(_width(file))]
     if not names:
         return
-    with parsing(file):
-        reader = csv.open_csv(
-            file.decompressed(),
-            csv.ReadOptions(column_names=names, block_size=CSV_BLOCK_BYTES),
-            convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, kind)),
-        )
-        for batch in prefetch(reader):
-            yield batch.to_tensor(null_to_nan=pa.types.is_floating(kind)).to_numpy()
+    types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind))
+    for lines in prefetch(_blocks_of_lines(file)):
+        if kind == pa.float32() and (values := plain_decimals(lines, len(names))) is not None:
+            yield values
+            continue
+        with parsing(file):
+            reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(lines) + 1)
+            batches = csv.read_csv(pa.BufferReader(lines), reading, convert_options=types).to_batches()
+            yield from (batch.to_tensor(null_to_nan=pa.types.is_floating(kind)).to_numpy() for batch in batches)
 
 
 def _whole(file: Location, kind: pa.DataType) -> np.ndarray:
