@@ -133,6 +133,16 @@ def application(commands: Sequence[Command]) -> typer.Typer:
     return app
 
 
+def keep_pandas_out() -> None:
+    """Arrow imports pandas with its first array, if it is installed, which takes 0.4 s. It looks for it only once."""
+    import pyarrow as pa
+
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        pa.array([])
+        del sys.modules["pandas"]
+
+
 def _prepare_process() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("infomlp")

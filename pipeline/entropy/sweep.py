@@ -17,6 +17,8 @@ from .sums import Sample, SavedSums
 DEFAULT_K = 2  # where nothing can be measured: the usual depth of a GCN
 USUAL_REACH = 60  # a sparse graph needs more hops: the usual depth is this over the mean degree
 USUAL_PULL = 10
+AS_WELL = 0.5  # standard errors of the probe, within which two depths score alike
+NEAR = 1.34  # depths within this factor average much the same hops
 HISTOGRAM_BINS = 100  # for the report's charts alone
 TIE = 1e-6  # entropies this close differ by rounding
 DECIMALS = 9  # of a saved entropy, which hides the last bits of a float64 sum
@@ -101,16 +103,53 @@ def _lowest_entropy(losses: Sequence[np.ndarray]) -> tuple[int, list[str]]:
     return best, []
 
 
-def _best_probed(scores: Sequence[DepthScore], degree: float) -> int:
-    """The depth from 1 up with the best probe score. The less sure the scores, the nearer it stays to the usual one."""
+def _best_probed(scores: Sequence[DepthScore], degree: float, saved: Sequence[int]) -> tuple[int, list[str]]:
+    """The depth from 1 up with the best probe score. The less sure the scores, the nearer it stays to the usual one.
+
+    One of the `saved` depths takes its place if it is near and scores as well, and a note then says so.
+    """
     depths = np.arange(1, len(scores))
     usual = np.clip(USUAL_REACH / degree, DEFAULT_K, max(depths[-1], DEFAULT_K))
     probes, errors = np.array([(score.probe, score.probe_error) for score in scores[1:]]).T
-    return int(depths[np.argmax(probes - USUAL_PULL * np.mean(errors**2) * np.log(depths / usual) ** 2)])
+    merits = probes - USUAL_PULL * np.mean(errors**2) * np.log(depths / usual) ** 2
+    best = int(depths[np.argmax(merits)])
+    for depth in saved:
+        is_near = max(depth, best) <= NEAR * min(depth, best)
+        if depth != best and is_near and merits[depth - 1] >= merits[best - 1] - AS_WELL * errors[best - 1]:
+            return depth, [f"K = {best} scores within half a standard error of K = {depth}, which is quicker to store."]
+    return best, []
 
 
-def choose_depth(scores: Sequence[DepthScore], options: Preprocessing, degree: float) -> tuple[int, Sweep]:
-    """K, and the manifest's record of how it was chosen. `degree` is the visible nodes' mean."""
+def depth_to_confirm(sketched: Sequence[DepthScore]) -> int:
+    """How deep the exact sweep has to go: no deeper depth scores clearly better on a sketch."""
+    probes, errors = np.array([(score.probe, score.probe_error) for score in sketched[DEFAULT_K:]], float).T
+    return DEFAULT_K + int(np.argmax(probes >= probes.max() - AS_WELL * errors))
+
+
+def estimates(last: DepthScore, sketched: Sequence[DepthScore]) -> list[DepthScore]:
+    """The scores after the `last` exact one. They change as a sketch's do, which start at that depth."""
+    anchor, *later = sketched
+    found = [DepthScore(probe_error=last.probe_error) for _ in later]
+    for estimate, score in zip(found, later):
+        if last.losses is not None and anchor.losses is not None and score.losses is not None:
+            estimate.losses = score.losses + max(last.losses.mean() - anchor.losses.mean(), -score.losses.mean())
+        if last.probe is not None and anchor.probe is not None and score.probe is not None:
+            estimate.probe = float(np.clip(score.probe + last.probe - anchor.probe, 0, 1))
+    return found
+
+
+def choose_depth(
+    exact: Sequence[DepthScore],
+    options: Preprocessing,
+    degree: float,
+    estimated: Sequence[DepthScore] = (),
+    saved: Sequence[int] = (),
+) -> tuple[int, Sweep]:
+    """K, and the manifest's record of how it was chosen. `degree` is the visible nodes' mean.
+
+    The `estimated` scores follow the exact ones, and are only recorded. X_aug is at hand for the `saved` depths.
+    """
+    scores = [*exact, *estimated]
     losses = [score.losses for score in scores if score.losses is not None]
     probes = [score.probe for score in scores if score.probe is not None]
     is_measured = len(losses) == len(scores)
@@ -130,13 +169,16 @@ def choose_depth(scores: Sequence[DepthScore], options: Preprocessing, degree: f
         chosen = min(DEFAULT_K, options.max_k)
     elif options.select == "validation" and probes:
         rule = "validation"
-        chosen = _best_probed(scores, degree)
+        chosen, doubts = _best_probed(exact, degree, saved)
+        notes += doubts
     else:
         rule = "entropy"
         chosen, doubts = _lowest_entropy(losses)
         notes += doubts
     if rule in ("validation", "entropy") and chosen == options.max_k:
         notes.append(f"K = {chosen} is the largest tried. A higher --max-k may do better.")
+    if estimated:
+        notes.append(f"The scores beyond K = {len(exact) - 1} are estimated from a sketch of the features.")
 
     sweep: Sweep = {
         "chosen_by": rule,

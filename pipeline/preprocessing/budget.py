@@ -250,10 +250,9 @@ class Plan:
         peak = size.copy_bytes + max(sorting, diffusing + self._graph_disk_bytes) + size.edges_and_ids_bytes
         return max(peak, size.store_bytes + size.neighbour_scratch)
 
-    def keeps_every_depth(self, free: float) -> bool:
-        """Whether to save each X_aug(K) during the sweep. On a dense graph that costs less than diffusing again."""
-        with_every_depth = self.disk_bytes + self.size.depth * self.size.copy_bytes
-        return self.size.is_dense and with_every_depth < free / 2  # a saving of time must not fill the disk
+    def has_room_for(self, copies: int, free: float) -> bool:
+        """Whether so many more copies of the features may be saved. A saving of time must not fill the disk."""
+        return self.disk_bytes + copies * self.size.copy_bytes < free / 2
 
     def check(self, out: Location, already: int = 0) -> None:
         """Refuse a job that cannot fit. `already` is what an earlier run has put on the disk."""

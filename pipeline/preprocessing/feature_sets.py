@@ -8,6 +8,7 @@ import numpy as np
 from ...storage.manifest import Shard, Table
 from ...storage.records import SetDetails
 from ..runtime.resume import Ledger, shard_result
+from . import sketching
 from .passes import Diffuser
 from .recipes import Recipe, shared_gains
 from .tasks import Diffusion, Panels, write_feature_shard
@@ -18,7 +19,7 @@ def make_sets(diffuser: Diffuser, recipes: Sequence[Recipe]) -> dict[str, Table[
     ledger = diffuser.ledger
     unwritten = [recipe for recipe in recipes if not ledger.finished(_files(diffuser, recipe))]
     panels = diffuser.panels(Diffusion(gains=shared_gains(recipes), outputs=[recipe.output for recipe in unwritten]))
-    for folder in ("staged", "graph", "sums"):
+    for folder in ("staged", "graph", "sums", sketching.FOLDER):
         ledger.discard(folder)
     tables = {}
     for recipe in recipes:

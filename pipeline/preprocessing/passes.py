@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,12 @@ from .tasks import Columns, DiffusedGroup, Diffusion, Panels, Pass, diffuse_grou
 # The two passes. Their names begin the keys of their tasks.
 SWEEP = "sweep"
 FINAL = "final"
+
+
+class _OperatorKey(NamedTuple):
+    limit: int
+    bands: int
+    spills: bool
 
 
 class Features(Protocol):
@@ -46,8 +52,8 @@ class Diffuser:
     entries: Callable[[Edges, int, np.ndarray | None], Entries] = Entries
     section: Section | None = None  # the only one, in place of those of `rows`
     order: KeptOrder = field(default_factory=KeptOrder)
-    # The last operator, by its limit: the sweep and the final pass often need the same one, and two may not fit.
-    _operators: dict[int, SharedOperator] = field(default_factory=dict)
+    # The last operator: the sweep and the final pass often need the same one, and two may not fit.
+    _operators: dict[_OperatorKey, SharedOperator] = field(default_factory=dict)
 
     def sweep(self, diffusion: Diffusion, sample: Sample, without: np.ndarray | None) -> list[DiffusedGroup]:
         """Diffuse over the visible graph, less the edges whose keys are in `without`, and sum up the sample."""
@@ -122,8 +128,9 @@ class Diffuser:
 
     def degrees(self) -> np.ndarray:
         """The edges at each store row, in either direction."""
-        if whole := self._operators.get(self.rows.nodes):
-            return whole.degrees
+        for key, operator in self._operators.items():
+            if key.limit == self.rows.nodes:
+                return operator.degrees
         degrees = self._preparation(self.rows.nodes, None, "degrees").degrees()
         self.ledger.discard("degrees")
         return degrees
@@ -134,13 +141,15 @@ class Diffuser:
 
     def _operator(self, limit: int, without: np.ndarray | None) -> SharedOperator:
         """One that leaves edges out serves no other pass, and is not kept."""
-        if without is None and limit in self._operators:
-            return self._operators[limit]
+        preparation = self._preparation(limit, without, "graph")
+        key = _OperatorKey(limit, preparation.plan.bands, preparation.plan.spills)
+        if without is None and key in self._operators:
+            return self._operators[key]
         self._operators.clear()
         self.ledger.discard("graph")
-        operator = self._preparation(limit, without, "graph").operator(self.order)
+        operator = preparation.operator(self.order)
         if without is None:
-            self._operators[limit] = operator
+            self._operators[key] = operator
         return operator
 
     def _pass_key(self, name: str, section: Section) -> str:

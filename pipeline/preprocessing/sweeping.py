@@ -7,18 +7,28 @@ from typing import TypedDict
 import numpy as np
 
 from ...storage import shards
+from ...storage.location import Location
 from ...storage.manifest import Manifest, Shard, ShardEntry
 from ...storage.records import Sweep
 from ..diffusion.weights import Output, aug_gains, aug_output
 from ..entropy.pairs import sample_pairs
 from ..entropy.probe import Probe
 from ..entropy.sums import Sample, SavedSums
-from ..entropy.sweep import choose_depth, histogram_table, score_depth
+from ..entropy.sweep import (
+    DEFAULT_K,
+    DepthScore,
+    choose_depth,
+    depth_to_confirm,
+    estimates,
+    histogram_table,
+    score_depth,
+)
 from ..graph.edges import keys_of
 from ..runtime.resume import Ledger
 from .job import Job
 from .reading import Graph
 from .recipes import UNDIFFUSED, own_recipes
+from .sketching import SKETCH_WIDTH, sketching
 from .tasks import Diffusion
 
 ENTROPY = "entropy"  # the table of histograms
@@ -28,16 +38,23 @@ HELD_OUT_SHARE = 10  # at most one edge in this many is held out, so that the gr
 # A learned distance keeps the sampled rows of every depth, so pairs x features is bounded. Its model needs some pairs.
 LEARNED_VALUES = 1 << 20
 MIN_LEARNED_PAIRS = 1000
+# Shortcuts. They follow from the input alone, so that every machine chooses the same K.
+LARGE_NODES = 100_000
+LIKELY_DEPTHS = (4, 8)
+SKETCHED_DEGREE = 100
+SKETCHED_FEATURES = 3 * SKETCH_WIDTH
 
 
 @dataclass(frozen=True)
 class SweepSums:
-    """What the sweep leaves: each group's sums over the sample, and the outputs that it saved on its way."""
+    """What the sweep leaves: each group's sums over the sample up to `deepest`, and what it saved on its way."""
 
     sample: Sample
     groups: list[SavedSums]
+    deepest: int
     saved: list[Output]
     degree: float  # the mean of the visible nodes
+    sketched: list[DepthScore]  # at every depth, if there was a sketch
 
 
 class Choice(TypedDict):
@@ -56,26 +73,44 @@ def sweep(job: Job, graph: Graph) -> SweepSums | None:
     options = job.options
     sample = _draw_sample(job, graph)
     held_out = np.sort(keys_of(*sample.edges)) if options.held_out_edges else None
-    saved = [output for output in _outputs_to_save(job) if output != UNDIFFUSED or not job.basis]
-    diffusion = Diffusion(
-        gains=aug_gains(options, options.max_k),
-        outputs=saved,
-        column_weights=graph.sweep_weights,
-    )
-    groups = graph.diffuser.sweep(diffusion, sample, without=held_out)
     degree = 2 * graph.edge_table.details["visible"] / max(job.rows.visible, 1)
-    return SweepSums(sample, [group["sums"] for group in groups], saved, degree)
+    weights = graph.sweep_weights
+    sketched = []
+    deepest = options.max_k
+    if _sketches(job, sample, degree):
+        of_sketch = sketching(graph.diffuser, weights, options.seed)
+        sums = of_sketch.sweep(Diffusion(gains=aug_gains(options, deepest), outputs=[]), sample, without=held_out)
+        sketched = _score(job, of_sketch.ledger.work, [group["sums"] for group in sums], sample, deepest)
+        deepest = depth_to_confirm(sketched) if options.k is None else max(options.k, DEFAULT_K)
+    saved = [output for output in _outputs_to_save(job, deepest) if output != UNDIFFUSED or not job.basis]
+    diffusion = Diffusion(gains=aug_gains(options, deepest), outputs=saved, column_weights=weights)
+    groups = graph.diffuser.sweep(diffusion, sample, without=held_out)
+    return SweepSums(sample, [group["sums"] for group in groups], deepest, saved, degree, sketched)
+
+
+def _sketches(job: Job, sample: Sample, degree: float) -> bool:
+    """On a dense graph hops are costly, and few are of use. Two of them smooth away what a sketch would blur."""
+    options = job.options
+    size = job.plan.size
+    is_costly = size.nodes >= LARGE_NODES and degree >= SKETCHED_DEGREE and size.features >= SKETCHED_FEATURES
+    is_probed = options.k is None and options.select == "validation" and sample.probe is not None
+    has_depths_to_spare = options.max_k >= 2 * max(options.k or 0, DEFAULT_K)
+    return is_costly and has_depths_to_spare and not sample.keep_rows and (is_probed or options.k is not None)
+
+
+def _score(job: Job, work: Location, groups: list[SavedSums], sample: Sample, deepest: int) -> list[DepthScore]:
+    shared = job.runner.share(sample)
+    calls = [partial(score_depth, work, groups, shared, depth, job.options) for depth in range(deepest + 1)]
+    return job.runner.map("Estimating the entropy", calls, job.plan.task_needs)
 
 
 def choose_k(job: Job, sums: SweepSums | None) -> Choice:
     """Step 3. With no sums, it returns the choice that was made already."""
     if sums is None:
         return job.ledger.result(CHOICE, Choice)
-    options = job.options
-    sample = job.runner.share(sums.sample)
-    calls = [partial(score_depth, job.work, sums.groups, sample, depth, options) for depth in range(options.max_k + 1)]
-    scores = job.runner.map("Estimating the entropy", calls, job.plan.task_needs)
-    k, report = choose_depth(scores, options, sums.degree)
+    scores = _score(job, job.work, sums.groups, sums.sample, sums.deepest)
+    estimated = estimates(scores[-1], sums.sketched[sums.deepest :]) if sums.sketched else []
+    k, report = choose_depth(scores, job.options, sums.degree, estimated, _likely_depths(job, sums.deepest))
     for output in set(sums.saved) - set(_outputs_at(job, k)):
         job.ledger.discard(f"panels/{output.name}")
     shard = shards.write_table(job.work, shards.shard_name(ENTROPY, 0, job.fingerprint), histogram_table(scores))
@@ -111,13 +146,22 @@ def _outputs_at(job: Job, k: int) -> list[Output]:
     return [recipe.output for recipe in own_recipes(job.options, k, job.fingerprint, job.basis)]
 
 
-def _outputs_to_save(job: Job) -> list[Output]:
+def _likely_depths(job: Job, deepest: int) -> list[int]:
+    """On a large, sparse graph, saving a depth costs about as much as a hop. Each K from 3 up is near one of these."""
+    size = job.plan.size
+    if size.nodes < LARGE_NODES or size.is_dense:
+        return []
+    return [depth for depth in LIKELY_DEPTHS if depth <= deepest]
+
+
+def _outputs_to_save(job: Job, deepest: int) -> list[Output]:
     """What the sweep can save, to spare step 4 from diffusing it again."""
     options = job.options
     if options.held_out_edges:  # its hops are over another graph than the store's
         return [UNDIFFUSED]
     if options.k is not None:
         return _outputs_at(job, options.k)
-    if not options.keep_hops and job.plan.keeps_every_depth(job.work.free_bytes()):
-        return [UNDIFFUSED, *(aug_output(options, depth) for depth in range(1, options.max_k + 1))]
-    return [UNDIFFUSED]
+    depths = range(1, deepest + 1) if job.plan.size.is_dense else _likely_depths(job, deepest)
+    if options.keep_hops or not job.plan.has_room_for(len(depths), job.work.free_bytes()):
+        return [UNDIFFUSED]
+    return [UNDIFFUSED, *(aug_output(options, depth) for depth in depths)]

@@ -116,7 +116,7 @@ def test_threads_node_order_and_a_spilled_graph_change_no_byte(tmp_path, monkeyp
     monkeypatch.setattr(Plan, "operator", lambda *given: replace(planned(*given), spills=True, **changes))
     monkeypatch.setattr("infomlp.pipeline.runtime.machine.cores", lambda: 5)
     monkeypatch.setattr("infomlp.pipeline.diffusion.engine.PIECE_VALUES", 1000)
-    monkeypatch.setattr(Plan, "keeps_every_depth", lambda *_: True)
+    monkeypatch.setattr("infomlp.pipeline.preprocessing.size.DENSE_DEGREE", 0)  # the sweep saves every depth
     preprocess(graph, tmp_path / "other")
     assert contents(tmp_path / "other") == contents(tmp_path / "plain")
 
