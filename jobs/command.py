@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib.abc import MetaPathFinder
 from types import FrameType
 from typing import Annotated, Any
 
@@ -133,14 +134,19 @@ def application(commands: Sequence[Command]) -> typer.Typer:
     return app
 
 
+class _NoPandas(MetaPathFinder):
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def keep_pandas_out() -> None:
     """Arrow imports pandas with its first array, if it is installed, which takes 0.4 s. It looks for it only once."""
     import pyarrow as pa
 
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pa.array([])
-        del sys.modules["pandas"]
+    sys.meta_path.insert(0, _NoPandas())
+    pa.array([])
+    del sys.meta_path[0]
 
 
 def _prepare_process() -> None:
