@@ -1,7 +1,5 @@
 """`prune`: remove a store's earlier versions from the disk."""
 
-import gc
-
 from ...storage.errors import InputError
 from ...storage.location import PathLike
 from ...storage.shards import RETIRED_FOLDER
@@ -21,7 +19,6 @@ def prune(store: PathLike, *, keep: int = 1, always: bool = False, force: bool =
     if not isinstance(keep, int) or keep < 1:
         raise InputError(f"--keep must be a whole number from 1, not {keep!r}: the current version always stays.")
     root = FeatureStore(store, hold=False).root
-    gc.collect()  # a store that an earlier call left in a cycle would count as a reader
     folders = (root / RETIRED_FOLDER, root / WORK_FOLDER)
     with writing(root) as transaction:
         before = sum(folder.total_size() for folder in folders)

@@ -31,6 +31,7 @@ from .components import Components
 from .label_codes import LabelCodes, narrowed
 from .names import COMPONENTS, SetNames
 
+MANY_VALUES = 1 << 17
 LINKS_AT_ONCE = 4096  # their rows take some megabytes, and a float32 sum of so few stays exact enough
 INCOMING_BIT = 1 << 31  # of a link's key, between its two ends
 
@@ -107,9 +108,17 @@ class Links:
         shares = (self.weights / totals[self.receivers]).astype(np.float32)
         if len(out) == 1:
             out += shares.dot(rows)
-        else:
-            starts = _run_starts(self.receivers)
+            return
+        starts = _run_starts(self.receivers)
+        if rows.size < MANY_VALUES:
             out[self.receivers[starts]] += np.add.reduceat(rows * shares[:, None], starts)
+            return
+        # Receivers with equally many links share one product, which is up to five times as fast.
+        counts = np.diff(starts, append=len(shares))
+        for count in np.unique(counts).tolist():
+            firsts = starts[counts == count]
+            links = firsts[:, None] + np.arange(count)
+            out[self.receivers[firsts]] += np.vecmat(shares[links], rows[links])
 
 
 class FirstHop:

@@ -29,6 +29,9 @@ from .task import Task
 SAVED_LAYERS = ("input", "hidden", "norm", "embed.", "head.")
 # The running average starts as a plain mean of about the last third of the steps, so that it forgets the start.
 AVERAGE_WARM_UP = 3
+# Every so many steps, values below this size become 0. None can get from there to float32's least in between.
+CLEARING_STEPS = 100
+FADED = 1e-10
 TINY = 1e-12  # keeps the logarithm of a probability finite
 
 
@@ -100,7 +103,7 @@ class Trainer:
 
         self.loss = torch.zeros((), device=device.place)
         self.history: list[Epoch] = []
-        self._step: Callable[[Batch], None] = Replayed(self.step) if device.is_gpu and world == 1 else self.step
+        self._replayed = Replayed() if device.is_gpu and world == 1 else None
 
     def _new_member(self) -> Weights:
         weights = self.method.new_weights(self.objective, self.feed)
@@ -160,13 +163,27 @@ class Trainer:
             gradients = self._mean_over_ranks(gradients)
         self._update(gradients, batch.step)
 
+    @torch.no_grad()
+    def _clear_faded(self) -> None:
+        """A dead unit's weights decay until they are subnormal numbers, which a CPU multiplies many times slower."""
+        for group in (self.weights, self.means, self.averaged):
+            for values in group.values():
+                torch.hardshrink(values, FADED, out=values)
+        for values in self.squares.values():
+            torch.hardshrink(values, FADED**3, out=values)
+
     def train_epoch(self, epoch: int) -> float:
         """One pass. Returns the mean loss."""
         seeds = np.random.SeedSequence([self.settings.seed, epoch, self.rank])
         self.device.seed(int(seeds.generate_state(1)[0]))
         self.loss.zero_()
-        for batch in self.feed.epoch(epoch):
-            self._step(batch)
+        for step, batch in enumerate(self.feed.epoch(epoch), epoch * self.feed.steps + 1):
+            if self._replayed:
+                self._replayed.run(self.step, batch)
+            else:
+                self.step(batch)
+            if step % CLEARING_STEPS == 0:
+                self._clear_faded()
             progress.tick(1 / self.feed.steps)
         if self.world > 1:
             distributed.all_reduce(self.loss)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .matrices import column_dots, gram
+
 # BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
 EPSILON = 1e-8
 NCE_TEMPERATURE = 0.5  # SimCLR's
@@ -44,6 +46,11 @@ def inconsistency(logits: Tensor, calm_logits: Tensor) -> Tensor:
     return (gaps.square().sum(1) * is_sure).mean()
 
 
+def _centred(z: Tensor) -> Tensor:
+    z = z.float()
+    return z - z.mean(0)
+
+
 class _Decorrelation(torch.autograd.Function):
     """alpha ||Z~ - Z~_aug||^2 + beta sum over p != q of (Z~^T Z~)_pq^2, with its gradient in closed form.
 
@@ -53,21 +60,19 @@ class _Decorrelation(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:
-        u = z.to(torch.float32, copy=True)
-        v = z_aug.to(torch.float32, copy=True)
-        u -= u.mean(0)
-        v -= v.mean(0)
-        scratch = torch.empty_like(u)
-        uu = torch.mul(u, u, out=scratch).sum(0)
-        vv = torch.mul(v, v, out=scratch).sum(0)
-        uv = torch.mul(u, v, out=scratch).sum(0)
+        u = _centred(z)
+        v = _centred(z_aug)
+        low = u.to(z.dtype)
+        products = gram(low).float()
+        uu = products.diagonal() if low is u else column_dots(u, u)
+        vv = column_dots(v, v)
+        uv = column_dots(u, v)
         s = (uu + len(u) * EPSILON).rsqrt()
         t = (vv + len(u) * EPSILON).rsqrt()
         uu = uu * s * s
         vv = vv * t * t
         uv = uv * s * t
-        low = u.to(z.dtype)
-        correlation = ((low.T @ low).float() * s * s[:, None]).fill_diagonal_(0)
+        correlation = (products * s * s[:, None]).fill_diagonal_(0)
         crossed = correlation.square().sum(0)
         own = (2 * alpha * (1 - uu + uv) - 4 * beta * crossed) * s * s
         own_aug = 2 * alpha * (1 - vv + uv) * t * t
@@ -75,21 +80,15 @@ class _Decorrelation(torch.autograd.Function):
         mixing = 4 * beta * correlation * s * s[:, None]
         # The gradient of Z is U own + V other + U mixing, and that of Z_aug is V own_aug + U other.
         context.save_for_backward(u, v, low, own, own_aug, other, mixing)
-        context.scratch = scratch
         return alpha * (uu + vv - 2 * uv).sum() + beta * crossed.sum()
 
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, None, None]:
         u, v, low, own, own_aug, other, mixing = context.saved_tensors
-
-        def agreement_gradient(view: Tensor, weight: Tensor, other_view: Tensor) -> Tensor:
-            total = torch.mul(view, outer * weight, out=context.scratch)
-            total.addcmul_(other_view, outer * other)
-            return total.to(low.dtype, copy=True)
-
-        gradient = agreement_gradient(u, own, v)
+        gradient = (u * (outer * own)).addcmul_(v, outer * other).to(low.dtype)
         gradient.addmm_(low, (outer * mixing).to(low.dtype))
-        return gradient, agreement_gradient(v, own_aug, u), None, None
+        gradient_aug = v.mul_(outer * own_aug).addcmul_(u, outer * other).to(low.dtype)
+        return gradient, gradient_aug, None, None
 
 
 def decorrelation(z: Tensor, z_aug: Tensor, alpha: float, beta: float) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from ..models.architecture import NORM_EPSILON, Architecture
 from ..models.in_numpy import Diffusion
 from .dropout import Masks
+from .matrices import linear
 from .products import diffused, sparse_product
 
 Weights = dict[str, Tensor]
@@ -72,6 +73,8 @@ class Network:
         self.diffusion = diffusion
         self._input_dropout: dict[str, float] = {}  # by layer
         self._cast: Weights = {}
+        self.needs_embedding = False  # whether the loss reads Z of every row, so that the logits can start from it
+        self._embeddings: dict[Tensor, Tensor] = {}  # by the hidden layer's identity
 
     def without_dropout(self) -> "Network":
         return Network(self.architecture, self.weights, self.dtype, prefix=self.prefix, diffusion=self.diffusion)
@@ -87,7 +90,7 @@ class Network:
     def _dense_linear(self, layer: str, values: Tensor, dropped: float) -> Tensor:
         weight = self._rounded(f"{layer}.weight")
         bias = self._rounded(f"{layer}.bias")
-        return torch.addmm(bias, values, weight, alpha=1 / (1 - dropped))
+        return linear(values, weight, bias, 1 / (1 - dropped))
 
     def _input_linear(self, layer: str, values: Rows) -> Tensor:
         rate = self._input_dropout[layer] if self.masks else 0
@@ -156,7 +159,9 @@ class Network:
 
         The losses on Z centre it, so the bias changes nothing, and in bf16 adding it would round Z's variance away.
         """
-        return hidden @ self._embedding_weight()
+        if hidden not in self._embeddings:
+            self._embeddings[hidden] = linear(hidden, self._embedding_weight())
+        return self._embeddings[hidden]
 
     def logits(self, hidden: Tensor, head: str = "head", frozen: bool = False) -> Tensor:
         """In float32. With `frozen`, only the head learns from them."""
@@ -171,5 +176,8 @@ class Network:
             embed = embed.detach()
             bias = bias.detach()
         offset = bias @ self._exact(f"{head}.weight") + self._exact(f"{head}.bias")
+        weight = self._rounded(f"{head}.weight")
+        if self.needs_embedding and not frozen:
+            return linear(self.embed(hidden), weight).float() + offset
         # Nothing lies between the last two layers, and multiplying them together is cheaper than forming Z.
-        return (hidden @ (embed @ self._rounded(f"{head}.weight"))).float() + offset
+        return linear(hidden, embed @ weight).float() + offset

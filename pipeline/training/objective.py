@@ -125,7 +125,9 @@ class Objective:
         """The network of `new_network`, with dropout."""
         settings = self.settings
         dtype = self.device.dtype
-        return Network(settings.architecture, weights, dtype, self.masks, settings.dropout, diffusion=batch.diffusion)
+        network = Network(settings.architecture, weights, dtype, self.masks, settings.dropout, diffusion=batch.diffusion)
+        network.needs_embedding = bool(settings.alpha or settings.beta) and batch.uniform == len(batch.labelled)
+        return network
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """For a number, the logit is the answer."""

@@ -19,19 +19,19 @@ def _tensors(batch: Batch) -> list[Tensor]:
 class Replayed:
     """One graph for each shape of batch. Batches are of near-equal size, so there are four shapes at most."""
 
-    def __init__(self, step: Callable[[Batch], None]) -> None:
-        self.step = step
+    def __init__(self) -> None:
         self.stream = torch.cuda.Stream()
         self.seen: Counter[tuple[int, int]] = Counter()
         self.graphs: dict[tuple[int, int], tuple[torch.cuda.CUDAGraph, Batch]] = {}
 
-    def __call__(self, batch: Batch) -> None:
+    def run(self, step: Callable[[Batch], None], batch: Batch) -> None:
+        """`step` is the same each time. Kept here, it would form a cycle with its trainer, and so hold the store."""
         shape = batch.uniform, len(batch.labelled)
         self.seen[shape] += 1
         if self.seen[shape] <= WARM_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                self.step(batch)
+                step(batch)
             torch.cuda.current_stream().wait_stream(self.stream)
             return
         if shape not in self.graphs:
@@ -39,7 +39,7 @@ class Replayed:
             fixed = replace(batch, inputs=[values.clone() for values in batch.inputs])
             # The reading thread may be copying the next window meanwhile.
             with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
-                self.step(fixed)
+                step(fixed)
             self.graphs[shape] = graph, fixed
         graph, fixed = self.graphs[shape]
         for target, values in zip(_tensors(fixed), _tensors(batch)):

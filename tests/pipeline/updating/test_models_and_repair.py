@@ -1,6 +1,5 @@
 """Models, `add` and repairs on a store that has been updated, stores of earlier formats, and the report."""
 
-import gc
 import json
 import shutil
 from dataclasses import replace
@@ -85,7 +84,6 @@ def updated(tmp_path_factory):
     (store / "manifest.json").write_bytes(older.to_bytes())
     shutil.rmtree(store / "gpca_basis")
     train(store, folder / "model", method="gpca", **QUICK)
-    gc.collect()  # or training's open store may still hold the first version
     update(store, **graph.change())
     assert FeatureStore(store).column("basis", "gpca_basis") == basis
     return graph, tables, folder
