@@ -12,16 +12,18 @@ from ...storage.location import Location
 from ...storage.manifest import Table
 from ...storage.records import BasisDetails
 from ...storage.sparse_rows import SparseRows
+from ..graph.edges import Edges
 from ..nodes.basis import X_BASIS, Basis
 from ..nodes.transforms import Transforms
 from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..runtime.runner import Needs
 from ..sources.source import chunk_rows
+from .basis_fitting import write_basis
 from .budget import TASK
 from .job import Job, size_of
 from .planning import plan_on
-from .principal_components import ShardFile, read_x, write_basis
+from .principal_components import ShardFile, read_x
 from .rank import SPARSE_DENSITY, rank_for
 from .reading import Graph, SourceFeatures, diffuser_of
 from .rows import RowLayout
@@ -86,11 +88,10 @@ def _replanned(job: Job, width: int) -> Job:
     return replace(job, plan=plan)
 
 
-def _fit_basis(job: Job, x: Table, is_sparse: np.ndarray, rank: int) -> tuple[Table[BasisDetails], Basis]:
-    ledger, rows = job.ledger, job.rows
+def _fit_basis(job: Job, x: Table, edges: Edges, is_sparse: np.ndarray, rank: int) -> tuple[Table[BasisDetails], Basis]:
+    ledger = job.ledger
     file = shards.shard_name(X_BASIS, 0, job.fingerprint)
-    visible = [ledger.located(shard) for shard, (start, _) in zip(x.shards, rows.shard_bounds) if start < rows.visible]
-    call = partial(write_basis, job.work, file, visible, is_sparse, rank)
+    call = partial(write_basis, job.work, file, [*map(ledger.located, x.shards)], edges, job.rows.visible, is_sparse, rank)
     ledger.run("Finding the basis", [file], [call], Needs(memory=TASK))
     written = ledger.shards([file])
     basis = Basis.read(*ledger.located(*written))
@@ -116,7 +117,7 @@ def narrowed(job: Job, graph: Graph) -> tuple[Job, Graph]:
     width = rank + int(np.count_nonzero(~is_sparse))
     job = replace(job, rows=narrow_rows(job.rows, width, moved + sum(features.scaling["entries"])))
     x = write_sparse_x(job, features.stage)
-    table, basis = _fit_basis(job, x, is_sparse, rank)
+    table, basis = _fit_basis(job, x, graph.edges, is_sparse, rank)
     log.info(
         f"{is_sparse.sum():,} sparse features are diffused as {basis.vectors.shape[1]:,} components. "
         "--rank 0 diffuses each of them."

@@ -1,6 +1,6 @@
 """Fitting the principal components of `x` to a sample of the rows that training may see."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,6 @@ from ...storage.location import Location
 from ...storage.manifest import Shard
 from ...storage.sparse_rows import SparseRows
 from ..neighbours.components import Components
-from ..nodes.basis import Basis
 from ..runtime.resume import WrittenShard, shard_result
 from ..sources.source import dense
 from .rank import SPARSE_DENSITY
@@ -23,7 +22,6 @@ SAMPLE_ROWS = 30_000
 EXTRA_DIRECTIONS = 32  # iterated beside those that are kept, which makes the last of those converge
 ROUNDS = 4
 LEAST_SPREAD = 1e-3  # of the first component's. Below it a direction is rounding noise.
-MIXED_FOR_EACH = 16  # features in a basis, for each component. Smaller ones would have next to no part in any.
 
 ShardFile = tuple[Location, Shard]
 
@@ -54,11 +52,26 @@ def _sample_parts(files: Sequence[ShardFile], width: int) -> Iterator["np.ndarra
             return
 
 
-def _top_directions(parts: Sequence["np.ndarray | csr_matrix"], mean: np.ndarray, count: int) -> np.ndarray:
-    """By subspace iteration. The rows less `mean` are never formed, since they would be dense."""
+def top_directions(times_matrix: Callable[[np.ndarray], np.ndarray], width: int, count: int, rounds: int) -> np.ndarray:
+    """Up to `count` top eigenvectors of a covariance matrix, by subspace iteration."""
+    from scipy.linalg import lu, qr
     from threadpoolctl import threadpool_limits
 
+    directions = np.random.default_rng(0).standard_normal((width, min(count + EXTRA_DIRECTIONS, width)), np.float32)
+    with threadpool_limits(1):  # the rounding of a decomposition depends on the threads, and the store must not
+        for _ in range(rounds - 1):  # LU keeps the directions apart, and takes far less time than QR
+            directions = lu(times_matrix(directions), permute_l=True, check_finite=False)[0]
+        directions = np.ascontiguousarray(qr(times_matrix(directions), mode="economic", check_finite=False)[0])
+        variances, rotation = np.linalg.eigh((directions.T @ times_matrix(directions)).astype(np.float64))
+        kept = int(np.clip(np.count_nonzero(variances > LEAST_SPREAD**2 * variances[-1]), 1, count))
+        return directions @ rotation[:, : -kept - 1 : -1].astype(np.float32)
+
+
+def _fit(parts: Sequence["np.ndarray | csr_matrix"], count: int) -> Components:
+    """The centred rows are never formed, since they would be dense."""
     rows = sum(part.shape[0] for part in parts)
+    mean = sum(np.asarray(part.sum(axis=0, dtype=np.float64)).ravel() for part in parts) / rows
+    mean = np.asarray(mean, np.float32)
 
     def times_covariance(directions: np.ndarray) -> np.ndarray:
         product = np.zeros_like(directions)
@@ -67,31 +80,8 @@ def _top_directions(parts: Sequence["np.ndarray | csr_matrix"], mean: np.ndarray
             product += part.T @ scores - np.outer(mean, scores.sum(axis=0))
         return product / rows
 
-    shape = len(mean), min(count + EXTRA_DIRECTIONS, len(mean))
-    directions = np.random.default_rng(0).standard_normal(shape, np.float32)
-    with threadpool_limits(1):  # the rounding of a decomposition depends on the threads, and the store must not
-        for _ in range(ROUNDS):
-            directions = np.linalg.qr(times_covariance(directions)).Q
-        variances, rotation = np.linalg.eigh((directions.T @ times_covariance(directions)).astype(np.float64))
-        kept = int(np.clip(np.count_nonzero(variances > LEAST_SPREAD**2 * variances[-1]), 1, count))
-        return (directions @ rotation[:, : -kept - 1 : -1]).astype(np.float32)
+    return Components(mean, top_directions(times_covariance, len(mean), count, ROUNDS))
 
 
 def write_components(work: Location, file: str, visible: Sequence[ShardFile], width: int, count: int) -> WrittenShard:
-    """For the neighbour sets: of all the features, about their mean."""
-    parts = list(_sample_parts(visible, width))
-    total = sum(np.asarray(part.sum(axis=0, dtype=np.float64)).ravel() for part in parts)
-    mean = np.asarray(total / sum(part.shape[0] for part in parts), np.float32)
-    return shard_result(Components(mean, _top_directions(parts, mean, count)).write(work, file))
-
-
-def write_basis(
-    work: Location, file: str, visible: Sequence[ShardFile], is_sparse: np.ndarray, rank: int
-) -> WrittenShard:
-    """For a narrow store: of the sparse features, about 0, since diffusion does not keep a constant as it is."""
-    sample = SparseRows.stacked([SparseRows.of(part) for part in _sample_parts(visible, len(is_sparse))])
-    squares = np.bincount(sample.columns, np.square(sample.values, dtype=float), sample.width)
-    by_size = np.argsort(np.where(is_sparse, -squares, np.inf), kind="stable")
-    mixed = np.sort(by_size[: min(MIXED_FOR_EACH * rank, is_sparse.sum())])
-    vectors = _top_directions([sample.take_columns(mixed).tocsr()], np.zeros(len(mixed), np.float32), rank)
-    return shard_result(Basis(np.flatnonzero(~is_sparse), mixed, vectors).write(work, file))
+    return shard_result(_fit(list(_sample_parts(visible, width)), count).write(work, file))

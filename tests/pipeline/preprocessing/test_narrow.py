@@ -91,8 +91,9 @@ def test_a_matrix_with_measurements_among_its_words_follows_the_formula(form, tm
     assert basis[50, 0] == 1
     assert_close(by_id(tmp_path / "narrow", "x"), x, 1e-6)
     assert_close(by_id(tmp_path / "narrow", "x_aug"), dense_sum(dense_operator(NODES, pairs), x @ basis, [0, 0.5, 0.5]))
-    best = np.linalg.svd(np.delete(x, 50, 1), compute_uv=False)[:3]
-    assert_close(np.linalg.norm(x @ basis[:, 1:4], axis=0), best, 0.05)
+    diffused = dense_operator(NODES, pairs) @ x
+    best = np.linalg.svd(np.delete(diffused, 50, 1), compute_uv=False)[:3]
+    assert np.linalg.norm(diffused @ basis[:, 1:4]) > 0.98 * np.linalg.norm(best)
 
 
 def test_features_that_scaling_makes_dense_are_stored_dense(tmp_path, caplog):
@@ -120,6 +121,7 @@ def test_hidden_nodes_shape_neither_the_basis_nor_the_training_rows(narrow, tmp_
     given = tables()
     is_hidden = given["nodes"]["split"] != "train"
     given["nodes"].loc[is_hidden, ["about", "place"]] = tables(1)["nodes"].loc[is_hidden, ["about", "place"]]
+    given["edges"] = pd.concat([given["edges"], pd.DataFrame({"source": [2, 3], "target": [0, 1]})])
     preprocess(out=tmp_path / "s", **given, **TABLES, neighbours=False)
     one, other = FeatureStore(narrow), FeatureStore(tmp_path / "s")
     assert one.manifest.basis == other.manifest.basis
