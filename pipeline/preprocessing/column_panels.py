@@ -34,7 +34,7 @@ ROW_BYTES = 4  # a store row is an int32
 SPARSE_SHARE = 0.25
 JUDGED_ROWS = 64
 HELD_ENTRIES = 1 << 19
-HELD_SPARSE_ROWS = 1 << 15
+ROW_ENTRIES = 16  # what a row counts for beside its own: a pass may have to expand a panel of it
 
 Extent = tuple[int, int, str]  # where some rows start in a file, how many they are, and their dtype
 SparseExtent = tuple[int, int, int]  # the same, with the number of their entries
@@ -115,6 +115,7 @@ class _BlockWriter:
         self.cuts = [0, *(cut for cut in range(1, width) if (first + cut) % staging.panel_width == 0), width]
         self.held: list[tuple[np.ndarray, np.ndarray]] = []
         self.held_sparse: list[tuple[np.ndarray, SparseRows]] = []
+        self.held_entries = 0
         self.sparse_chunks: list[SparseExtent] = []
         self.fitted = fitted
         # Store rows are shuffled, so the first ones are a fair sample.
@@ -154,19 +155,19 @@ class _BlockWriter:
             self.file.append(np.concatenate([some[:, start:stop] for some in values]))
 
     def _write_sparse(self, values: SparseRows, rows: np.ndarray) -> None:
-        self.meter.add_sparse(values[_are_in(rows, self.fitted)])
-        self.sample.append(values[_are_in(rows, self.sampled)].toarray())
-        held = self.held_sparse
-        held.append((rows, values))
-        entries = sum(len(values.values) for _, values in held)
-        if entries >= HELD_ENTRIES or sum(len(rows) for rows, _ in held) >= HELD_SPARSE_ROWS:
+        self.held_sparse.append((rows, values))
+        self.held_entries += len(values.values) + ROW_ENTRIES * len(rows)
+        if self.held_entries >= HELD_ENTRIES:
             self._write_sparse_chunk()
 
     def _write_sparse_chunk(self) -> None:
-        rows, parts = zip(*self.held_sparse)
+        rows = np.concatenate([rows for rows, _ in self.held_sparse])
+        values = SparseRows.stacked([values for _, values in self.held_sparse])
         self.held_sparse = []
-        values = SparseRows.stacked(parts)
-        self.sparse_chunks.append((self.file.append(np.concatenate(rows)), len(values), len(values.values)))
+        self.held_entries = 0
+        self.meter.add_sparse(values[_are_in(rows, self.fitted)])
+        self.sample.append(values[_are_in(rows, self.sampled)].toarray())
+        self.sparse_chunks.append((self.file.append(rows), len(values), len(values.values)))
         for array in (values.starts, values.columns, values.values):
             self.file.append(array)
 

@@ -11,7 +11,7 @@ from ...storage import shards
 from ...storage.location import Location
 from ...storage.manifest import Table
 from ...storage.records import BasisDetails
-from ...storage.sparse_rows import SparseRows
+from ...storage.sparse_shards import read_whole
 from ..graph.edges import Edges
 from ..nodes.basis import X_BASIS, Basis
 from ..nodes.transforms import Transforms
@@ -23,7 +23,7 @@ from .basis_fitting import write_basis
 from .budget import TASK
 from .job import Job, size_of
 from .planning import plan_on
-from .principal_components import ShardFile, read_x
+from .principal_components import ShardFile
 from .rank import SPARSE_DENSITY, rank_for
 from .reading import Graph, SourceFeatures, diffuser_of
 from .rows import RowLayout
@@ -39,24 +39,26 @@ class NarrowFeatures:
     work: Location
     x: Sequence[ShardFile]
     x_width: int
-    basis: ShardFile
-    width: int
+    basis: Basis
 
     @classmethod
     def of(cls, ledger: Ledger, x: Table, basis: Table) -> "NarrowFeatures":
-        return cls(ledger.work, [*map(ledger.located, x.shards)], x.width, ledger.located(*basis.shards), basis.width)
+        return cls(ledger.work, [*map(ledger.located, x.shards)], x.width, Basis.read(*ledger.located(*basis.shards)))
+
+    @property
+    def width(self) -> int:
+        return self.basis.width
 
     def stage(self) -> "NarrowFeatures":
         return self
 
     def load(self, first: int, panel: np.ndarray, place_of: np.ndarray) -> None:
-        basis = Basis.read(*self.basis).columns(first, first + panel.shape[1])
+        basis = self.basis.columns(first, first + panel.shape[1])
         panel[:, basis.width :] = 0
         step = chunk_rows(basis.width)
         done = 0
         for file in self.x:
-            x = read_x(file, self.x_width)
-            assert isinstance(x, SparseRows)
+            x = read_whole(*file, self.x_width)
             places = place_of[done : done + len(x)]
             for start in range(0, len(x), step):
                 panel[places[start : start + step], : basis.width] = basis.project(x[start : start + step])
@@ -88,14 +90,13 @@ def _replanned(job: Job, width: int) -> Job:
     return replace(job, plan=plan)
 
 
-def _fit_basis(job: Job, x: Table, edges: Edges, is_sparse: np.ndarray, rank: int) -> tuple[Table[BasisDetails], Basis]:
+def _fit_basis(job: Job, x: Table, edges: Edges, is_sparse: np.ndarray, rank: int) -> Table[BasisDetails]:
     ledger = job.ledger
     file = shards.shard_name(X_BASIS, 0, job.fingerprint)
-    call = partial(write_basis, job.work, file, [*map(ledger.located, x.shards)], edges, job.rows.visible, is_sparse, rank)
+    files = [*map(ledger.located, x.shards)]
+    call = partial(write_basis, job.work, file, files, edges, job.rows.visible, is_sparse, rank)
     ledger.run("Finding the basis", [file], [call], Needs(memory=TASK))
-    written = ledger.shards([file])
-    basis = Basis.read(*ledger.located(*written))
-    return Table(kind="basis", shards=written, width=basis.width, details={"fitted_on": job.fingerprint}), basis
+    return Table(kind="basis", shards=ledger.shards([file]), details={"fitted_on": job.fingerprint})
 
 
 def narrowed(job: Job, graph: Graph) -> tuple[Job, Graph]:
@@ -117,7 +118,9 @@ def narrowed(job: Job, graph: Graph) -> tuple[Job, Graph]:
     width = rank + int(np.count_nonzero(~is_sparse))
     job = replace(job, rows=narrow_rows(job.rows, width, moved + sum(features.scaling["entries"])))
     x = write_sparse_x(job, features.stage)
-    table, basis = _fit_basis(job, x, graph.edges, is_sparse, rank)
+    table = _fit_basis(job, x, graph.edges, is_sparse, rank)
+    narrow = NarrowFeatures.of(job.ledger, x, table)
+    basis = narrow.basis
     log.info(
         f"{is_sparse.sum():,} sparse features are diffused as {basis.vectors.shape[1]:,} components. "
         "--rank 0 diffuses each of them."
@@ -126,7 +129,7 @@ def narrowed(job: Job, graph: Graph) -> tuple[Job, Graph]:
     weights = graph.sweep_weights
     return job, replace(
         graph,
-        diffuser=diffuser_of(job, graph.edge_table, NarrowFeatures.of(job.ledger, x, table)),
+        diffuser=diffuser_of(job, graph.edge_table, narrow),
         sweep_weights=None if weights is None else basis.largest(weights),
         tables={"x": x, X_BASIS: table},
     )

@@ -229,8 +229,9 @@ def write_rows(
     work: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int, dtype: str
 ) -> WrittenShard:
     with np.errstate(over="ignore", invalid="ignore"):
+        ends = np.array([values.min(), values.max()], dtype)  # NumPy compares float16 values slowly
         values = values.astype(dtype, copy=False)
-    if not (np.isfinite(values.max()) and np.isfinite(values.min())):
+    if not np.isfinite(ends).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise too_large(file, ids[int(row)], column, dtype)
     return shard_result(shards.write_features(work, file, ids, values, group_rows))

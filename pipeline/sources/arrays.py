@@ -68,6 +68,8 @@ def _part_rows(matrix: FeatureMatrix) -> int:
     step = chunk_rows(width)
     chunks_in_one = -(-step * max(width, 1) // CHUNK_VALUES)  # a wide chunk is several usual ones
     usual = step * max(PART_CHUNKS // chunks_in_one, 1)
+    if isinstance(matrix, StoredSparse) or is_sparse(matrix):
+        usual = max(usual, rows * PART_CHUNKS * CHUNK_VALUES // (ENTRY_COST * max(matrix.data.size, rows, 1)))
     if isinstance(matrix, StoredSparse) and not matrix.is_seekable:
         # Each task has to read the others' entries too, which must stay a small part of its work.
         most_parts = max(rows * width // (ENTRY_COST * max(matrix.data.size, 1)), 2)

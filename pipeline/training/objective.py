@@ -125,7 +125,9 @@ class Objective:
         """The network of `new_network`, with dropout."""
         settings = self.settings
         dtype = self.device.dtype
-        network = Network(settings.architecture, weights, dtype, self.masks, settings.dropout, diffusion=batch.diffusion)
+        network = Network(
+            settings.architecture, weights, dtype, self.masks, settings.dropout, diffusion=batch.diffusion
+        )
         network.needs_embedding = bool(settings.alpha or settings.beta) and batch.uniform == len(batch.labelled)
         return network
 

@@ -20,7 +20,7 @@ from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
 from .kinds import find_kind, has_block, is_kind_block
 from .text_models import embed
-from .words import words_of
+from .words import Words, all_words
 
 DAY = 86_400  # seconds
 YEAR_DAYS = 365.2425  # the Gregorian calendar's mean
@@ -34,9 +34,8 @@ CHUNKS_IN_A_PIECE = 4  # about 16 MB of features: encoding has a cost for each c
 ROWS_WITH_NO_FEATURES = 2048  # in a piece of ids alone, which is then joined to rows from another file
 
 
-def tokens(chunk: Chunk, column: str, version: int) -> Iterator[list[str]]:
-    """The words of each row."""
-    return (words_of(text, version) if text else [] for text in cells.words(chunk, column).to_pylist())
+def tokens(chunk: Chunk, column: str, version: int) -> Words:
+    return all_words(cells.words(chunk, column), version)
 
 
 def index_lists(chunk: Chunk, column: str) -> tuple[np.ndarray, np.ndarray]:
@@ -262,14 +261,12 @@ class Encoder:
         block = self.blocks[place]
         column = self.columns[place][0]
         places = self._places[place]
-        found = [[places[word] for word in words if word in places] for words in tokens(chunk, column, block.version)]
-        counts = np.array([len(words) for words in found])
-        if self.drift and not counts.all():
-            unknown = (counts == 0) & ~cells.is_missing(chunk[column])
+        words = tokens(chunk, column, block.version)
+        features = np.array([places.get(word, UNKNOWN) for word in words.distinct], np.int64)[words.codes]
+        each = _counted(words.rows[features >= 0], features[features >= 0], (len(chunk), block.width))
+        if self.drift and not each.counts.all():
+            unknown = (each.counts == 0) & ~cells.is_missing(chunk[column])
             self._note(column, "{} texts have no word that training kept, and count as empty.", unknown.sum())
-        rows = np.repeat(np.arange(len(found)), counts)
-        features = np.array([word for words in found for word in words], np.int64)
-        each = _counted(rows, features, (len(chunk), block.width))
         return replace(each, values=each.values * self._idf[place][each.columns])
 
     def unknown(self, chunk: Chunk, place: int) -> tuple[Counter[str], int]:
@@ -277,7 +274,7 @@ class Encoder:
         block = self.blocks[place]
         column = self.columns[place][0]
         if block.kind == "tfidf":
-            words = Counter(word for row in tokens(chunk, column, block.version) for word in set(row))
+            words = tokens(chunk, column, block.version).rows_with_each()
             unknown = {word: rows for word, rows in words.items() if word not in self._places[place]}
             return Counter(unknown), words.total()
         if block.kind == "indices":

@@ -32,7 +32,7 @@ def _count(block: Block, chunk: Chunk, columns: list[str], seen: np.ndarray, cou
     """Count the rows with each word or category, the largest index, or else the gaps in each column."""
     if block.kind == "tfidf":
         visible = Chunk(chunk.table, chunk.first, chunk.batch.filter(pa.array(seen)))
-        counts.update(word for words in tokens(visible, columns[0], block.version) for word in set(words))
+        counts.update(tokens(visible, columns[0], block.version).rows_with_each())
     elif block.kind in ("categorical", "constant"):
         found = categories(chunk, columns[0], block, block.fill_missing).filter(pa.array(seen)).drop_null()
         counts.update({entry["values"]: entry["counts"] for entry in found.value_counts().to_pylist()})

@@ -2,9 +2,14 @@
 
 import re
 import unicodedata
+from collections import Counter
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -13,6 +18,9 @@ if TYPE_CHECKING:
 _FORMAT_1 = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{2,}")
 # The same words as `_patterns` finds in ASCII text, and far quicker.
 _ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
+# The same again for whole columns: each byte of a word in lower case, and any other as a space.
+_WORD_BYTES = bytes(byte if re.match(rb"\w", bytes([byte])) else ord(" ") for byte in range(256)).lower()
+MANY_TEXTS = 100  # from here on, Arrow is quicker than a loop
 # The scripts that put no space between words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 
@@ -44,3 +52,46 @@ def words_of(text: str, version: int) -> list[str]:
             found += characters
             found += [first + second for first, second in pairwise(characters)]
     return found
+
+
+class Words(NamedTuple):
+    """Every word of some texts: its text's place, and its own place in `distinct`."""
+
+    rows: np.ndarray
+    codes: np.ndarray
+    distinct: list[str]
+
+    def rows_with_each(self) -> Counter[str]:
+        pairs = np.sort(self.rows * len(self.distinct) + self.codes)
+        codes = pairs[np.diff(pairs, prepend=-1) > 0] % max(len(self.distinct), 1)
+        return Counter(dict(zip(self.distinct, np.bincount(codes).tolist())))
+
+
+def _ascii_words(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The row of each word, and the words."""
+    texts = texts.cast(pa.large_string())
+    valid, offsets, data = texts.buffers()
+    buffers = [valid, offsets, pa.py_buffer(data.to_pybytes().translate(_WORD_BYTES))]
+    runs = pc.ascii_split_whitespace(pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset))
+    is_word = pc.greater(pc.binary_length(runs.flatten()), 1)
+    return pc.list_parent_indices(runs).filter(is_word).to_numpy(), runs.flatten().filter(is_word)
+
+
+def _words_in_turn(texts: pa.Array, version: int) -> tuple[np.ndarray, list[str]]:
+    found = [words_of(text, version) if text else [] for text in texts.to_pylist()]
+    rows = np.repeat(np.arange(len(found)), np.array([len(words) for words in found], int))
+    return rows, [word for words in found for word in words]
+
+
+def all_words(texts: pa.Array, version: int) -> Words:
+    """As `words_of` gives them for each text."""
+    if len(texts) < MANY_TEXTS or version == 1:
+        rows, words = _words_in_turn(texts, version)
+        places: dict[str, int] = {}
+        return Words(rows, np.array([places.setdefault(word, len(places)) for word in words], int), list(places))
+    is_ascii = pc.string_is_ascii(texts).fill_null(False).to_numpy(zero_copy_only=False)
+    ascii_rows, ascii_words = _ascii_words(texts.filter(is_ascii))
+    other_rows, other_words = _words_in_turn(texts.filter(~is_ascii), version)
+    rows = np.concatenate([np.flatnonzero(is_ascii)[ascii_rows], np.flatnonzero(~is_ascii)[other_rows]])
+    coded = pa.concat_arrays([ascii_words, pa.array(other_words, ascii_words.type)]).dictionary_encode()
+    return Words(rows, coded.indices.to_numpy(), coded.dictionary.to_pylist())

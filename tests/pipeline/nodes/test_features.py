@@ -1,13 +1,16 @@
 """No column erases the others, and everyday columns get good encodings."""
 
+from collections import Counter
+
 import numpy as np
+import pyarrow as pa
 import pandas as pd
 import pyarrow as pa
 import pytest
 from helpers import QUICK, assert_close, by_id
 
 from infomlp.pipeline import export, load_model, predict, preprocess, train
-from infomlp.pipeline.sources.columns.words import words_of
+from infomlp.pipeline.sources.columns.words import all_words, words_of
 from infomlp.storage import FeatureStore, InputError
 
 RNG = np.random.default_rng(0)
@@ -117,6 +120,16 @@ def test_rare_categories_share_a_feature_and_a_gap_has_its_own(tmp_path):
 )
 def test_every_script_has_words(text, words):
     assert words_of(text, 2) == words
+
+
+@pytest.mark.parametrize("letters", ["aB_9 \t-.'\x00\x1f~", "aB é東-", " ."])
+def test_a_whole_column_has_the_words_of_each_of_its_texts(letters):
+    rng = np.random.default_rng(0)
+    texts = ["".join(letters[at] for at in rng.integers(len(letters), size=rng.integers(9))) for _ in range(300)]
+    found = all_words(pa.array(["skipped", *texts, None])[1:], 2)
+    expected = [(row, word) for row, text in enumerate(texts) for word in words_of(text, 2)]
+    assert sorted(zip(found.rows, (found.distinct[code] for code in found.codes))) == sorted(expected)
+    assert found.rows_with_each() == Counter(word for _, word in set(expected))
 
 
 def test_files_arrays_onnx_and_other_stores_agree_on_every_scaling(tmp_path):
