@@ -28,7 +28,7 @@ from ..runtime.runner import Runner
 from ..sources.source import FeaturePart, chunk_rows
 from . import gpca
 from .budget import Plan
-from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
+from .column_panels import StagedPart, Staging, layouts_of, stage_part
 from .feature_sets import keep_shards, make_sets
 from .label_tables import write_labels
 from .narrowing import NarrowFeatures
@@ -37,6 +37,7 @@ from .planning import plan_on
 from .recipes import DEFAULT_DEPTH, Recipe
 from .rows import RowLayout
 from .size import Size
+from .staged import Staged
 
 # The store's own tables, and the other keys of a batch.
 RESERVED = ("x", "x_aug", "nodes", "edges", "entropy", "node_id", "row", "label", "split")

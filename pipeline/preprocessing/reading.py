@@ -23,10 +23,11 @@ from ..nodes.transforms import Transforms
 from ..runtime.progress import log
 from ..runtime.resume import Ledger
 from ..sources.edge_types import Groups, check_type_count, group_types, masks_of, quoted
-from .column_panels import FittedScaling, Staged, StagedPart, Staging, fit_transforms, layouts_of, stage_part
+from .column_panels import FittedScaling, StagedPart, Staging, fit_transforms, layouts_of, stage_part
 from .job import Job
 from .passes import Diffuser, Features
 from .rank import may_narrow
+from .staged import Staged
 
 # Keys in the ledger. The first is also the name of a table.
 EDGES = "edges"

@@ -14,9 +14,10 @@ from ..nodes.transforms import Block, Transforms
 from ..runtime.resume import Ledger
 from ..sources.source import FeaturePart, chunk_rows
 from .budget import Plan
-from .column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
+from .column_panels import StagedPart, Staging, layouts_of, stage_part
 from .folds import FOLDS, NO_FOLD
 from .principal_components import ShardFile, read_x
+from .staged import Staged
 from .tasks import Panels
 
 

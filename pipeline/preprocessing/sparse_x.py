@@ -16,8 +16,9 @@ from ...storage.sparse_rows import SparseRows
 from ...storage.sparse_shards import write_sparse
 from ..runtime.resume import WrittenShard, shard_result
 from ..runtime.scratch import array_file, fetched, read_array
-from .column_panels import VALUE_BYTES, Staged
+from .column_panels import VALUE_BYTES
 from .job import Job
+from .staged import Staged
 from .tasks import too_large
 
 FOLDER = "sorted"

@@ -13,8 +13,9 @@ from ...storage.sparse_rows import take_columns
 from ...storage.store import FeatureStore
 from ..nodes.transforms import Block, Transforms
 from ..preprocessing.added_sets import stored_rows
-from ..preprocessing.column_panels import Staged, StagedPart, Staging, layouts_of, stage_part
+from ..preprocessing.column_panels import StagedPart, Staging, layouts_of, stage_part
 from ..preprocessing.job import Job
+from ..preprocessing.staged import Staged
 from ..runtime.scratch import array_file, read_array
 from ..sources.columns.kinds import FEATURELESS, is_kind_block
 from ..sources.source import FeatureChunk, FeaturePart
