@@ -36,10 +36,6 @@ class Step:
     damping: float = 1
 
 
-def every_row(count: int) -> np.ndarray:
-    return np.full(count, kernels.WANTED, np.int8)
-
-
 def roles_of(operator: Operator, wanted: range, linked: int) -> np.ndarray:
     """Where only the `wanted` store rows are read in the end, and only the first `linked` can have edges."""
     roles = np.full(operator.nodes, kernels.IDLE, np.int8)
@@ -101,7 +97,7 @@ class Engine:
         self.width = width
         self.threads = threads
         self.labels = labels
-        self._roles = every_row(operator.nodes) if roles is None or labels else roles
+        self._roles = kernels.every_row(operator.nodes) if roles is None or labels else roles
         self._source, self._target, self._total = (kernels.new_panel(operator.nodes, width) for _ in range(3))
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
@@ -141,9 +137,9 @@ class Engine:
     def _add_class_means(self, labels: LabelTerm, gain: float) -> None:
         """The label term of S: each training node gets beta times the mean of its class."""
         places = self.operator.place_of[labels.rows]
-        sizes = np.bincount(labels.classes)
-        sums = kernels.group_sums(self.hop(places), np.arange(len(places)), labels.classes, len(sizes))
-        means = (labels.beta * sums / np.maximum(sizes, 1)[:, None]).astype(np.float32)[labels.classes]
+        classes = kernels.Groups(np.arange(len(places)), labels.classes, 0)
+        sums = classes.sums(self.hop(places))
+        means = (labels.beta * sums / np.maximum(classes.sizes, 1)[:, None]).astype(np.float32)[labels.classes]
         self._target[places] += means * self.operator.before[places, None]
         self._total[places] += np.float32(gain) * means
 

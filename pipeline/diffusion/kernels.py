@@ -23,6 +23,11 @@ def new_panel(rows: int, width: int) -> np.ndarray:
     return raw[start : start + rows * width].reshape(rows, width)
 
 
+def every_row(count: int) -> np.ndarray:
+    """The roles of so many wanted rows."""
+    return np.full(count, WANTED, np.int8)
+
+
 def lanes_of(panel: np.ndarray) -> Width:
     """A panel's width in the form that the kernels are compiled for."""
     return (True,) * panel.shape[1]
@@ -61,7 +66,7 @@ def hop(
         start = np.uint64(indptr[row])
         stop = np.uint64(indptr[row + ONE])
         is_long = stop - start > BLOCK
-        result = scale(load(source, np.uint64(base) + row, lanes), loop)
+        result = scale(load(source, np.uint64(base) + row, lanes), loop) if loop != 0 else zero(lanes)
         wide = convert(zero(lanes))
         while start < stop:
             end = start + BLOCK if start + BLOCK < stop else stop
@@ -93,17 +98,19 @@ def add_dots(
         sums[pair] += dot(convert(load(left, left_rows[pair], lanes)), convert(load(right, right_rows[pair], lanes)))
 
 
-@kernel
-def _add_to_groups(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
-    for member in range(len(rows)):
-        row = np.uint64(rows[member])
-        group = np.uint64(groups[member])
-        for column in range(panel.shape[1]):
-            sums[group, column] += panel[row, column]
+class Groups:
+    """Sums of a panel's rows: group `groups[i]` has row `rows[i]`. It is a hop into a row for each group."""
 
+    def __init__(self, rows: np.ndarray, groups: np.ndarray, count: int) -> None:
+        self.sizes = np.bincount(groups, minlength=count)
+        self._starts = np.cumulative_sum(self.sizes, dtype=np.int32, include_initial=True)
+        self._rows = rows[np.argsort(groups, kind="stable")].astype(np.int32)
 
-def group_sums(panel: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The sum of `panel[rows]` in each of `count` groups."""
-    sums = np.zeros((count, panel.shape[1]))
-    _add_to_groups(panel, rows, groups, sums)
-    return sums.astype(np.float32)
+    def sums(self, panel: np.ndarray) -> np.ndarray:
+        count = len(self.sizes)
+        sums = new_panel(count, panel.shape[1])
+        ones = np.ones(count, np.float32)
+        scales = (np.float32(0), ones, ones, np.float32(1), np.float32(0))
+        panels = (0, panel, sums, sums, lanes_of(panel))
+        hop(0, count, self._starts, self._rows, None, *scales, every_row(count), WANTED, *panels)
+        return sums

@@ -72,8 +72,8 @@ def prefetch(typing: Context, panel: types.Array, row: types.Integer, lanes: typ
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, whole, whole, whole])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for offset in range(0, 4 * len(lanes), CACHE_LINE):
-            # The flags say: for reading, into every level of cache, as data.
-            builder.call(function, [builder.gep(start, [whole(offset)]), whole(0), whole(3), whole(1)])
+            # The flags say: for reading, into the second level of cache, as data.
+            builder.call(function, [builder.gep(start, [whole(offset)]), whole(0), whole(2), whole(1)])
 
     return types.void(panel, row, lanes), generate
 

@@ -53,7 +53,8 @@ class Sample:
     @cached_property
     def ends(self) -> np.ndarray:
         """`pairs`, as positions in `nodes`."""
-        return np.searchsorted(self.nodes, self.pairs).astype(np.int32)
+        rows, places = np.unique(self.pairs, return_inverse=True)  # a search is far quicker for sorted values
+        return np.searchsorted(self.nodes, rows).astype(np.int32)[places]
 
     @property
     def sizes(self) -> list[int]:
@@ -74,9 +75,12 @@ class Sums:
         self.kept: list[list[np.ndarray]] = [[] for _ in range(depths)]
         self.nodes = places_of(sample.nodes)
         # A node's square is its dot product with itself, so one kernel call serves the pairs and the nodes.
-        self.left, self.right = (np.concatenate([places_of(ends), self.nodes]) for ends in sample.pairs)
+        left, right = (np.concatenate([places_of(ends), self.nodes]) for ends in sample.pairs)
+        # In the order of their left rows, which are then read one after another, and once.
+        self.order = np.argsort(left)
+        self.left, self.right = left[self.order], right[self.order]
         if probe := sample.probe:
-            self.members = places_of(probe.members)
+            self.members = kernels.Groups(places_of(probe.members), probe.member_classes, probe.classes)
             self.classes = np.arange(probe.classes, dtype=np.int32)
             self.scored = np.repeat(places_of(probe.scored), probe.classes)
             self.against = np.tile(self.classes, len(probe.scored))
@@ -92,13 +96,15 @@ class Sums:
 
         in_parallel(add, [*range(0, count, PIECE), count], self.threads)
         if probe := self.sample.probe:
-            means = kernels.group_sums(panel, self.members, probe.member_classes, probe.classes)
+            means = self.members.sums(panel)
             kernels.add_dots(panel, self.scored, means, self.against, sums[count : -probe.classes], lanes)
             kernels.add_dots(means, self.classes, means, self.classes, sums[-probe.classes :], lanes)
         if self.sample.keep_rows:
             self.kept[depth].append(panel[self.nodes])
 
     def save(self, file: ArrayFile) -> SavedSums:
+        for sums in self.values:
+            sums[self.order] = sums[: len(self.order)].copy()
         file.append(self.values)
         rows = [file.append(np.hstack(panels)) for panels in self.kept if panels]
         return {"name": file.name, "rows": rows, "columns": sum(panel.shape[1] for panel in self.kept[0])}

@@ -55,10 +55,9 @@ class BlockPlan:
 
 
 @kernel
-def _tally(totals: np.ndarray, first: int, rows: np.ndarray, weights: np.ndarray | None) -> None:
-    """Add each entry's weight, or 1, to the total of its row."""
+def _add_weights(totals: np.ndarray, first: int, rows: np.ndarray, weights: np.ndarray) -> None:
     for entry in range(len(rows)):
-        totals[rows[entry] - first] += 1 if weights is None else weights[entry]
+        totals[rows[entry] - first] += weights[entry]
 
 
 def survey_rows(entries: Entries | RoutedEntries, first: int, last: int, weighted: bool, samples: bool) -> Survey:
@@ -70,9 +69,9 @@ def survey_rows(entries: Entries | RoutedEntries, first: int, last: int, weighte
         if samples:
             ordering.sample_neighbours(sample, counts, first, rows, others)
         else:
-            _tally(counts, first, rows, None)
+            _fill(counts, first, rows, others, None, np.empty(0, np.int32), None)
         if weighted:
-            _tally(totals, first, rows, weights)
+            _add_weights(totals, first, rows, weights)
     return Survey(first, Degrees(counts, totals), sample)
 
 
@@ -86,13 +85,14 @@ def _fill(
     indices: np.ndarray,
     weights: np.ndarray | None,
 ) -> None:
-    """Append each entry to its row, if that is one of this block's."""
+    """Append each entry to its row, if that is one of this block's. With no `indices`, they are only counted."""
     for entry in range(len(rows)):
         row = rows[entry] - first
         if 0 <= row < len(cursors):
             at = cursors[row]
             cursors[row] = at + 1
-            indices[at] = others[entry]
+            if len(indices):
+                indices[np.uint32(at)] = others[entry]
             if weights is not None:
                 weights[at] = given[entry]
 

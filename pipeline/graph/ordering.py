@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..nodes.id_kernels import mix
-from ..runtime.compiling import inlined_kernel, kernel
+from ..runtime.compiling import kernel
 
 NEIGHBOURS = 16  # sampled for each node: one cache line of int32
 BATCH_ROWS = 64  # whose neighbours' labels are looked up together
@@ -25,47 +25,48 @@ def sample_neighbours(sample: np.ndarray, seen: np.ndarray, first: int, rows: np
             sample[row, slot] = others[edge]
 
 
-@inlined_kernel
-def _commonest(found: np.ndarray, sizes: np.ndarray, count: int, nodes: int) -> int:
-    """The winner among the first `count` labels that were found, whose groups have these sizes."""
-    best = -np.inf
-    chosen = found[0]
-    chance = 4 * count / nodes
-    for slot in range(count):
-        votes = np.int32(0)
-        for other in range(NEIGHBOURS):
-            # Added with no branch, so that the loop is one vector comparison.
-            votes += np.int32(found[other] == found[slot])
-        # Ties go to the larger group, which speeds agreement. The votes that its size would get by chance count
-        # against it, which stops one label from taking the whole graph.
-        score = votes + min(sizes[slot], 1000) * (1 / 2000) - sizes[slot] * chance
-        chosen = found[slot] if score > best else chosen
-        best = max(best, score)
-    return chosen
-
-
 @kernel
-def _propagate(sample: np.ndarray, seen: np.ndarray, first: int, labels: np.ndarray, sizes: np.ndarray) -> None:
-    found = np.empty(BATCH_ROWS * NEIGHBOURS, np.int32)
-    found_sizes = np.empty_like(found)
-    for start in range(0, len(seen), BATCH_ROWS):
-        neighbours = sample[start : start + BATCH_ROWS].ravel()
-        # Each look-up misses the cache. In loops of their own, many are under way at once.
-        for at in range(len(neighbours)):
-            found[at] = labels[np.uint32(neighbours[at])]
-        for at in range(len(neighbours)):
-            found_sizes[at] = sizes[np.uint32(found[at])]
-        for row in range(start, min(start + BATCH_ROWS, len(seen))):
-            count = min(seen[row], NEIGHBOURS)
-            if count == 0:
-                continue
-            at = (row - start) * NEIGHBOURS
-            own = found[at : at + NEIGHBOURS]
-            own[count:] = -1
-            chosen = _commonest(own, found_sizes[at : at + NEIGHBOURS], count, len(labels))
-            sizes[labels[first + row]] -= 1
-            sizes[chosen] += 1
-            labels[first + row] = chosen
+def _propagate(
+    sample: np.ndarray,
+    seen: np.ndarray,
+    first: int,
+    labels: np.ndarray,
+    sizes: np.ndarray,
+    found: np.ndarray,
+    found_sizes: np.ndarray,
+) -> None:
+    """`sample` is flat. `found` has room for the labels of a batch's neighbours, and `found_sizes` for their sizes."""
+    chance = 4 / len(labels)
+    for row in range(len(seen)):
+        start = row % BATCH_ROWS * NEIGHBOURS
+        if start == 0:
+            left = len(sample) - row * NEIGHBOURS
+            batch = left if left < len(found) else len(found)
+            # Each look-up misses the cache. In loops of their own, many are under way at once.
+            for at in range(batch):
+                found[at] = labels[np.uint32(sample[np.uint64(row * NEIGHBOURS + at)])]
+            for at in range(batch):
+                found_sizes[at] = sizes[np.uint32(found[at])]
+        count = seen[row] if seen[row] < NEIGHBOURS else NEIGHBOURS
+        for slot in range(count, NEIGHBOURS):
+            found[np.uint64(start + slot)] = -1
+        best = -np.inf
+        chosen = labels[first + row]
+        for slot in range(count):
+            label = found[np.uint64(start + slot)]
+            size = found_sizes[np.uint64(start + slot)]
+            votes = np.int32(0)
+            for other in range(NEIGHBOURS):
+                # Added with no branch, so that the loop is one vector comparison.
+                votes += np.int32(found[np.uint64(start + other)] == label)
+            # Ties go to the larger group, which speeds agreement. The votes that its size would get by chance count
+            # against it, which stops one label from taking the whole graph.
+            score = votes + (size if size < 1000 else 1000) * (1 / 2000) - size * count * chance
+            chosen = label if score > best else chosen
+            best = score if score > best else best
+        sizes[labels[first + row]] -= 1
+        sizes[chosen] += 1
+        labels[first + row] = chosen
 
 
 def rounds(parts: int) -> int:
@@ -77,16 +78,9 @@ def propagate(sample: np.ndarray, seen: np.ndarray, first: int, labels: np.ndarr
 
     `labels` has every row's, and is changed. Returns those of these rows.
     """
-    sizes = np.zeros(len(labels), np.int32)
-    _count_members(labels, sizes)
-    _propagate(sample, seen, first, labels, sizes)
+    sizes = np.bincount(labels, minlength=len(labels)).astype(np.int32)
+    _propagate(sample.ravel(), seen, first, labels, sizes, *np.empty((2, BATCH_ROWS * NEIGHBOURS), np.int32))
     return labels[first : first + len(seen)].copy()
-
-
-@kernel
-def _count_members(labels: np.ndarray, sizes: np.ndarray) -> None:
-    for label in labels:
-        sizes[label] += 1
 
 
 def by_label(labels: np.ndarray) -> np.ndarray:

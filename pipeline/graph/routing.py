@@ -16,6 +16,7 @@ from ..runtime.runner import Needs, Runner
 from ..runtime.scratch import array_file, fetched, read_array
 from .edges import Edges
 
+LOOK_UP_ROWS = 1 << 16  # NumPy copies them to int64, and so many stay in the cache
 HINTS = 4096  # even stretches of rows, each with the range that it starts in: few hold a bound between ranges
 EntryChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # rows, neighbours, and weights if there are any
 
@@ -65,16 +66,11 @@ class RoutedEntries:
 
 def placed(rows: np.ndarray, place_of: np.ndarray) -> np.ndarray:
     places = np.empty_like(rows)
-    _look_up(rows, place_of, places)
+    for start in range(0, len(rows), LOOK_UP_ROWS):
+        own = slice(start, start + LOOK_UP_ROWS)
+        place_of.take(rows[own], out=places[own], mode="clip")  # in another mode, it writes to a copy first
     places.flags.writeable = False
     return places
-
-
-@kernel
-def _look_up(rows: np.ndarray, place_of: np.ndarray, places: np.ndarray) -> None:
-    """`place_of[rows]`, without NumPy's copy of the rows in int64."""
-    for at in range(len(rows)):
-        places[at] = place_of[np.uint32(rows[at])]
 
 
 @inlined_kernel

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..diffusion import kernels
-from ..diffusion.engine import Step, every_row, hop_blocks
+from ..diffusion.engine import Step, hop_blocks
 from ..entropy.sums import Sample, Sums
 from ..graph.operator import RowBlock
 from ..graph.preparing import SharedOperator
@@ -89,7 +89,8 @@ def hop_band(trip: Pass, panel: BandedPanel, band: int, depth: int, sampled: np.
     source = panel.read(trip, f"hop-{depth - 1}/source", panel.bounds)
     target, total = (kernels.new_panel(blocks[-1].last - blocks[0].first, trip.width) for _ in range(2))
     panel.read_band(trip, f"hop-{depth - 1}/total", band, total)
-    hop_blocks(blocks, source, target, total, Step(trip.diffusion.gains[depth], every_row(len(total))), trip.threads)
+    step = Step(trip.diffusion.gains[depth], kernels.every_row(len(total)))
+    hop_blocks(blocks, source, target, total, step, trip.threads)
     _keep(trip, panel, band, depth, sampled, total)
     for output in trip.outputs_of(panel.first):
         if output.depth == depth and output.is_hop:

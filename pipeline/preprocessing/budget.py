@@ -10,7 +10,7 @@ from ...storage.errors import ResourceError
 from ...storage.location import Location
 from ...storage.records import PlanSummary
 from ...storage.shards import RETIRED_FOLDER
-from ..graph.operator import MAX_BLOCK_ENTRIES
+from ..graph.operator import MAX_BLOCK_ENTRIES, ROW_COST
 from ..graph.preparing import OperatorPlan
 from ..options import show_size
 from ..runtime.machine import IMPORTS
@@ -37,6 +37,7 @@ WIDTHS = (64, 32, 16, 8)  # a row is summed in vector registers: a power of two,
 DENSE_WIDTH = 32  # on a dense graph, having more of a narrower panel in the cache pays
 NARROWEST_BESIDE_GRAPH = 16  # down to here, a narrower panel costs less than reading the graph again for each hop
 SPREADING_WIDTH = 4  # slow for each column, so it serves only to share few columns among many machines
+SMALL_HOP = 300_000  # entries: up to here, padding costs less than compiling the kernels for another width
 CUT = "cut"  # the key in the ledger
 
 # Tasks that share out the edges
@@ -52,7 +53,7 @@ GPU_NODE_BYTES = 16  # the operator's scales and offsets
 # Ordering the nodes pays once the rows that a hop reads overflow the caches, and the hops are many.
 ORDERING_MIN_NODES = 100_000
 ORDERING_MIN_COLUMN_HOPS = 1000
-ORDERING_MIN_TRAFFIC = 2**31  # the graph's bytes times the features
+ORDERING_MIN_TRAFFIC = 2**30  # the graph's bytes times the features
 
 
 class SavedCut(TypedDict):
@@ -140,6 +141,8 @@ class Plan:
         widest = DENSE_WIDTH if size.is_dense else WIDTHS[0]
         # A panel of twice the features or more would be mostly padding.
         useful = [width for width in WIDTHS if width <= widest and width < 2 * size.features]
+        if size.entries(size.edges) + ROW_COST * size.nodes <= SMALL_HOP:
+            useful = list(WIDTHS)
         if not useful:
             return WIDTHS[-1]
         graph = size.graph_bytes(size.edges)
