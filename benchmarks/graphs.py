@@ -17,6 +17,7 @@ WORK = Path(os.environ.get("INFOMLP_BENCHMARK_DIR") or Path(tempfile.gettempdir(
 SEED = 1  # the code was tuned on seed 0
 GENERATED = {
     **{name: SHAPES[name] for name in ("arxiv", "yelp", "reddit")},
+    "reddit-half": SHAPES["reddit"].scaled(0.5),
     "no-communities": replace(SHAPES["yelp"].scaled(0.5), inside=0.0, multilabel=False),
     "arxiv-tenth": replace(SHAPES["arxiv"].scaled(0.1), layout="graphsaint"),
     "arxiv-npz": replace(SHAPES["arxiv"], layout="graphsaint"),

@@ -4,11 +4,11 @@ It does the same job: K = 10, a binned entropy for each K, and x and x_aug as Pa
 symmetric already, and keeps the best X_aug as it goes.
 """
 
-import json
 import sys
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
@@ -27,10 +27,10 @@ def read(folder):
             np.flatnonzero(data["node_types"] == 1),
         )
     if (folder / "adj_full.npz").exists():
-        classes = json.loads((folder / "class_map.json").read_text())
+        classes = orjson.loads((folder / "class_map.json").read_bytes())
         labels = np.array([classes[str(node)] for node in range(len(classes))], np.int8)
         del classes
-        train = json.loads((folder / "role.json").read_text())["tr"]
+        train = orjson.loads((folder / "role.json").read_bytes())["tr"]
         return sp.load_npz(folder / "adj_full.npz"), np.load(folder / "feats.npy"), labels, train
     import pandas as pd
 

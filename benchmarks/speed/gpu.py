@@ -36,7 +36,8 @@ def _hops(repeats, names):
         store = FeatureStore(graphs.store(name, k=2, max_k=2, neighbours=False))
         x, adjacency = store.read("x", store.rows()), adjacency_of(store)
         hop = OurHop(store, x, GpuEngine)
-        depths, panels = hop.engine.run(partial(hop.fill, 0), [0.1] * 1000), -(-x.shape[1] // hop.engine.width)
+        (engine,) = hop.engines
+        depths, panels = engine.run(partial(hop.fill, 0), [0.1] * 1000), -(-x.shape[1] // engine.width)
         parts = (
             torch.tensor(array, device="cuda")
             for array in (adjacency.indptr, adjacency.indices, adjacency.data.astype(np.float32))
