@@ -103,8 +103,10 @@ class Sums:
             self.kept[depth].append(panel[self.nodes])
 
     def save(self, file: ArrayFile) -> SavedSums:
+        place_of = np.empty_like(self.order)
+        place_of[self.order] = np.arange(len(self.order))
         for sums in self.values:
-            sums[self.order] = sums[: len(self.order)].copy()
+            sums[: len(place_of)] = sums.take(place_of)
         file.append(self.values)
         rows = [file.append(np.hstack(panels)) for panels in self.kept if panels]
         return {"name": file.name, "rows": rows, "columns": sum(panel.shape[1] for panel in self.kept[0])}

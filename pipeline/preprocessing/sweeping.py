@@ -40,7 +40,7 @@ LEARNED_VALUES = 1 << 20
 MIN_LEARNED_PAIRS = 1000
 # Shortcuts. They follow from the input alone, so that every machine chooses the same K.
 LARGE_NODES = 100_000
-LIKELY_DEPTHS = (4, 8)
+LIKELY_DEPTH = 8  # near every K from 6 to 10, for which a second pass would cost the most
 SKETCHED_DEGREE = 100
 SKETCHED_FEATURES = 3 * SKETCH_WIDTH
 
@@ -147,11 +147,9 @@ def _outputs_at(job: Job, k: int) -> list[Output]:
 
 
 def _likely_depths(job: Job, deepest: int) -> list[int]:
-    """On a large, sparse graph, saving a depth costs about as much as a hop. Each K from 3 up is near one of these."""
+    """A guess is enough on a sparse graph, where saving a depth costs about as much as a hop."""
     size = job.plan.size
-    if size.nodes < LARGE_NODES or size.is_dense:
-        return []
-    return [depth for depth in LIKELY_DEPTHS if depth <= deepest]
+    return [LIKELY_DEPTH] if size.nodes >= LARGE_NODES and not size.is_dense and deepest >= LIKELY_DEPTH else []
 
 
 def _outputs_to_save(job: Job, deepest: int) -> list[Output]:

@@ -1,7 +1,8 @@
 """The task that takes a group of columns through all its hops, and the one that turns panels into a row shard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NotRequired, Protocol, TypedDict
 
@@ -71,6 +72,8 @@ class Pass:
     width: int
     threads: int
     gpu: bool = False
+    # Those that finished tasks of this process have left, since new memory is slow to touch.
+    idle_engines: list[Engine] = field(default_factory=list)
 
     def outputs_of(self, first: int) -> list[Output]:
         """Those that the panel at column `first` has a part in."""
@@ -160,6 +163,8 @@ def fill_panel(trip: Pass, first: int, place_of: np.ndarray, panel: np.ndarray) 
 
 
 def _engine(trip: Pass, operator: Operator) -> Engine:
+    with suppress(IndexError):
+        return trip.idle_engines.pop()
     labels = trip.diffusion.labels
     if trip.gpu and labels is None:  # the label term has no GPU kernel
         machine.require_gpu()
@@ -190,6 +195,7 @@ def diffuse_group(
                     rows_at = engine.hop if output.is_hop else partial(engine.total().take, axis=0)
                     panels[output.name] |= save_panel(trip, output, first, place_of, rows_at)
             progress.tick(1 / (len(firsts) * (deepest + 1)))
+    trip.idle_engines.append(engine)
     return group_result(trip, firsts[0], panels, sums)
 
 

@@ -1,15 +1,21 @@
 """GraphSAINT's class_map.json, scanned in blocks: `json.load` takes 3 GiB and most of the run on Yelp's."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
+
 import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.location import Location
+from ...storage.prefetching import prefetch
 from ..runtime.compiling import kernel
 from .parsing import parsing
 from .source import check_class_count, labels_from_array
 
-BLOCK_BYTES = 4 << 20  # scanned at a time
+BLOCK_BYTES = 1 << 20  # scanned at a time
+THREADS = 4  # more would wait for the reading
 QUOTE, COLON, COMMA, OPEN, CLOSE, POINT, MINUS, ZERO, ONE, NINE, SPACE, BEGIN, END = b'":,[].-019 {}'
 SHORTEST_ENTRY = 4  # bytes. None is shorter than "":0.
 TOO_LARGE = 2**31  # a number is read no further, so it cannot overflow
@@ -101,30 +107,37 @@ def _start_of_last_key(text: bytes) -> int:
     return max(text.rfind(b'"', 0, closing_quote), 0)
 
 
-def _read_entries(file: Location) -> tuple[np.ndarray, np.ndarray]:
-    """What `_scan` gives, for the whole file."""
-    all_entries: list[np.ndarray] = []
-    all_ones: list[np.ndarray] = []
+def _blocks(file: Location) -> Iterator[tuple[int, np.ndarray]]:
+    """Runs of whole entries, each with its offset in the file."""
     rest = b""
     offset = 0
-    with parsing(file), file.open() as stream:
-        while True:
-            block = stream.read(BLOCK_BYTES)
-            text = rest + block
-            if not text:
-                return np.concatenate(all_entries), np.concatenate(all_ones)
+    with file.open() as stream:
+        while text := rest + (block := stream.read(BLOCK_BYTES)):
             if not block and not text.rstrip().endswith(b"}"):
                 raise EOFError("no closing brace")
             cut = _start_of_last_key(text) if block else len(text)
-            entries = np.empty((cut // SHORTEST_ENTRY + 1, 3), np.int64)
-            ones = np.empty(cut + 1, np.int32)
-            count, found, wrong = _scan(np.frombuffer(text, np.uint8, cut), entries, ones)
-            if wrong != SOUND:
-                raise ValueError(f"unexpected {text[wrong : wrong + 12]!r} at byte {offset + wrong}")
-            all_entries.append(entries[:count].copy())
-            all_ones.append(ones[:found].copy())
+            yield offset, np.frombuffer(text, np.uint8, cut)
             rest = text[cut:]
             offset += cut
+
+
+def _scan_block(offset: int, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    entries = np.empty((len(text) // SHORTEST_ENTRY + 1, 3), np.int64)
+    ones = np.empty(len(text) + 1, np.int32)
+    count, found, wrong = _scan(text, entries, ones)
+    if wrong != SOUND:
+        raise ValueError(f"unexpected {text[wrong : wrong + 12].tobytes()!r} at byte {offset + wrong}")
+    return entries[:count].copy(), ones[:found].copy()
+
+
+def _read_entries(file: Location) -> tuple[np.ndarray, np.ndarray]:
+    """What `_scan` gives, for the whole file."""
+    scanned = []
+    with parsing(file), ThreadPoolExecutor(THREADS) as pool:
+        for blocks in prefetch(batched(_blocks(file), 2 * THREADS)):
+            scanned += pool.map(_scan_block, *zip(*blocks))
+        entries, ones = map(np.concatenate, zip(*scanned))
+    return entries, ones
 
 
 def read_class_map(file: Location, nodes: int) -> Labels:

@@ -71,7 +71,7 @@ def test_a_sketch_is_the_same_in_panels_of_any_width(loaded, width):
 
 
 def test_a_saved_depth_needs_no_second_pass(tmp_path, monkeypatch, exact, hops):
-    monkeypatch.setattr(sweeping, "LIKELY_DEPTHS", (exact["k"], 8))
+    monkeypatch.setattr(sweeping, "LIKELY_DEPTH", exact["k"])
     found = preprocess(GRAPH, tmp_path, **RAW)
     assert hops == {("sweep", 200, 10)}
     assert (found["k"], found["entropy"]) == (exact["k"], exact["entropy"])
