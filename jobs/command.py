@@ -92,6 +92,7 @@ def command[Result: Mapping[str, object]](
         def wrapper(as_json: bool, **given: object) -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, partial(_stop, name in RESUMABLE))
+            _keep_pandas_out()
             result = function(**{key: value for key, value in given.items() if key in own_names or value is not None})
             print(json.dumps(result) if as_json else show(result))
             if error := failure(result):
@@ -140,7 +141,7 @@ class _NoPandas(MetaPathFinder):
             raise ModuleNotFoundError(name=name)
 
 
-def keep_pandas_out() -> None:
+def _keep_pandas_out() -> None:
     """Arrow imports pandas with its first array, if it is installed, which takes 0.4 s. It looks for it only once."""
     import pyarrow as pa
 

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from infomlp import pipeline
 from infomlp.jobs import text
-from infomlp.jobs.command import command, keep_pandas_out, run
+from infomlp.jobs.command import command, run
 from infomlp.pipeline.keywords import PreprocessOptions
 from infomlp.storage.records import PlanSummary, StoreSummary
 
@@ -24,7 +24,6 @@ def preprocess(
     **options: Unpack[PreprocessOptions],
 ) -> StoreSummary | PlanSummary:
     """Diffuse a graph's features, choose K and write a feature store."""
-    keep_pandas_out()
     return pipeline.preprocess(source, out, like=like, dry_run=dry_run, **options)
 
 

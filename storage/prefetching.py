@@ -1,7 +1,8 @@
 """Reading ahead."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 
 def prefetch[T](items: Iterable[T]) -> Iterator[T]:
@@ -12,3 +13,15 @@ def prefetch[T](items: Iterable[T]) -> Iterator[T]:
         while (item := pending.result()) is not None:
             pending = pool.submit(next, source, None)
             yield item
+
+
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Yield each item's result in order, while `threads` others work on the next ones."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

@@ -1,14 +1,17 @@
 """`predict`: a saved model on a store, a node table or an array file."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
+from ...storage.prefetching import map_ahead
 from ...storage.store import FeatureStore
 from ...storage.transaction import is_store
 from ..keywords import PredictOptions
@@ -17,6 +20,7 @@ from ..models.model import NO_EDGES, Model, ScaledChunk, Store
 from ..models.scoring import hidden_rows
 from ..options import LABEL_OPTIONS, EdgeTable, NodeTable, TableInput, Tables, refuse_unknown
 from ..results import PredictionResult
+from ..runtime import machine
 from ..runtime.progress import log
 from ..runtime.watching import Watch
 from .outputs import claimed, new_file
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from ..sources.columns.new_nodes import NewNodes
 
 Chunks = Iterator[tuple[pa.Array, np.ndarray]]
+MOST_THREADS = 8  # one reader keeps no more busy, and each holds a chunk
 
 
 def with_edge_table(options: Mapping[str, object]) -> Mapping[str, object]:
@@ -73,19 +78,33 @@ def _watched(model: Model, nodes: "NewNodes") -> Iterator[ScaledChunk]:
         raise InputError(f"{nodes.name} has no rows to classify.")
 
 
-def _from_features(model: Model, nodes: "NewNodes") -> Chunks:
+def _features_alone(model: Model, nodes: "NewNodes") -> Chunks:
+    """Their ids, or else their numbers, and their scaled features."""
+    if "edges" in model.description:
+        log.info("The nodes are scored from their features alone. --edges and --store would use their edges.")
     done = 0
     for ids, x in _watched(model, nodes):
-        yield pa.array(np.arange(done, done + len(x))) if ids is None else ids, model.hidden([x])
+        yield pa.array(np.arange(done, done + len(x))) if ids is None else ids, x
         done += len(x)
+
+
+def _tables_from_features(
+    model: Model, nodes: "NewNodes", probabilities: bool, embeddings: bool
+) -> Generator[pa.Table]:
+    """Each core takes whole chunks. BLAS's own threads would share only the products, and spin during the rest."""
+
+    def answer(chunk: tuple[pa.Array, np.ndarray]) -> pa.Table:
+        ids, x = chunk
+        return model.table(ids, model.hidden([x]), probabilities, embeddings)
+
+    with threadpool_limits(1, "blas"):
+        yield from map_ahead(answer, _features_alone(model, nodes), min(machine.cores(), MOST_THREADS))
 
 
 def answering(model: Model, nodes: "NewNodes", store: Store, options: Mapping[str, object]) -> tuple[Model, Chunks]:
     """The model that answers for new nodes, with their edges if those are given; and their ids and hidden layers."""
     if not EdgeTable.take(options).edges:
-        if "edges" in model.description:
-            log.info("The nodes are scored from their features alone. --edges and --store would use their edges.")
-        return model, _from_features(model, nodes)
+        return model, ((ids, model.hidden([x])) for ids, x in _features_alone(model, nodes))
     arrivals = model.arrivals(store)
     return arrivals.model, arrivals.hidden(
         _watched(model, nodes), Tables.take(options), nodes.name, nodes.notes_on_edges
@@ -136,20 +155,26 @@ def predict(
     NodeTable.take(options).refuse(LABEL_OPTIONS, "to predict, which reads no labels")
     given = with_edge_table(options)
     nodes = open_nodes(loaded, input, store, given)
+    edges = EdgeTable.take(given).edges
+
+    def tables_of(answerer: Model, chunks: Chunks) -> Generator[pa.Table]:
+        return (answerer.table(ids, hidden, probabilities, embeddings) for ids, hidden in chunks)
+
     if isinstance(nodes, FeatureStore):
-        inputs = []
         loaded, chunks = _of_store(loaded, nodes, unlabelled)
-    else:
-        if unlabelled:
-            raise InputError("--unlabelled picks among the nodes of a store. Give a store as the input.")
-        edges = EdgeTable.take(given).edges
-        inputs = nodes.files_with(edges)
+        tables = tables_of(loaded, chunks)
+    elif unlabelled:
+        raise InputError("--unlabelled picks among the nodes of a store. Give a store as the input.")
+    elif edges:
         loaded, chunks = answering(loaded, nodes, store, given)
-        if nodes.tables and nodes.key is None and not edges:
+        tables = tables_of(loaded, chunks)
+    else:
+        if nodes.tables and nodes.key is None:
             log.warning(f"{nodes.name} has no id column, so nodes are numbered from 0. --id-column names one.")
+        tables = _tables_from_features(loaded, nodes, probabilities, embeddings)
+    inputs = [] if isinstance(nodes, FeatureStore) else nodes.files_with(edges)
     file = new_file(out, overwrite, ".parquet", ".csv", inputs=[model, *inputs])
-    with claimed(file, overwrite):
-        tables = (loaded.table(ids, hidden, probabilities, embeddings) for ids, hidden in chunks)
+    with claimed(file, overwrite), closing(tables):
         rows, notes = write_predictions(file, tables)
     if not isinstance(nodes, FeatureStore):
         notes += nodes.notes()

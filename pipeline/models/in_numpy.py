@@ -16,7 +16,7 @@ class InNumpy:
         self.diffusion = diffusion
 
     def linear(self, layer: str, values: np.ndarray) -> np.ndarray:
-        sums = values.dot(self.weights[f"{layer}.weight"])
+        sums = values @ self.weights[f"{layer}.weight"]
         sums += self.weights[f"{layer}.bias"]
         return sums
 
@@ -32,7 +32,7 @@ class InNumpy:
         return values
 
     def activate(self, values: np.ndarray) -> np.ndarray:
-        return np.maximum(values, 0, out=values)
+        return values.clip(0, np.inf, out=values)  # four times as fast as `np.maximum` with a scalar
 
     def add(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return first + second

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.errors import InputError
+from ....storage.prefetching import prefetch
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block, spans
 from ...options import NodeTable
@@ -116,7 +117,8 @@ class TableRows:
             encoder, remark = self.encoder(table, blocks, own_key)
             if remark:
                 log.warning(f"{table} {remark}")
-            for chunk in table.chunks([*encoder.needed, own_key or table.columns[0]]):
+            chunks = table.chunks([*encoder.needed, own_key or table.columns[0]])
+            for chunk in prefetch(chunks) if table.is_text else chunks:  # parsing takes as long as all the rest
                 for piece, values in encoder.pieces(chunk):
                     if own_key and self.reads_ids:
                         ids = cells.ids(piece, own_key)

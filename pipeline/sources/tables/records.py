@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ....storage.errors import InputError
 
 MAX_LINE = 16 << 20  # bytes. Without a limit, one open quote would draw the whole file into memory.
 ESCAPES = {"backslash": (rb"\\", rb"|\\.")}  # for patterns: the escaping character, and a choice of what it escapes
+QUOTE, NEW_LINE, RETURN = b'"\n\r'
 GUESSED_LINES = 200  # that are tried as a row's start
 
 
@@ -18,7 +19,8 @@ class QuoteError(InputError):
 
 
 def count_lines(text: bytes) -> int:
-    return text.count(b"\n") or text.count(b"\r")
+    codes = np.frombuffer(text, np.uint8)
+    return int(np.count_nonzero(codes == NEW_LINE) or np.count_nonzero(codes == RETURN))
 
 
 def lines_before(row: str, block: bytes) -> int:
@@ -62,9 +64,7 @@ class Cutter:
         self.quoting = quoting
         self._one_line_rows = re.compile(rb"(?:%b)++" % _row_pattern(separator, quoting, False), re.DOTALL)
         self._any_row = re.compile(_row_pattern(separator, quoting, True), re.DOTALL)
-        # The commonest case again, for Arrow's engine, which is several times as fast but cannot say where it stops.
-        hexed = f"\\x{ord(separator):02x}"
-        self._tidy_rows = rf'^(?:(?:"(?:[^"\r\n\\]|"")*"|[^"{hexed}\r\n\\]*)[{hexed}\r\n])*$'
+        self._may_touch_quote = np.isin(np.arange(256), [*separator.encode(), QUOTE, NEW_LINE, RETURN])
         # A comma with a space after it is prose, and no separator.
         mark = re.escape(separator).encode()
         self._separator = re.compile(mark if separator == "\t" else mark + b"(?! )")
@@ -85,12 +85,26 @@ class Cutter:
         """Two stray quotes look like one cell of many lines, but each of those lines is a whole row."""
         return all(len(self._separator.findall(line)) == self.width - 1 for line in row.splitlines() if line)
 
+    def _has_tidy_quotes(self, text: bytes, end: int) -> bool:
+        """Whether, in the lines up to `end`, quotes only enclose whole cells on one line, or are doubled in those.
+
+        This is the commonest case, and is many times as fast to see as the patterns are to match.
+        """
+        codes = np.frombuffer(text, np.uint8, end)
+        quotes = np.flatnonzero(codes == QUOTE)
+        if len(quotes) % 2 or b"\\" in text:
+            return False
+        # Before the text's first byte comes its last, which is a line break.
+        outside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
+        breaks = np.flatnonzero((codes == NEW_LINE) | (codes == RETURN) if b"\r" in text else codes == NEW_LINE)
+        return bool(self._may_touch_quote[outside].all()) and not (np.searchsorted(quotes, breaks) % 2).any()
+
     def _whole_rows(self, text: bytes) -> int:
         """Where the run of sound rows at the start of `text` ends."""
         end = _last_line_end(text, len(text))
         if self.quoting == "none" or b'"' not in text:
             return end
-        if pc.match_substring_regex(pa.scalar(text[:end], pa.binary()), self._tidy_rows).as_py():
+        if self._has_tidy_quotes(text, end):
             return end
         end = 0
         while True:

@@ -174,7 +174,9 @@ class DelimitedTable(TextFile):
                     newlines_in_values=True,
                     invalid_row_handler=judge,
                 ),
-                csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string()), include_columns=columns),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(columns, pa.string()), include_columns=columns, check_utf8=False
+                ),
             )
         except pa.ArrowInvalid as error:
             if not wrong or "columns, got" not in str(error):
@@ -193,7 +195,7 @@ class DelimitedTable(TextFile):
         with utf8(self.file, self.options.encoding):  # for its wording of a decoding error
             for place, block in enumerate(self._blocks()):
                 if not block.isascii():
-                    block.decode()  # Arrow would check only the columns that it converts
+                    block.decode()  # Arrow would check only the columns that it converts, and more slowly
                 if self.dialect.is_aligned:
                     block = squeezed(block.decode()).encode()
                 rows = self._parse(block, read, place)
