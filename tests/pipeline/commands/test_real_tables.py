@@ -66,7 +66,7 @@ def dblp(folder):
         ("cora-linqs", linqs, 2708, 5278, 40, 0.65),
         ("citeseer-linqs", linqs, 3312, 4536, 30, 0.65),
         ("humloc", humloc, 3106, 15_978, 150, 0.4),
-        ("facebook", facebook, 22_470, 170_823, 4, 0.83),
+        ("facebook", facebook, 22_470, 170_823, 8, 0.83),
         ("dblp-text", dblp, 60_744, 52_867, 4, 0.7),
     ],
 )
