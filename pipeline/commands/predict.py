@@ -17,6 +17,7 @@ from ...storage.transaction import is_store
 from ..keywords import PredictOptions
 from ..models.loading import load_model
 from ..models.model import NO_EDGES, Model, ScaledChunk, Store
+from ..models.predictions import as_table
 from ..models.scoring import hidden_rows
 from ..options import LABEL_OPTIONS, EdgeTable, NodeTable, TableInput, Tables, refuse_unknown
 from ..results import PredictionResult
@@ -95,7 +96,7 @@ def _tables_from_features(
 
     def answer(chunk: tuple[pa.Array, np.ndarray]) -> pa.Table:
         ids, x = chunk
-        return model.table(ids, model.hidden([x]), probabilities, embeddings)
+        return as_table(model, ids, model.hidden([x]), probabilities, embeddings)
 
     with threadpool_limits(1, "blas"):
         yield from map_ahead(answer, _features_alone(model, nodes), min(machine.cores(), MOST_THREADS))
@@ -158,7 +159,7 @@ def predict(
     edges = EdgeTable.take(given).edges
 
     def tables_of(answerer: Model, chunks: Chunks) -> Generator[pa.Table]:
-        return (answerer.table(ids, hidden, probabilities, embeddings) for ids, hidden in chunks)
+        return (as_table(answerer, ids, hidden, probabilities, embeddings) for ids, hidden in chunks)
 
     if isinstance(nodes, FeatureStore):
         loaded, chunks = _of_store(loaded, nodes, unlabelled)

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from ...storage import model_file
 from ...storage.errors import InputError
-from ...storage.labels import lists_of
 from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
 from ..nodes.drift import Drift
@@ -84,7 +83,7 @@ class Model:
         self.transforms = Transforms.from_json(description["transforms"])
         self.decider = Decider(description["multilabel"], description["positive"], tuple(description["thresholds"]))
         self._operations = InNumpy(self.weights)
-        self._names = np.array(self.classes)
+        self.class_names = np.array(self.classes)
 
     def __repr__(self) -> str:
         answers = "regression" if self.target else f"classes={len(self.classes)}"
@@ -322,62 +321,5 @@ class Model:
             return _applied(model.answers, chunks)
         ranked = model.probabilities if model.decider.has_thresholds else model.logits
         decided = _applied(lambda hidden: model.decider.decide(ranked(hidden), model.alone(hidden)), chunks)
-        return [self._names[row].tolist() for row in decided] if self.decider.multilabel else self._names[decided]
-
-    def _confidence(self, chances: np.ndarray, decided: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
-        """With two classes the odds are taken against the threshold's, so that the predicted class has at least 0.5."""
-        if self.decider.positive is not None and self.membership is not None:  # format 1 gives the plain probability
-            threshold = self.decider.cuts(alone)
-            chances = chances * np.where(np.arange(2) == self.decider.positive, 1 - threshold, threshold)
-            chances = (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
-        return chances[np.arange(len(decided)), decided]
-
-    def _class_columns(
-        self, chances: np.ndarray, alone: np.ndarray | None, probabilities: bool
-    ) -> dict[str, pa.Array | np.ndarray]:
-        decided = self.decider.decide(chances, alone)
-        names = pa.array(self.classes)
-        if self.decider.multilabel:
-            counts = decided.sum(axis=1)
-            answer = lists_of(counts, names.take(np.nonzero(decided)[1]))
-            confidence = lists_of(counts, chances[decided])
-        else:
-            answer = names.take(decided)
-            confidence = self._confidence(chances, decided, alone)
-        columns = {"prediction": answer, "confidence": confidence}
-        if probabilities or len(self.classes) == 2:
-            columns |= {f"p_{name}": column for name, column in zip(self.classes, chances.T.copy())}
-        return columns
-
-    def records(self, hidden: np.ndarray, probabilities: bool = False) -> list[dict[str, object]]:
-        """What `table` says of each node, in Python's own types."""
-        answers = self.answers(hidden)
-        if self.target:
-            return [{"prediction": number} for number in answers.tolist()]
-        alone = self.alone(hidden)
-        decided = self.decider.decide(answers, alone)
-        if self.decider.multilabel:
-            names = [self._names[row].tolist() for row in decided]
-            confidences = [chances[row].tolist() for chances, row in zip(answers, decided)]
-        else:
-            names = self._names[decided].tolist()
-            confidences = self._confidence(answers, decided, alone).tolist()
-        records = [{"prediction": name, "confidence": confidence} for name, confidence in zip(names, confidences)]
-        if probabilities:
-            for record, chances in zip(records, answers.tolist()):
-                record["probabilities"] = dict(zip(map(str, self.classes), chances))
-        return records
-
-    def table(
-        self, ids: pa.Array, hidden: np.ndarray, probabilities: bool = False, embeddings: bool = False
-    ) -> pa.Table:
-        """The columns of a predictions file."""
-        answers = self.answers(hidden)
-        columns = {"node_id": ids}
-        columns |= (
-            {"prediction": answers} if self.target else self._class_columns(answers, self.alone(hidden), probabilities)
-        )
-        if embeddings:
-            values = self.embeddings(hidden)
-            columns["embedding"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-        return pa.table(columns)
+        names = self.class_names
+        return [names[row].tolist() for row in decided] if self.decider.multilabel else names[decided]

@@ -14,6 +14,7 @@ from ..models.arrivals import Arrivals, Party
 from ..models.hybrid import Hybrid
 from ..models.loading import load_model
 from ..models.model import Model, ScaledChunk, Store
+from ..models.predictions import as_records
 from ..models.scoring import StoredNodes
 from ..nodes.drift import Drift
 from ..options import show_size
@@ -208,10 +209,10 @@ class Predictor:
         """For the new nodes, and then for the stored ones."""
         model = self.arrivals.model if self.arrivals and job.request.edges else self.model
         for hidden in hidden_of_new:
-            yield from model.records(hidden, job.request.probabilities)
+            yield from as_records(model, hidden, job.request.probabilities)
         if job.stored_rows:
             for hidden in self._stored.looked_up(np.array(job.stored_rows), job.drift):
-                yield from self._stored.model.records(hidden, job.request.probabilities)
+                yield from as_records(self._stored.model, hidden, job.request.probabilities)
 
     def _finished(self, job: _Job, hidden_of_new: Iterable[np.ndarray]) -> Json:
         try:

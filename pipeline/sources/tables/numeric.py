@@ -71,7 +71,7 @@ def _not_a_number(cell: str, place: int, fail: Failure) -> Exception:
     if DIGITS_AND_MARKS.fullmatch(cell.strip()):
         problem = f"{cell[:40]!r} may have a decimal mark or thousands separators."
         return fail(place, f"{problem} Name the decimal mark, --decimal ',' or '.', and write all numbers alike.", "")
-    other_kind = "name the column in --categorical, --text or --ignore"
+    other_kind = "name the column in --categorical, --text or --ignore when you preprocess"
     return fail(place, f"{cell[:40]!r} is not a number. Write it as a plain one, like -1234.5.", other_kind)
 
 
