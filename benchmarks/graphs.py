@@ -18,9 +18,9 @@ SEED = 1  # the code was tuned on seed 0
 GENERATED = {
     **{name: SHAPES[name] for name in ("arxiv", "yelp", "reddit")},
     "reddit-half": SHAPES["reddit"].scaled(0.5),
+    "reddit-width": replace(SHAPES["reddit"], nodes=16_384, edges=500_000),
     "no-communities": replace(SHAPES["yelp"].scaled(0.5), inside=0.0, multilabel=False),
     "arxiv-tenth": replace(SHAPES["arxiv"].scaled(0.1), layout="graphsaint"),
-    "arxiv-npz": replace(SHAPES["arxiv"], layout="graphsaint"),
     "papers-500th": SHAPES["papers"].scaled(0.002),
     "papers-fiftieth": SHAPES["papers"].scaled(0.02),
     "papers-tenth": SHAPES["papers"].scaled(0.1),

@@ -16,23 +16,23 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import answering, diffusion, gpu, reading, scale, serving, streaming, training, updating
+    from speed import answering, diffusion, gpu, growth, headline, reading, scale, streaming, updating
 
     functions = (
-        *(diffusion.hop, diffusion.whole, diffusion.on_ray, training.throughput, training.sparse),
+        *(headline.headline, diffusion.hop, diffusion.whole, diffusion.on_ray),
         *(reading.reading, reading.loader, reading.lookup, streaming.streaming),
-        *(serving.predict, serving.startup, answering.one_node, answering.http),
-        *(scale.tables, updating.update, scale.others, scale.memory, gpu.gpu),
+        *(answering.one_node, answering.http),
+        *(scale.tables, updating.update, growth.growth, scale.memory, gpu.gpu),
     )
     parts = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--graphs", nargs="+")
+    parser.add_argument("parts", nargs="*", default=["headline"], help=f"{', '.join(parts)}. Default: headline")
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--only", "--graphs", nargs="+", help="A part's graphs, or headline's groups, such as predict.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
-        parts[part](arguments.repeats, arguments.graphs)
+        parts[part](arguments.repeats, arguments.only)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,27 @@
-"""Prediction with pandas and plain PyTorch: python predict.py MODEL TABLE OUT."""
+"""Prediction with pandas and onnxruntime: python predict.py EXPORTED_MODEL TABLE OUT."""
 
-import json
 import sys
 
+import numpy as np
+import onnxruntime
 import pandas as pd
-import torch
-from safetensors.torch import load_file
 
-
-def sequential(weights):
-    layers = []
-    for name in ("input0", "embed", "head"):
-        layers.append(torch.nn.Linear(*weights[f"{name}.weight"].shape))
-        layers[-1].load_state_dict({"weight": weights[f"{name}.weight"].T, "bias": weights[f"{name}.bias"]})
-    return torch.nn.Sequential(layers[0], torch.nn.ReLU(), *layers[1:]).eval()
+CHUNK_ROWS = 2048
 
 
 def main(model, table, out):
-    weights = load_file(model)
-    scaler = json.loads(weights["description.json"].numpy().tobytes())["transforms"][0]
-    mean, deviation, network = torch.tensor(scaler["mean"]), torch.tensor(scaler["deviation"]), sequential(weights)
+    session = onnxruntime.InferenceSession(model)
     frame = pd.read_parquet(table) if table.endswith(".parquet") else pd.read_csv(table, engine="pyarrow")
     ids = frame.pop("id")
-    with torch.inference_mode():
-        chunks = torch.tensor(frame.to_numpy("float32")).split(8192)
-        confidence, prediction = torch.cat([network((chunk - mean) / deviation).softmax(1) for chunk in chunks]).max(1)
-    pd.DataFrame({"node_id": ids, "prediction": prediction.numpy(), "confidence": confidence.numpy()}).to_parquet(out)
+    features = frame.to_numpy("float32")
+    predictions = []
+    confidences = []
+    for start in range(0, len(features), CHUNK_ROWS):
+        chances, classes = session.run(None, {"features": features[start : start + CHUNK_ROWS]})
+        predictions.append(classes)
+        confidences.append(chances[np.arange(len(classes)), classes])
+    columns = {"node_id": ids, "prediction": np.concatenate(predictions), "confidence": np.concatenate(confidences)}
+    pd.DataFrame(columns).to_parquet(out)
 
 
 if __name__ == "__main__":

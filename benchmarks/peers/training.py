@@ -1,10 +1,11 @@
 """InfoMLP in plain PyTorch, with the whole store in memory."""
 
+import copy
 import time
 
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, dropout
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 
@@ -20,12 +21,14 @@ def train_plain(store, settings, epochs, autocast=False, device="cpu", loader=Fa
     train, valid = (torch.from_numpy(store.labelled_rows(split)).long() for split in ("train", "valid"))
     y = torch.full_like(labels, -1).index_put_((train,), labels[train])
     torch.manual_seed(settings["seed"])
-    width = settings["hidden"]
+    hidden, embedding = settings["hidden"], settings["embedding"]
     encoder = nn.Sequential(
-        nn.Linear(x.shape[1], width), nn.ReLU(), nn.Dropout(settings["dropout"]), nn.Linear(width, width)
+        nn.Linear(x.shape[1], hidden), nn.ReLU(), nn.Dropout(settings["dropout"]), nn.Linear(hidden, embedding)
     ).to(device)
-    head = nn.Linear(width, store.num_classes).to(device)
-    parameters = [*encoder.parameters(), *head.parameters()]
+    head = nn.Linear(embedding, store.num_classes).to(device)
+    model = nn.Sequential(encoder, head)
+    parameters = list(model.parameters())
+    averaged = copy.deepcopy(model).requires_grad_(False) if settings["averaging"] else model
     optimizer = torch.optim.Adam(
         parameters, settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
     )
@@ -44,12 +47,12 @@ def train_plain(store, settings, epochs, autocast=False, device="cpu", loader=Fa
         ):
             own, other, targets = (tensor.to(device, non_blocking=True) for tensor in batch)
             with torch.autocast(device, torch.bfloat16, autocast):
-                z = encoder(own)
-                loss = (
-                    cross_entropy(head(encoder(x[train])), y[train])
-                    if scarce
-                    else cross_entropy(head(z), targets, ignore_index=-1)
-                )
+                z = encoder(dropout(own, settings["input_dropout"]))
+                if scarce:
+                    logits, targets = model(dropout(x[train], settings["input_dropout"])), y[train]
+                else:
+                    logits = head(z)
+                loss = cross_entropy(logits, targets, ignore_index=-1, label_smoothing=settings["label_smoothing"])
                 u, v = standardised(z), standardised(encoder(other))
                 squares = (u.T @ u).float().square()
                 loss = (
@@ -60,8 +63,11 @@ def train_plain(store, settings, epochs, autocast=False, device="cpu", loader=Fa
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            if settings["averaging"]:
+                with torch.no_grad():
+                    torch._foreach_lerp_(list(averaged.parameters()), parameters, 1 - settings["averaging"])
         loss.item()
         seconds = time.perf_counter() - started
         with torch.no_grad():
-            right = head(encoder.eval()(x[valid].to(device))).argmax(1).cpu() == labels[valid]
+            right = averaged.eval()(x[valid].to(device)).argmax(1).cpu() == labels[valid]
         yield seconds, right.float().mean().item()

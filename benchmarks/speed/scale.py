@@ -1,8 +1,7 @@
-"""Large tables, the memory budget, and every other command at two sizes."""
+"""Large tables, and the memory budget."""
 
 import shutil
 import sys
-import tempfile
 from functools import partial
 
 import graphs
@@ -12,10 +11,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from records import print_table
 
-from infomlp import pipeline
 from infomlp.storage import FeatureStore
 
-from .timing import INFOMLP, PEERS, figure, gib, in_turn, process, ratio, seconds
+from .timing import INFOMLP, PEERS, figure, gib, in_turn, process, ratio
 
 
 def _tables(nodes, edges, features=4):
@@ -99,53 +97,3 @@ def memory(repeats, names):
         rows.append([f"train one epoch, {name}-shaped", budget, gib(peak), figure(took), "-", "-"])
     shutil.rmtree(out)
     print_table(["Job", "--memory", "peak PSS, GiB", "s", "peak disk with the store, GiB", "store, GiB"], rows)
-
-
-def _others(name):
-    path, work = graphs.WORK / "out", graphs.WORK
-    shutil.rmtree(path, ignore_errors=True)
-    quick, times = (
-        {"epochs": 2, "hidden": 128},
-        {"preprocess": seconds(pipeline.preprocess, graphs.generated(name), path, k=5)},
-    )
-    store, size = FeatureStore(path), graphs.GENERATED[name]
-    nodes, edges = _tables(size.nodes, size.edges, 32)
-    calls = {
-        "preprocess, CSV tables": partial(pipeline.preprocess, out=work / "out-tables", nodes=nodes, edges=edges, k=5),
-        "add hops --k 3": partial(pipeline.add, path, "hops", k=3),
-        "add ppr": partial(pipeline.add, path, "ppr"),
-        "add gpca": partial(pipeline.add, path, "gpca", components=64),
-        "add labels": partial(pipeline.add, path, "labels", seed=1),
-        "train, 2 epochs": partial(pipeline.train, path, work / "model", overwrite=True, **quick),
-        "tune, 3 trials": partial(pipeline.tune, path, work / "tuned.json", trials=3, overwrite=True, **quick),
-        "compare, 5 methods": partial(pipeline.compare, path, seeds=1, **quick),
-        "report": partial(pipeline.report, path, work / "report.html", [work / "model"], overwrite=True),
-        "predict on the store": partial(pipeline.predict, work / "model", path, work / "p.csv", overwrite=True),
-        "evaluate": partial(pipeline.evaluate, work / "model", path),
-        "export": partial(pipeline.export, work / "model", work / "model.onnx", overwrite=True),
-        "info --verify": partial(pipeline.info, path, verify=True),
-        "lookup of 1 id": partial(store.lookup, [7]),
-        "lookup of 1,000 ids": partial(store.lookup, range(1000)),
-        "to_numpy": store.to_numpy,
-        "to_arrow": store.to_arrow,
-        "dataset, one epoch": lambda: list(store.dataset()),
-    }
-    shutil.rmtree(work / "out-tables", ignore_errors=True)
-    return times | {label: seconds(call) for label, call in calls.items()}
-
-
-def others(repeats, names):
-    _others("arxiv-tenth")  # imports and compilation
-    small, large = _others("arxiv-tenth"), _others("arxiv-npz")
-    rows = [[label, figure(small[label]), figure(large[label]), ratio(large[label], small[label])] for label in small]
-    print_table(["Python call, s", "17,000 nodes", "169,000 nodes", "growth"], rows)
-    out = graphs.WORK / "out"
-    run = partial(process, *INFOMLP, "preprocess", graphs.generated("arxiv-tenth"), "--out", out, fresh=out)
-    with tempfile.TemporaryDirectory() as cache:
-        cold = run(environment={"NUMBA_CACHE_DIR": cache})[0]
-    rows = [
-        ["Numba's cache cold", figure(cold)],
-        ["warm", figure(run()[0])],
-        ["--ray local", figure(run("--ray", "local")[0])],
-    ]
-    print_table(["infomlp preprocess, 17,000 nodes", "s"], rows)

@@ -58,7 +58,7 @@ def _tables(shape):
     }
 
 
-def _folder(name):
+def changing_tables(name):
     folder = graphs.WORK / "graphs" / f"{name}-changing"
     if not folder.exists():
         draft = folder.with_suffix(".part")
@@ -94,7 +94,7 @@ def update(repeats, names):
     rows = []
     for name in names or ("arxiv",):
         for case, (suffix, options) in CASES.items():
-            runs = in_turn(_contenders(_folder(name), suffix, options), repeats)
+            runs = in_turn(_contenders(changing_tables(name), suffix, options), repeats)
             times = [f"{figure(run[:, 0])} s, {gib(run[:, 1])} GiB" for run in runs.values()]
             rows.append([f"{name}-shaped, {case}", *times, ratio(runs["update"][:, 0], runs["rebuild"][:, 0])])
     print_table(["A change of 1%", "update", "preprocess", "preprocess --like", "update over preprocess"], rows)
