@@ -98,6 +98,7 @@ class Engine:
         self.threads = threads
         self.labels = labels
         self._roles = kernels.every_row(operator.nodes) if roles is None or labels else roles
+        self._loops = operator.loops_alone()
         self._source, self._target, self._total = (kernels.new_panel(operator.nodes, width) for _ in range(3))
 
     def run(self, fill: Callable[[np.ndarray], None], gains: Sequence[float]) -> Iterator[int]:
@@ -121,11 +122,14 @@ class Engine:
 
     def hop(self, places: np.ndarray) -> np.ndarray:
         """Some rows of the latest hop, which is held scaled by `before`."""
-        return self._source.take(places, axis=0) / self.operator.before[places, None]
+        return kernels.scaled_rows(self._source, places, 1 / self.operator.before[places])
 
     def _start(self, gain: float) -> None:
-        np.multiply(self._total, self.operator.before[:, None], out=self._source)
-        self._total *= np.float32(gain)
+        """The source is X scaled by `before`, and the total is X times the gain: a hop with no edges makes both."""
+        step = Step(-1 if gain == 0 else 0, self._roles, kernels.SILENT)
+        hop_blocks([self._loops], self._total, self._source, self._total, step, self.threads)
+        if gain not in (0, 1):
+            self._total *= np.float32(gain)
 
     def _step(self, gain: float, least_role: int) -> None:
         step = Step(gain, self._roles, least_role, damping=1 - self.labels.beta if self.labels else 1)
@@ -137,7 +141,7 @@ class Engine:
     def _add_class_means(self, labels: LabelTerm, gain: float) -> None:
         """The label term of S: each training node gets beta times the mean of its class."""
         places = self.operator.place_of[labels.rows]
-        classes = kernels.Groups(np.arange(len(places)), labels.classes, 0)
+        classes = kernels.Groups(np.arange(len(places)), labels.classes)
         sums = classes.sums(self.hop(places))
         means = (labels.beta * sums / np.maximum(classes.sizes, 1)[:, None]).astype(np.float32)[labels.classes]
         self._target[places] += means * self.operator.before[places, None]

@@ -98,19 +98,26 @@ def add_dots(
         sums[pair] += dot(convert(load(left, left_rows[pair], lanes)), convert(load(right, right_rows[pair], lanes)))
 
 
-class Groups:
-    """Sums of a panel's rows: group `groups[i]` has row `rows[i]`. It is a hop into a row for each group."""
+def _sums(panel: np.ndarray, starts: np.ndarray, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Sums of runs of `rows`, each times its factor. As a hop into a new panel, it needs no kernel of its own."""
+    count = len(factors)
+    sums = new_panel(count, panel.shape[1])
+    scales = (np.float32(0), np.ones(count, np.float32), factors, np.float32(1), np.float32(0))
+    hop(0, count, starts, rows, None, *scales, every_row(count), WANTED, 0, panel, sums, sums, lanes_of(panel))
+    return sums
 
-    def __init__(self, rows: np.ndarray, groups: np.ndarray, count: int) -> None:
-        self.sizes = np.bincount(groups, minlength=count)
-        self._starts = np.cumulative_sum(self.sizes, dtype=np.int32, include_initial=True)
+
+def scaled_rows(panel: np.ndarray, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return _sums(panel, np.arange(len(rows) + 1, dtype=np.int32), rows.astype(np.int32), factors)
+
+
+class Groups:
+    """Group `groups[i]` has row `rows[i]` of a panel."""
+
+    def __init__(self, rows: np.ndarray, groups: np.ndarray) -> None:
+        self.sizes = np.bincount(groups)
+        self._starts = np.concatenate([[0], np.cumsum(self.sizes)], dtype=np.int32)
         self._rows = rows[np.argsort(groups, kind="stable")].astype(np.int32)
 
     def sums(self, panel: np.ndarray) -> np.ndarray:
-        count = len(self.sizes)
-        sums = new_panel(count, panel.shape[1])
-        ones = np.ones(count, np.float32)
-        scales = (np.float32(0), ones, ones, np.float32(1), np.float32(0))
-        panels = (0, panel, sums, sums, lanes_of(panel))
-        hop(0, count, self._starts, self._rows, None, *scales, every_row(count), WANTED, *panels)
-        return sums
+        return _sums(panel, self._starts, self._rows, np.ones(len(self.sizes), np.float32))

@@ -80,7 +80,7 @@ class Sums:
         self.order = np.argsort(left)
         self.left, self.right = left[self.order], right[self.order]
         if probe := sample.probe:
-            self.members = kernels.Groups(places_of(probe.members), probe.member_classes, probe.classes)
+            self.members = kernels.Groups(places_of(probe.members), probe.member_classes)
             self.classes = np.arange(probe.classes, dtype=np.int32)
             self.scored = np.repeat(places_of(probe.scored), probe.classes)
             self.against = np.tile(self.classes, len(probe.scored))

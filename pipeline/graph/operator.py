@@ -56,6 +56,18 @@ class Operator:
     def before(self) -> np.ndarray:
         return np.concatenate([block.before for block in self.blocks])
 
+    def loops_alone(self) -> RowBlock:
+        """The identity, with this one's `before`."""
+        return RowBlock(
+            first=0,
+            indptr=np.zeros(self.nodes + 1, np.int32),
+            before=self.before,
+            after=np.ones(self.nodes, np.float32),
+            loop=1.0,
+            held=(np.empty(0, np.int32), None),
+            weighted=False,
+        )
+
 
 def block_bounds(indptr: np.ndarray, entries: int) -> list[int]:
     """Row ranges of at most `entries` entries, or of one row."""

@@ -94,7 +94,7 @@ def hop_band(trip: Pass, panel: BandedPanel, band: int, depth: int, sampled: np.
     _keep(trip, panel, band, depth, sampled, total)
     for output in trip.outputs_of(panel.first):
         if output.depth == depth and output.is_hop:
-            panel.write(trip, f"output-{output.name}", band, target / _before(blocks))
+            panel.write(trip, f"output-{output.name}", band, target * (1 / _before(blocks)))
     _pass_on(trip, panel, band, depth, target, total)
 
 

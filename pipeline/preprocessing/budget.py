@@ -93,10 +93,11 @@ class Plan:
         self.task_slots = int(np.clip((self.spare - self._beside_tasks) // TASK, 1, cores))
         self.task_needs = Needs(memory=TASK + self._beside_tasks + size.held, slots=self.task_slots)
 
-    def holding(self, extra: int) -> Needs:
-        """For tasks that each hold so many bytes more than the usual one."""
-        slots = int(np.clip((self.spare - self._beside_tasks) // (TASK + extra), 1, self.cores))
-        return replace(self.task_needs, memory=self.task_needs.memory + extra, slots=slots)
+    def writing(self, extra: int = 0) -> Needs:
+        """For tasks that write shards, and each hold so many bytes more than the usual task."""
+        fitting = int(np.clip((self.spare - self._beside_tasks) // (TASK + extra), 1, 2 * self.cores - 1))
+        slots = min(fitting, self.cores)
+        return replace(self.task_needs, memory=self.task_needs.memory + extra, slots=slots, waiting=fitting - slots)
 
     @property
     def saved_cut(self) -> SavedCut:

@@ -42,7 +42,7 @@ def write_set(
             section = next(part for part in panels if part.start <= start < part.stop)
             write = partial(write_feature_shard, ledger.work, file, section, start, ids)
             calls.append(partial(write, rows.group_rows, recipe.dtype, shared_basis))
-        ledger.run(f"Writing {recipe.name}", files, calls, diffuser.plan.task_needs)
+        ledger.run(f"Writing {recipe.name}", files, calls, diffuser.plan.writing())
     return Table(
         kind="features",
         shards=ledger.shards(files),

@@ -278,7 +278,7 @@ class NeighbourPasses:
             own = [next(panels for panels in reversed(piece) if panels.start <= start) for piece in pieces]
             calls.append(partial(_write_shard, self.ledger.work, file, own, start, ids, shape))
         # Shards are sized for x, so those of a wider set are larger.
-        needs = self._plan(self.both_ways, shape.width).holding(4 * shape.width * max(rows.shard_rows))
+        needs = self._plan(self.both_ways, shape.width).writing(4 * shape.width * max(rows.shard_rows))
         self.ledger.run(f"Writing {wanted.name}", files, calls, needs)
 
     def run(self) -> None:

@@ -37,6 +37,7 @@ class Needs:
     memory: int = SMALL_TASK  # bytes, with the shared values that it reads
     slots: int | None = None  # how many fit the budget of one planned machine. Default: one for each core
     gpu: bool = False
+    waiting: int = 0  # how many more fit, as threads that wait for the disk while the others work
 
 
 LIGHT = Needs()
@@ -67,7 +68,7 @@ class Runner:
 
         A call has positional arguments only, since those are what Ray is given.
         """
-        slots = min(needs.slots or self.cores, self.cores, len(calls))
+        slots = min(min(needs.slots or self.cores, self.cores) + needs.waiting, len(calls))
         with progress.stage(title, len(calls)) as stage:
 
             def run(call: partial[T]) -> T:

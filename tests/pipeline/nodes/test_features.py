@@ -3,7 +3,6 @@
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 import pandas as pd
 import pyarrow as pa
 import pytest
