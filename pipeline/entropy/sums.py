@@ -85,8 +85,8 @@ class Sums:
             self.scored = np.repeat(places_of(probe.scored), probe.classes)
             self.against = np.tile(self.classes, len(probe.scored))
 
-    def fold(self, depth: int, panel: np.ndarray) -> None:
-        """Add one panel's share of every dot product at this depth."""
+    def fold(self, depth: int, panel: np.ndarray, columns: int) -> None:
+        """Add one panel's share of every dot product at this depth. What follows its `columns` is padding."""
         sums = self.values[depth]
         lanes = kernels.lanes_of(panel)
         count = len(self.left)
@@ -100,7 +100,7 @@ class Sums:
             kernels.add_dots(panel, self.scored, means, self.against, sums[count : -probe.classes], lanes)
             kernels.add_dots(means, self.classes, means, self.classes, sums[-probe.classes :], lanes)
         if self.sample.keep_rows:
-            self.kept[depth].append(panel[self.nodes])
+            self.kept[depth].append(panel[self.nodes, :columns])
 
     def save(self, file: ArrayFile) -> SavedSums:
         place_of = np.empty_like(self.order)

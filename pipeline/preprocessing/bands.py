@@ -112,7 +112,7 @@ def join_bands(
     sums = Sums(sample, lambda rows: np.searchsorted(sampled, place_of[rows]).astype(np.int32), depths, trip.threads)
     bounds = np.searchsorted(sampled, panel.bounds).tolist()
     for depth in range(depths):
-        sums.fold(depth, panel.read(trip, f"sampled-{depth}", bounds))
+        sums.fold(depth, panel.read(trip, f"sampled-{depth}", bounds), trip.columns_of(panel.first))
     return group_result(trip, panel.first, saved, sums)
 
 

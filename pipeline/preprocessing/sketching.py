@@ -59,7 +59,7 @@ class SketchedFeatures:
 def sketching(diffuser: Diffuser, weights: np.ndarray | None, seed: int) -> Diffuser:
     """A diffuser of the sketch, which shares this one's operator if it can. `weights` are those of the columns."""
     plan = diffuser.plan
-    factors = np.random.default_rng([seed, SEED_STREAM]).choice(np.float32([-1, 1]), plan.size.features)
+    factors = np.random.default_rng([seed, SEED_STREAM]).choice(np.array([-1, 1], np.float32), plan.size.features)
     if weights is not None:
         factors *= weights
     runner = diffuser.ledger.runner

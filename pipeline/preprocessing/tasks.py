@@ -75,6 +75,10 @@ class Pass:
     # Those that finished tasks of this process have left, since new memory is slow to touch.
     idle_engines: list[Engine] = field(default_factory=list)
 
+    def columns_of(self, first: int) -> int:
+        """How many the panel at column `first` has, without its padding."""
+        return min(self.width, self.staged.width - first)
+
     def outputs_of(self, first: int) -> list[Output]:
         """Those that the panel at column `first` has a part in."""
         return [output for output in self.diffusion.outputs if output.covers(first, self.width)]
@@ -126,7 +130,7 @@ def save_panel(
     trip: Pass, output: Output, first: int, place_of: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray]
 ) -> dict[str, str]:
     """Write one output of the panel that starts at column `first`, in store row order and with no padding."""
-    columns = min(trip.width, trip.staged.width - first)
+    columns = trip.columns_of(first)
     diffusion = trip.diffusion
     column_weights = diffusion.column_weights
 
@@ -189,7 +193,7 @@ def diffuse_group(
         deepest = trip.diffusion.deepest if sums else max(output.depth for output in outputs)
         for depth in engine.run(partial(fill_panel, trip, first, place_of), gains[: deepest + 1]):
             if sums is not None:
-                sums.fold(depth, engine.total())
+                sums.fold(depth, engine.total(), trip.columns_of(first))
             for output in outputs:
                 if output.depth == depth:
                     rows_at = engine.hop if output.is_hop else partial(engine.total().take, axis=0)

@@ -31,7 +31,8 @@ def kernel(function: Callable[..., Any], inline: Literal["never", "always"] = "n
 
     Arrays are best made outside it: each NumPy function that a kernel calls adds to the time of the first run.
     """
-    compiled: Any = numba.njit(nogil=True, inline=inline, no_cfunc_wrapper=True, error_model="numpy")(function)
+    options: Any = {"nogil": True, "inline": inline, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    compiled: Any = numba.njit(**options)(function)
     config: Any = numba.config
     chosen = config.CACHE_DIR
     config.CACHE_DIR = chosen or str(_CACHE)

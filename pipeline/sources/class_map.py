@@ -60,7 +60,7 @@ def _scan(text: np.ndarray, entries: np.ndarray, ones: np.ndarray) -> tuple[int,
             found_before = found
             while at < size and text[at] != CLOSE:
                 byte = text[at]
-                if byte in (ZERO, ONE):
+                if byte | 1 == ONE:  # or ZERO
                     # Written for a zero too, and then overwritten: a branch here would often be mispredicted.
                     ones[found] = length
                     found += byte - ZERO
@@ -132,7 +132,7 @@ def _scan_block(offset: int, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_entries(file: Location) -> tuple[np.ndarray, np.ndarray]:
     """What `_scan` gives, for the whole file."""
-    scanned = []
+    scanned: list[tuple[np.ndarray, np.ndarray]] = []
     with parsing(file), ThreadPoolExecutor(THREADS) as pool:
         for blocks in prefetch(batched(_blocks(file), 2 * THREADS)):
             scanned += pool.map(_scan_block, *zip(*blocks))

@@ -69,7 +69,7 @@ def _blocks_of_lines(file: Location) -> Iterator[bytes]:
             with igzip.open(buffered) as stream:
                 while block := stream.read(CSV_BLOCK_BYTES):
                     yield block + stream.readline()
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]
             raise ValueError(error) from error
 
 
