@@ -16,7 +16,7 @@ def dry_run(plan: PlanSummary) -> str:
     details = [
         ("nodes", f"{plan['nodes']:,}"),
         ("edges, with any repeats", f"{plan['listed_edges']:,}"),
-        ("features", f"{plan['features']:,}"),
+        ("columns to diffuse", f"{plan['features']:,}"),
         ("memory allowed", show_size(plan["memory_budget"])),
         ("memory it would use", show_size(plan["memory_planned"])),
         ("size of the finished store", show_size(plan["store_bytes"])),

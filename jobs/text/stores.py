@@ -54,13 +54,15 @@ def _depths(summary: StoreSummary) -> list[str]:
 
 def store_summary(summary: StoreSummary) -> str:
     feature_sets = [FEATURE_SETS.get(name, name) for name in summary["sets"]]
+    width = summary["sets"]["x_aug"]
+    in_basis = f" The diffused ones have {width:,} columns, in the basis x_basis." if width < summary["features"] else ""
     lines = [
         f"The store {summary['store']} ({show_size(summary['bytes'])}) holds {graph_size(summary)}.",
         chosen_depth(summary),
         f"Source: {summary['source']}. Version {summary['version']}.",
         f"Nodes: {by_split(summary['splits'])}.",
         setting(summary["setting"]),
-        f"Feature sets: {', '.join(feature_sets)}.",
+        f"Feature sets: {', '.join(feature_sets)}.{in_basis}",
     ]
     if summary.get("damaged") == []:
         lines.insert(0, "The store is sound: every file matches its checksum.")

@@ -7,9 +7,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from helpers import QUICK, assert_close, by_id, contents, dense_operator, dense_sum
+from helpers import QUICK, ROOT, assert_close, by_id, contents, dense_operator, dense_sum
 
-from infomlp.pipeline import add, evaluate, load_model, preprocess, train, update
+from infomlp.pipeline import add, evaluate, load_model, predict, preprocess, train, update
 from infomlp.pipeline.nodes.basis import Basis
 from infomlp.storage import FeatureStore, InputError
 
@@ -167,3 +167,19 @@ def test_methods_learn_from_it(method, narrow, tmp_path):
     if method == "infomlp":  # stored rows are sparse, and new ones dense
         nodes = tables()["nodes"].query("split == 'valid'")
         assert (model.predict(nodes) == nodes["label"]).mean() == pytest.approx(model.description["result"]["valid"])
+
+
+def test_the_first_narrow_store_still_opens_and_its_model_answers(tmp_path):
+    """They were written when format 3 was new, from 80 generated nodes. Never write them again."""
+    folder = ROOT / "tests/storage/version_3_narrow"
+    store = shutil.copytree(folder / "store", tmp_path / "store")
+    opened = FeatureStore(store)
+    assert opened.verify() == []
+    x = opened.read("x", opened.rows())
+    edges = pl.read_parquet(f"{store}/edges/*.parquet").to_numpy().T
+    expected = dense_sum(dense_operator(80, edges), x @ basis_matrix(store), [0, 0.5, 0.5])
+    assert_close(opened.read("x_aug", opened.rows()), expected)
+    answers = pd.read_csv(folder / "predictions.csv")
+    predict(folder / "model", store, tmp_path / "answers.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "answers.csv"), answers, atol=1e-5)
+    assert update(store, edges=[(0, 79)])["is_changed"]
