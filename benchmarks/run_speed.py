@@ -16,12 +16,13 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import answering, diffusion, gpu, growth, headline, reading, scale, streaming, updating
+    from speed import answering, diffusion, gpu, growth, headline, reading, scale, streaming, updating, wide
 
     functions = (
         *(headline.headline, diffusion.hop, diffusion.whole, diffusion.on_ray),
         *(reading.reading, reading.loader, reading.lookup, streaming.streaming),
         *(answering.one_node, answering.http),
+        *(wide.titles, wide.million),
         *(scale.tables, updating.update, growth.growth, scale.memory, gpu.gpu),
     )
     parts = {function.__name__: function for function in functions}

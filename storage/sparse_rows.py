@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-DOT_ROWS = 64  # few enough that most columns are empty in all of them
+PRODUCT_ROWS = 64  # few enough that most columns are empty in all of them
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
@@ -120,14 +120,14 @@ class SparseRows:
         values = self.values.astype(np.promote_types(self.dtype, np.float32), copy=False)
         return csr_matrix((values, self.columns, self.starts), self.shape)
 
-    def dot(self, matrix: np.ndarray) -> np.ndarray:
+    def __matmul__(self, matrix: np.ndarray) -> np.ndarray:
         """A dense product for each few rows, over just the columns that those use."""
         product = np.empty((len(self), matrix.shape[1]), np.result_type(self.values, matrix))
-        for first in range(0, len(self), DOT_ROWS):
-            part = self[first : first + DOT_ROWS]
+        for first in range(0, len(self), PRODUCT_ROWS):
+            part = self[first : first + PRODUCT_ROWS]
             used, places = np.unique(part.columns, return_inverse=True)
             narrow = SparseRows(part.starts, places, part.values, len(used))
-            product[first : first + DOT_ROWS] = narrow.toarray() @ matrix.take(used, axis=0)
+            product[first : first + PRODUCT_ROWS] = narrow.toarray() @ matrix.take(used, axis=0)
         return product
 
 

@@ -35,7 +35,7 @@ def test_sparse_rows_do_what_an_array_does(seed):
     assert np.array_equal(sparse.take_columns(mask).placed(mask).tocsr().toarray(), values * mask)
     assert np.array_equal(SparseRows.stacked([sparse[:9], sparse[9:]]).toarray(), values)
     matrix = rng.normal(size=(40, 7))
-    np.testing.assert_allclose(sparse.dot(matrix), values @ matrix, atol=1e-9)
+    np.testing.assert_allclose(sparse @ matrix, values @ matrix, atol=1e-9)
 
 
 @pytest.mark.parametrize("stored", ["float32", "float16"], indirect=True)
