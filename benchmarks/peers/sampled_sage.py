@@ -1,8 +1,8 @@
 """DGL's GraphSAGE with neighbour sampling, from files to predictions: python sampled_sage.py FOLDER OUT SCORE.
 
 It trains until its validation accuracy reaches SCORE, and writes every node's class. It answers from the whole graph,
-which is both quicker and more accurate than sampling. A .json beside OUT gets the accuracy, and the seconds that went on the
-checks that fell short: a user who knew when to stop would not spend them.
+which is both quicker and more accurate than sampling. A .json beside OUT gets the accuracy, and the seconds that went
+on the checks that fell short: a user who knew when to stop would not spend them.
 """
 
 import json
@@ -78,7 +78,6 @@ def main(folder, out, score):
     model = Sage(x.shape[1], int(labels.max()) + 1)
     optimizer = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
     batches = (nodes for _ in count() for nodes in train[torch.randperm(len(train))].split(recipe.batch_size))
-    T = 0
 
     checks = []
     for steps in [recipe.steps, *[recipe.steps // 5] * (CHECKS - 1)]:

@@ -93,7 +93,7 @@ def _commands(name, work):
     yield "add hops --k 3", partial(pipeline.add, store, "hops", k=3)
     yield "add ppr", partial(pipeline.add, store, "ppr")
     yield "add gpca", partial(pipeline.add, store, "gpca", components=64)
-    yield "add labels", partial(pipeline.add, store, "labels", seed=1)
+    yield "add labels", partial(pipeline.add, work / "read", "labels", seed=1)  # which is transductive
     yield "tune, 3 trials", partial(pipeline.tune, store, work / "tuned.json", method="distill", trials=3, **QUICK)
     yield "compare", partial(pipeline.compare, store, seeds=1, **QUICK)
     yield "info --verify", partial(pipeline.info, store, verify=True)
