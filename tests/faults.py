@@ -10,8 +10,9 @@ from pathlib import Path
 import forking
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from changing import Graph, follow, random_case
-from helpers import SMALL, contents, weights
+from helpers import SMALL, arrays, contents, weights
 
 from infomlp.pipeline import add, load_model, preprocess, prune, train, update
 from infomlp.pipeline.sources.generator import write_graph
@@ -38,6 +39,7 @@ try:
 finally:
     print(next(clock))
 """
+RANK = 12
 TRAINING = {"epochs": 12, "hidden": 16, "checkpoint_seconds": 0, "method": "distill", "device": "cpu"}
 
 
@@ -71,19 +73,44 @@ def readable(store):
         return None
 
 
-def kill_preprocess(folder, count):
+def flags(options):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+
+def write_words(folder):
+    """A graph of wide, sparse features, for a store with a sparse x and a basis."""
+    graph = arrays()
+    matrices = {
+        "adj": sp.csr_matrix((np.ones(SMALL.edges), graph["edges"]), (SMALL.nodes, SMALL.nodes)),
+        "attr": sp.random(SMALL.nodes, 400, 0.02, "csr", rng=0),
+    }
+    keys = ("data", "indices", "indptr", "shape")
+    parts = {f"{name}_{key}": getattr(matrix, key) for name, matrix in matrices.items() for key in keys}
+    np.savez(folder / "words.npz", labels=graph["labels"], **parts)
+    return folder / "words.npz"
+
+
+def _kill_preprocess(folder, count, source, **options):
     """Every other run replaces an older store, which must stay whole until the new one is."""
-    source = write_graph(replace(SMALL, features=150), folder / "source")
-    words = "preprocess", source, "--setting", "inductive", "--overwrite", "--out"
+    words = "preprocess", source, *flags(options), "--overwrite", "--out"
     preprocess(source, folder / "old", k=1)
     for turn, moment in enumerate(moments(count, *words, folder / "clean")):
         store = folder / f"store-{turn}"
         before = readable(shutil.copytree(folder / "old", store)) if turn % 2 else None
         kill(moment, *words, store)
         assert readable(store) in (before, readable(folder / "clean"))
-        preprocess(source, store, setting="inductive", overwrite=True)
+        preprocess(source, store, overwrite=True, **options)
         prune(store)
         assert contents(store) == contents(folder / "clean")
+
+
+def kill_preprocess(folder, count):
+    _kill_preprocess(folder, count, write_graph(replace(SMALL, features=150), folder / "source"), setting="inductive")
+
+
+def kill_narrow(folder, count):
+    _kill_preprocess(folder, count, write_words(folder), setting="inductive", rank=RANK)
+    assert FeatureStore(folder / "clean").sets["x_aug"] == RANK
 
 
 def kill_add(folder, count):
@@ -123,12 +150,7 @@ def follow_changes(folder, count):
 
 def kill_train(folder, count):
     preprocess(write_graph(replace(SMALL, split=(0.1, 0.3)), folder / "source"), folder / "store")
-    words = (
-        "train",
-        folder / "store",
-        *(f"--{name.replace('_', '-')}={value}" for name, value in TRAINING.items()),
-        "--out",
-    )
+    words = "train", folder / "store", *flags(TRAINING), "--out"
     for turn, moment in enumerate(moments(count, *words, folder / "clean")):
         kill(moment, *words, model := folder / f"model-{turn}")
         train(folder / "store", model, **TRAINING)
@@ -144,9 +166,9 @@ def _damaged(data, rng):
     ]
 
 
-def corrupt(folder, count):
+def _corrupt(folder, count, source, **options):
     """Returns how many were detected. The others changed nothing that is read."""
-    preprocess(write_graph(SMALL, folder / "source"), store := folder / "store", k=1, keep_hops=True)
+    preprocess(source, store := folder / "store", k=1, keep_hops=True, **options)
     train(store, model := folder / "model", **TRAINING)
 
     def read_model():
@@ -170,8 +192,25 @@ def corrupt(folder, count):
     return detected
 
 
+def corrupt(folder, count):
+    return _corrupt(folder, count, write_graph(SMALL, folder / "source"))
+
+
+def corrupt_narrow(folder, count):
+    return _corrupt(folder, count, write_words(folder), rank=RANK)
+
+
 if __name__ == "__main__":
-    checks = {kill_preprocess: 50, kill_add: 20, kill_update: 40, follow_changes: 40, kill_train: 10, corrupt: 200}
+    checks = {
+        kill_preprocess: 50,
+        kill_narrow: 30,
+        kill_add: 20,
+        kill_update: 40,
+        follow_changes: 40,
+        kill_train: 10,
+        corrupt: 200,
+        corrupt_narrow: 200,
+    }
     for check, times in checks.items():
         if sys.argv[1:] and check.__name__ not in sys.argv[1:]:
             continue

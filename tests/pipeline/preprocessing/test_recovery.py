@@ -23,11 +23,13 @@ WIDE = arrays(replace(SMALL, features=200))
 @pytest.mark.parametrize(
     ("check", "count"),
     [
-        (faults.kill_preprocess, 6),
+        (faults.kill_preprocess, 4),
+        (faults.kill_narrow, 2),
         (faults.kill_add, 3),
         (faults.kill_update, 2),
         (faults.kill_train, 2),
-        (faults.corrupt, 60),
+        (faults.corrupt, 40),
+        (faults.corrupt_narrow, 24),
     ],
 )
 def test_seeded_faults(tmp_path, check, count):
