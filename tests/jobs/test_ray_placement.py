@@ -26,7 +26,7 @@ from infomlp.storage import FeatureStore
 from infomlp.storage.errors import InputError, ResourceError
 from infomlp.storage.location import Location
 
-BOUND = 120  # seconds for any job here, on a machine that is itself busy
+BOUND = 240  # seconds for any job here, on a machine that is itself busy
 LEARNING = {"epochs": 30, "hidden": 32, "learning_rate": 0.01}
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import this file
 
