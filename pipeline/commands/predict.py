@@ -15,8 +15,9 @@ from ...storage.prefetching import map_ahead
 from ...storage.store import FeatureStore
 from ...storage.transaction import is_store
 from ..keywords import PredictOptions
+from ..models.intake import ScaledChunk
 from ..models.loading import load_model
-from ..models.model import NO_EDGES, Model, ScaledChunk, Store
+from ..models.model import NO_EDGES, Model, Store
 from ..models.predictions import as_table
 from ..models.scoring import hidden_rows
 from ..options import LABEL_OPTIONS, EdgeTable, NodeTable, TableInput, Tables, refuse_unknown
@@ -59,7 +60,8 @@ def open_nodes(model: Model, given: object, store: Store, options: Mapping[str, 
         edges.refuse(edges.changed(), "without --edges")
         if store is not None:
             raise InputError(NO_EDGES)
-    return model.new_nodes(given, table)
+    model.require_raw_input()
+    return model.intake.new_nodes(given, table)
 
 
 def with_own_labels(model: Model, store: FeatureStore) -> FeatureStore:
@@ -72,7 +74,7 @@ def _watched(model: Model, nodes: "NewNodes") -> Iterator[ScaledChunk]:
     """It ends with an error if there was no row, or if a file changed meanwhile."""
     done = 0
     with Watch(nodes.files).guarding():
-        for ids, x in model.scaled_nodes(nodes):
+        for ids, x in model.intake.scaled_nodes(nodes):
             yield ids, x
             done += len(x)
     if not done:

@@ -17,7 +17,7 @@ from ..runtime.progress import log
 from ..sources.columns.edge_lists import EdgeList
 from ..sources.columns.known_nodes import KnownNodes, StoredIds
 from ..sources.columns.new_edges import NewEdges, read_new_edges
-from .model import Ids, ScaledChunk
+from .intake import Ids, ScaledChunk
 from .with_edges import WithEdges
 
 SPARSE_DENSITY = 0.2

@@ -3,42 +3,34 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from ...storage import model_file
 from ...storage.errors import InputError
 from ...storage.location import Location, PathLike
 from ...storage.store import FeatureStore
-from ..nodes.drift import Drift
 from ..nodes.targets import TargetScale
-from ..nodes.transforms import Transforms, side_by_side
-from ..options import NodeTable, TableInput, Tables
+from ..nodes.transforms import Transforms
+from ..options import TableInput, Tables
 from ..results import ClassName, Threshold
 from ..runtime.progress import log
-from ..sources.source import are_records, check_finite, chunk_rows, is_frame
+from ..sources.source import chunk_rows, is_frame
 from .architecture import Architecture
 from .description import ModelDescription
 from .in_numpy import InNumpy
+from .intake import Intake, Nodes, ScaledChunk
 from .membership import PREFIX, Membership
 from .metrics import Decider, Outcome
 
 if TYPE_CHECKING:
     from ..sources.columns.edge_lists import EdgeList
-    from ..sources.columns.new_nodes import NewNodes
-    from ..sources.columns.record_nodes import RecordReader
 
-# Unscaled features: an array, a sparse matrix, a data frame or records.
-Nodes = ArrayLike | TableInput
 # A table with two columns of ids, or pairs of ids.
 EdgeInput = TableInput | Iterable[Sequence[object]] | np.ndarray
 Store = FeatureStore | PathLike | None
-type Ids = pa.Array | list[object]  # those of records stay a list, since making an array takes longer than finding them
-ScaledChunk = tuple[Ids | None, np.ndarray]  # the ids, if the nodes have any, and their scaled features
-UnscaledChunk = tuple[Ids | None, list[np.ndarray]]  # the same, with the values of each block
 NO_EDGES = "--store is read only for the nodes that edges lead to. Give --edges too, or leave it out."
 LOWEST_LOGIT = -80  # the exponential of a little more overflows float32
 
@@ -189,82 +181,9 @@ class Model:
         """Rows to classify at once. The widest layer decides, which may be the classes."""
         return chunk_rows(max(self.transforms.width, *self.tail[0].shape))
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def scaled(self, parts: Sequence[np.ndarray], drift: Drift) -> np.ndarray:
-        """Scaled rows from each block's unscaled ones, which are left as they are."""
-        scaled = []
-        for place, (scaler, part) in enumerate(zip(self.transforms.scalers, parts)):
-            values = scaler.standardise(part.astype(scaler.dtype))
-            drift.measure(place, values)
-            if scaler.may_pass_limits(values):
-                drift.count_outliers(place, values)
-                scaler.bound(values)
-            values = values.astype(np.float32, copy=False)
-            if scaler.block.scale == "l2":
-                scaler.divide(values, scaler.norms(values))
-            scaled.append(values)
-        return side_by_side(scaled)
-
-    def scaled_pieces(self, pieces: Iterable[UnscaledChunk], drift: Drift) -> Iterator[ScaledChunk]:
-        for ids, parts in pieces:
-            rows = len(parts[0])
-            if rows <= self.chunk_rows:
-                yield ids, self.scaled(parts, drift)
-                continue
-            for start in range(0, rows, self.chunk_rows):
-                own = slice(start, start + self.chunk_rows)
-                yield None if ids is None else ids[own], self.scaled([part[own] for part in parts], drift)
-
-    def scaled_nodes(self, nodes: "NewNodes") -> Iterator[ScaledChunk]:
-        return self.scaled_pieces(((ids if nodes.key else None, parts) for ids, parts in nodes), nodes.drift)
-
     @cached_property
-    def record_reader(self) -> "RecordReader":
-        from ..sources.columns.record_nodes import RecordReader
-
-        self.require_raw_input()
-        return RecordReader(self.transforms, self.description["columns"])
-
-    def _record_chunks(self, records: Sequence[Mapping[str, object]], reads_ids: bool) -> Iterator[ScaledChunk]:
-        drift = Drift(self.transforms)
-        yield from self.scaled_pieces(self.record_reader.read(records, drift, reads_ids), drift)
-        drift.report("The data frame")
-
-    def new_nodes(self, given: object, options: NodeTable) -> "NewNodes":
-        from ..sources.columns.new_nodes import NewNodes
-
-        self.require_raw_input()
-        return NewNodes(given, self.transforms, options, self.description["columns"])
-
-    def _frame_chunks(self, frame: object, reads_ids: bool) -> Iterator[ScaledChunk]:
-        nodes = self.new_nodes(frame, NodeTable())
-        is_empty = True
-        nodes.reads_ids = reads_ids
-        for chunk in self.scaled_nodes(nodes):
-            is_empty = False
-            yield chunk
-        if is_empty:
-            yield None, np.empty((0, self.transforms.width), np.float32)
-        nodes.drift.report("The data frame")
-
-    def _array_chunks(self, data: Any) -> Iterator[ScaledChunk]:
-        self.require_raw_input()
-        matrix = data.tocsr() if hasattr(data, "tocsr") else np.atleast_2d(data)
-        drift = Drift(self.transforms)
-        if len(matrix.shape) != 2 or matrix.shape[1] != self.transforms.width:
-            raise InputError(
-                f"The input has shape {matrix.shape}, but the model takes {self.transforms.width} features a row."
-            )
-        for start in range(0, max(matrix.shape[0], 1), self.chunk_rows):
-            rows = matrix[start : start + self.chunk_rows]
-            values = check_finite(rows, range(start, matrix.shape[0]), "The input", None)
-            yield None, self.scaled(self.transforms.split(values), drift)
-        drift.report("The input")
-
-    def _scaled_chunks(self, data: Nodes, reads_ids: bool = False) -> Iterator[ScaledChunk]:
-        if are_records(data):
-            return self._record_chunks(data, reads_ids)
-        return self._frame_chunks(data, reads_ids) if is_frame(data) else self._array_chunks(data)
+    def intake(self) -> Intake:
+        return Intake(self.transforms, self.description["columns"], self.chunk_rows)
 
     def on_store(self, store: FeatureStore, everything: bool = False) -> "Model":
         """What answers for a store's own nodes. With `everything`, it may use every edge and every known label."""
@@ -285,19 +204,20 @@ class Model:
         given = listed if isinstance(listed, EdgeList) else Tables.take({"edges": listed})
         origin = "The data frame" if is_frame(data) else "The input"
         notes: list[str] = []
-        for _, hidden in arrivals.hidden(self._scaled_chunks(data, reads_ids=True), given, origin, notes):
+        for _, hidden in arrivals.hidden(self.intake.chunks(data, reads_ids=True), given, origin, notes):
             yield hidden
         for note in notes:
             log.warning(note)
 
     def _hidden_of(self, data: Nodes, edges: EdgeInput | None, store: Store) -> tuple["Model", Iterator[np.ndarray]]:
         """The model that answers, and its hidden layer in chunks."""
+        self.require_raw_input()
         if edges is not None:
             arrivals = self.arrivals(store)
             return arrivals.model, self._hidden_with_edges(arrivals, data, edges)
         if store is not None:
             raise InputError(NO_EDGES)
-        return self, (self.hidden([x]) for _, x in self._scaled_chunks(data))
+        return self, (self.hidden([x]) for _, x in self.intake.chunks(data))
 
     def predict_proba(self, data: Nodes, *, edges: EdgeInput | None = None, store: Store = None) -> np.ndarray:
         """(nodes, classes), in the order of `classes`. `data` is unscaled: an array, a data frame or records.

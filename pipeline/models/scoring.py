@@ -97,7 +97,7 @@ class StoredNodes:
         if self._converts or self.model.architecture.is_linear:  # a first layer takes sparse rows as they are
             inputs = [dense(part) for part in inputs]
         if self._converts:
-            inputs = [self.model.scaled(self._theirs.unscale(inputs[0], self._norms[rows]), drift)]
+            inputs = [self.model.intake.scaled(self._theirs.unscale(inputs[0], self._norms[rows]), drift)]
         return self.model.hidden(inputs)
 
     def _in_chunks(self, rows: np.ndarray) -> list[np.ndarray]:

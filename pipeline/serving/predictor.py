@@ -12,8 +12,9 @@ from ...storage.manifest import Json
 from ...storage.store import FeatureStore
 from ..models.arrivals import Arrivals, Party
 from ..models.hybrid import Hybrid
+from ..models.intake import ScaledChunk
 from ..models.loading import load_model
-from ..models.model import Model, ScaledChunk, Store
+from ..models.model import Model, Store
 from ..models.predictions import as_records
 from ..models.scoring import StoredNodes
 from ..nodes.drift import Drift
@@ -137,7 +138,7 @@ class Predictor:
             problem = f"this {self.model.method} model answers only for stored nodes. Give the id alone."
             raise RequestError(nodes.field(0), problem)
         try:
-            layout = self.model.record_reader.layout(nodes)
+            layout = self.model.intake.record_reader.layout(nodes)
         except InputError as error:
             raise nodes.named(error) from None
         refuse_shuffled(self.model, nodes, layout)
@@ -165,7 +166,8 @@ class Predictor:
     def _scaled(self, job: _Job) -> Iterator[np.ndarray]:
         for nodes, layout in job.new:
             try:
-                yield from (x for _, x in self.model.scaled_pieces(layout.pieces(nodes, job.drift), job.drift))
+                pieces = layout.pieces(nodes, job.drift)
+                yield from (x for _, x in self.model.intake.scaled_pieces(pieces, job.drift))
             except InputError as error:
                 raise nodes.named(error) from None
 
