@@ -30,7 +30,7 @@ OTHER_PROGRAMS_FLAGS = ("--gpus", "--runtime-env")  # of `docker run` and `ray j
 def test_the_page_runs(page, demo_run, tmp_path):
     printed = run_page(page, tmp_path, demo_run[0])
     if page.name == "store.md":
-        earlier, *scores = [text.split()[0] for (kind, _), text in zip(blocks(page), printed) if kind == "python"]
+        _, earlier, *scores = [text.split()[0] for (kind, _), text in zip(blocks(page), printed) if kind == "python"]
         assert earlier == "False"
         assert [float(score) > 0.8 for score in scores] == [True] * 3
     if page.name == "tutorial.md":

@@ -12,7 +12,7 @@ from infomlp.pipeline import export
 from infomlp.pipeline.sources.columns.words import words_of
 
 FROZEN = ROOT / "tests/storage/version_2"
-(CODE,) = re.findall(r"^```py\n(import unicodedata.*?)^```", (ROOT / "docs/training.md").read_text(), re.M | re.S)
+(CODE,) = re.findall(r"^```py\n(import unicodedata.*?)^```", (ROOT / "docs/export.md").read_text(), re.M | re.S)
 DOCUMENTED = {}
 exec(CODE, DOCUMENTED)
 
