@@ -20,7 +20,7 @@ from .shard_reader import Layout, Run
 from .shards import Recorder, read_table
 from .sparse_rows import SparseRows, starts_of
 
-GROUP_ENTRIES = 1 << 14  # a look-up of one row unpacks about so many
+GROUP_ENTRIES = 1 << 12  # a look-up of one row unpacks about so many
 MOST_GROUP_ROWS = 4096
 
 

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import yaml
@@ -206,6 +207,20 @@ class TestOnAHead:
         assert {row["node_id"]: list(row["ppr_10"]) for row in rows} == {
             row["node_id"]: row["ppr_10"] for row in expected
         }
+
+    def test_a_narrow_store_is_the_one_that_threads_give(self, head, tmp_path):
+        import ray
+
+        graph = arrays()
+        graph["features"] = np.random.default_rng(0).random((SMALL.nodes, 200)) < 0.05
+        options = {"rank": 8, "max_k": 2, "neighbours": False}
+        preprocess(graph, tmp_path / "threads", **options)
+        ray.init(head[0])
+        try:
+            assert preprocess(graph, tmp_path / "ray", ray="auto", **options)["sets"]["x_aug"] == 8
+        finally:
+            ray.shutdown()
+        assert contents(tmp_path / "ray") == contents(tmp_path / "threads")
 
     def test_two_workers_with_uneven_shards_survive_a_death(self, head, tmp_path, monkeypatch):
         monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 25 * 80)

@@ -183,3 +183,10 @@ def test_the_first_narrow_store_still_opens_and_its_model_answers(tmp_path):
     predict(folder / "model", store, tmp_path / "answers.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "answers.csv"), answers, atol=1e-5)
     assert update(store, edges=[(0, 79)])["is_changed"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["infomlp", "hybrid"])
+def test_a_gpu_learns_from_it(method, narrow, tmp_path):
+    options = {"epochs": 15, "hidden": 16, "learning_rate": 0.03, "alpha": 1e-3, "device": "cuda"}
+    assert train(narrow, tmp_path / "m", method=method, **options)["valid"] > 0.6
