@@ -14,9 +14,10 @@ from ...storage.labels import TRAIN
 from ...storage.manifest import Shard, ShardEntry, Table
 from ...storage.records import EdgeDetails
 from ..graph import cleaning
-from ..graph.cleaning import Cleaning, Sampling, SpilledPart, SpilledRuns
+from ..graph.cleaning import Cleaning
 from ..graph.edges import Edges
 from ..graph.merging import EdgeChanges, total_changes
+from ..graph.spilling import Sampling, SpilledPart, SpilledRuns, spill_part
 from ..nodes.ids import uniform
 from ..nodes.scaling import describe_scaling
 from ..nodes.transforms import Transforms
@@ -146,7 +147,7 @@ def _read_parts(job: Job, spilling: Sequence[str], staging: Sequence[str], preci
     )
     calls: list[partial] = []
     for key, edges in zip(spilling, job.source.edges):
-        spill = partial(cleaning.spill_part, job.work, key, edges, index, row_of, sampling)
+        spill = partial(spill_part, job.work, key, edges, index, row_of, sampling)
         calls.append(partial(spill, job.options.directed, job.rows.visible))
     for key, features in zip(staging, job.source.features):
         calls.append(partial(stage_part, job.work, key, features, index, row_of, settings))

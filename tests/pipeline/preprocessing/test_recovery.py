@@ -11,7 +11,6 @@ from helpers import QUICK, SMALL, arrays, cli, contents, weights
 
 from infomlp.pipeline import add, preprocess, train
 from infomlp.pipeline.diffusion.engine import Engine
-from infomlp.pipeline.graph import cleaning
 from infomlp.pipeline.preprocessing import passes, reading
 from infomlp.storage import FeatureStore, StoreError, shards
 from infomlp.storage.location import Location
@@ -104,7 +103,7 @@ def test_a_rerun_writes_only_missing_and_truncated_shards(tmp_path, monkeypatch)
     (damaged,) = (tmp_path / "s").glob("_work/*/x/part-00001-*.parquet")
     damaged.write_bytes(damaged.read_bytes()[:100])
     written = counted(monkeypatch, shards, "write_features")
-    spilled = counted(monkeypatch, cleaning, "spill_part")
+    spilled = counted(monkeypatch, reading, "spill_part")
     preprocess(WIDE, tmp_path / "s", **DEPTH)
     assert not spilled
     assert sorted(call[1].rpartition("-")[0] for call in written) == ["x/part-00001", "x_aug/part-00002"]
@@ -140,7 +139,7 @@ def test_verify_names_a_damaged_shard_and_preprocess_repairs_it(source, store, t
 def test_a_repair_runs_only_the_pass_that_it_needs(source, store, monkeypatch, table, passes_run):
     min((store / table).iterdir()).unlink()
     diffused = counted(monkeypatch, passes, "diffuse_group")
-    spilled = counted(monkeypatch, cleaning, "spill_part")
+    spilled = counted(monkeypatch, reading, "spill_part")
     preprocess(source, store, k=2, keep_hops=True)
     assert {call[0].key.partition("-")[0] for call in diffused} == passes_run
     assert bool(spilled) == (table == "edges")
