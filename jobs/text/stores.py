@@ -55,7 +55,9 @@ def _depths(summary: StoreSummary) -> list[str]:
 def store_summary(summary: StoreSummary) -> str:
     feature_sets = [FEATURE_SETS.get(name, name) for name in summary["sets"]]
     width = summary["sets"]["x_aug"]
-    in_basis = f" The diffused ones have {width:,} columns, in the basis x_basis." if width < summary["features"] else ""
+    in_basis = (
+        f" The diffused ones have {width:,} columns, in the basis x_basis." if width < summary["features"] else ""
+    )
     lines = [
         f"The store {summary['store']} ({show_size(summary['bytes'])}) holds {graph_size(summary)}.",
         chosen_depth(summary),

@@ -96,6 +96,9 @@ class Preparation:
         """Nodes beyond the entries' limit are there, but isolated."""
         kept = kept or KeptOrder()
         finds_order = self.plan.reorder and kept.rows is None
+        if finds_order and self.entries.limit < self.nodes:  # later passes take in the other nodes too
+            kept.rows = self._community_order(self._survey(replace(self.entries, limit=self.nodes), samples=True))
+            finds_order = False
         surveys = self._survey(self.entries, finds_order)
         inward = self._joined(surveys)
         if finds_order:

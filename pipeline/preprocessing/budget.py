@@ -34,7 +34,7 @@ BLOCK_ENTRY_BYTES = 8  # a neighbour and its weight
 
 # Panels
 WIDTHS = (64, 32, 16, 8)  # a row is summed in vector registers: a power of two, and no more than they hold
-DENSE_WIDTH = 32  # on a dense graph, having more of a narrower panel in the cache pays
+CACHED_WIDTH = 32  # on a dense or a large graph, having more of a narrower panel in the cache pays
 NARROWEST_BESIDE_GRAPH = 16  # down to here, a narrower panel costs less than reading the graph again for each hop
 SPREADING_WIDTH = 4  # slow for each column, so it serves only to share few columns among many machines
 SMALL_HOP = 300_000  # entries: up to here, padding costs less than compiling the kernels for another width
@@ -139,7 +139,8 @@ class Plan:
     def _choose_width(self) -> int:
         """The widest panel that fits beside the whole graph, or else beside a block of it."""
         size = self.size
-        widest = DENSE_WIDTH if size.is_dense else WIDTHS[0]
+        overflows_cache = size.nodes >= ORDERING_MIN_NODES and self.gpu_memory is None
+        widest = CACHED_WIDTH if size.is_dense or overflows_cache else WIDTHS[0]
         # A panel of twice the features or more would be mostly padding.
         useful = [width for width in WIDTHS if width <= widest and width < 2 * size.features]
         if size.entries(size.edges) + ROW_COST * size.nodes <= SMALL_HOP:

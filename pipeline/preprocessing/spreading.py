@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..graph.operator import ROW_COST
+from ..runtime.runner import panels_at_once
 
 LEAST_GROUPS = 12  # tasks in a pass, if there are as many panels: the units of resuming, each with its own sums
+# On a large graph a task's sums take a third of a second to set up and save, so fewer tasks do more each.
+LARGE_SAMPLE_ENTRIES = 200_000
+LEAST_GROUP_SECONDS = 5
 LEAST_BAND_WORK = 50_000  # entries: with fewer, a band's hop is over before its task has started
 
 # A rough model of a pass, which only has to rank the ways of cutting it.
@@ -50,6 +54,10 @@ class Workload:
     def by_columns(self, width: int) -> Cut:
         """As many groups as make whole rounds on the machines."""
         rounds = math.ceil(LEAST_GROUPS / self.machines)
+        if self.entries >= LARGE_SAMPLE_ENTRIES:
+            at_once = panels_at_once(self.cores)
+            seconds = self.hops * self._work * ENTRY_SECONDS[width] * self._panels(width) / self.machines
+            rounds = min(rounds, at_once * max(1, int(seconds / LEAST_GROUP_SECONDS / at_once)))
         return Cut(width, min(self._panels(width), rounds * self.machines))
 
     def with_bands(self, cut: Cut) -> list[Cut]:

@@ -29,6 +29,11 @@ def in_parallel(function: Callable[[int, int], None], bounds: Sequence[int], thr
         list(_pool(threads, os.getpid()).map(function, bounds[:-1], bounds[1:]))
 
 
+def panels_at_once(cores: int) -> int:
+    """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them."""
+    return max(2, cores // 4)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Needs:
     """What each task of a stage takes of a machine."""
@@ -56,8 +61,7 @@ class Runner:
         self.memory = machine.memory_budget(resources.memory)
 
     def panel_slots(self, most: int) -> int:
-        """Hops are spread over all cores, so more panels in flight only overlap reading and saving with them."""
-        return min(most, max(2, self.cores // 4))
+        return min(most, panels_at_once(self.cores))
 
     def threads(self, slots: int) -> int:
         """The cores for each task, when a machine runs `slots` of them. Here they share one pool."""
