@@ -9,7 +9,6 @@ from ...storage import shards
 from ...storage.errors import InputError
 from ...storage.labels import OWN_LABELS, SPLIT_NAMES, split_codes
 from ...storage.manifest import Manifest, Table
-from ..graph.edges import Edges
 from ..nodes.splits import complete, row_order, rule_for
 from ..runtime import machine
 from ..runtime.progress import log
@@ -20,6 +19,7 @@ from .job import Job, Repair, Request, neighbour_dtype, open_source, size_of, wa
 from .narrowing import narrowed
 from .neighbour_passes import Ground
 from .neighbour_sets import Labelling, make_neighbour_sets
+from .passes import Diffuser
 from .planning import plan_on
 from .reading import EDGES, keep_edges, read
 from .rows import RowLayout
@@ -37,7 +37,7 @@ def build_store(request: Request) -> None:
         manifest = write(job, graph, choice)
     if not request.repair and wants_neighbours(job.source, job.options) and manifest.edges:
         labellings = {OWN_LABELS: Labelling(job.labels, split_codes(job.rows.split_rows))}
-        tables = neighbour_tables(job, manifest.tables["x"], graph.edges, labellings, {})
+        tables = neighbour_tables(job, manifest.tables["x"], graph.diffuser, labellings, {})
         manifest = replace(manifest, tables=manifest.tables | tables)
     commit(request, manifest)
 
@@ -79,7 +79,7 @@ def start_job(request: Request) -> Job:
 
 
 def neighbour_tables(
-    job: Job, x: Table, edges: Edges, labellings: Mapping[str, Labelling], existing: Mapping[str, Table]
+    job: Job, x: Table, diffuser: Diffuser, labellings: Mapping[str, Labelling], existing: Mapping[str, Table]
 ) -> dict[str, Table]:
     """The end of step 4, from the shards that it has just written."""
     ground = Ground(
@@ -87,7 +87,8 @@ def neighbour_tables(
         rows=job.rows,
         x=[job.ledger.located(shard) for shard in x.shards],
         features=x.width,
-        edges=edges,
+        edges=diffuser.edges,
+        order=diffuser.order,
         dtype=neighbour_dtype(job.options.as_dict(), x.is_sparse),
         gpu=job.gpu,
     )

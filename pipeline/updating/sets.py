@@ -139,4 +139,4 @@ def neighbours(
     existing = {name: replace(table, shards=[]) for name, table in tables.items() if is_neighbour_table(table)}
     existing[COMPONENTS] = copied(job, store.root, COMPONENTS, tables[COMPONENTS])
     labellings = {OWN_LABELS: Labelling(job.labels, split_codes(job.rows.split_rows)), **dict(added)}
-    return neighbour_tables(job, x, diffuser.edges, labellings, existing)
+    return neighbour_tables(job, x, diffuser, labellings, existing)
