@@ -16,7 +16,8 @@ from .timing import in_turn
 # The paper's model: no input dropout, smoothing, weight averaging or renormalising.
 PLAIN = {"input_dropout": 0, "label_smoothing": 0, "averaging": 0, "renormalise": False}
 TIGHT = f"{(IMPORTS >> 20) + 450}MiB"  # leaves room for a quarter of the Reddit-shaped store
-REDDIT_BATCH_SIZE = 4096  # the default at Reddit's size. With it, an epoch of fewer nodes is made of the same steps.
+# The defaults at Reddit's size. With them, an epoch of fewer nodes is made of the same steps.
+REDDIT_SIZES = {"batch_size": 4096, "hidden": 512}
 EPOCHS = 4  # of which the first warms up
 
 
@@ -54,7 +55,7 @@ def _peer_epoch(path, settings, autocast):
 def headline_training(repeats):
     rows = []
     for name, title, options in (
-        ("reddit-width", "Reddit-shaped", {"batch_size": REDDIT_BATCH_SIZE}),
+        ("reddit-width", "Reddit-shaped", REDDIT_SIZES),
         ("cora", "Cora", {}),
     ):
         path = graphs.store(name)

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .matrices import column_dots, gram
-
 # BatchNorm's 1e-5 exceeds the variance of Z_aug, and costs many points of accuracy.
 EPSILON = 1e-8
 NCE_TEMPERATURE = 0.5  # SimCLR's
@@ -63,10 +61,10 @@ class _Decorrelation(torch.autograd.Function):
         u = _centred(z)
         v = _centred(z_aug)
         low = u.to(z.dtype)
-        products = gram(low).float()
-        uu = products.diagonal() if low is u else column_dots(u, u)
-        vv = column_dots(v, v)
-        uv = column_dots(u, v)
+        products = (low.T @ low).float()
+        uu = products.diagonal() if low is u else (u * u).sum(0)
+        vv = (v * v).sum(0)
+        uv = (u * v).sum(0)
         s = (uu + len(u) * EPSILON).rsqrt()
         t = (vv + len(u) * EPSILON).rsqrt()
         uu = uu * s * s

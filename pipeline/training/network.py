@@ -11,7 +11,7 @@ from torch.nn import functional
 from ..models.architecture import NORM_EPSILON, Architecture
 from ..models.in_numpy import Diffusion
 from .dropout import Masks
-from .matrices import linear
+from .matrices import linear, scaled_with_product
 from .products import diffused, sparse_product
 
 Weights = dict[str, Tensor]
@@ -42,10 +42,8 @@ def new_network(
 
 def centred(weights: Weights, layer: str, mean: Tensor, scale: float = 1) -> Weights:
     """Weights that give on raw rows what `layer` gives on (rows - mean) * scale. Sparse rows so stay sparse."""
-    weight = weights[f"{layer}.weight"]
-    if scale != 1:
-        weight = weight * scale
-    return weights | {f"{layer}.weight": weight, f"{layer}.bias": weights[f"{layer}.bias"] - mean @ weight}
+    weight, shift = scaled_with_product(weights[f"{layer}.weight"], scale, mean)
+    return weights | {f"{layer}.weight": weight, f"{layer}.bias": weights[f"{layer}.bias"] - shift}
 
 
 class Network:

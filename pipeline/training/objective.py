@@ -73,7 +73,13 @@ class Objective:
         )
         narrow = basis.largest(block_of)
         groups = [np.flatnonzero(narrow == place) for place in np.unique(narrow[narrow >= 0])]
-        return [torch.from_numpy(group).to(self.device.place) for group in groups]
+        return [self._columns(group) for group in groups]
+
+    def _columns(self, places: np.ndarray) -> slice | Tensor:
+        """A run of columns is a view, where any other choice is copied there and back."""
+        if places[-1] - places[0] + 1 == len(places):
+            return slice(int(places[0]), int(places[-1]) + 1)
+        return torch.from_numpy(places).to(self.device.place)
 
     @cached_property
     def _basis_tensors(self) -> list[Tensor]:
