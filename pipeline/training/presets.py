@@ -15,6 +15,7 @@ MANY_LABELS = 2000
 LABEL_RANGE = (150, 5000)
 # With fewer features than this, each matters too much to drop freely.
 NARROW = 100
+HIDDEN_BOUNDS = (256, 512)
 SHORT_BATCH_BOUNDS = (384, 4096)
 SHORT_PATIENCE_STEPS = 200
 SHORT_PATIENCE_BOUNDS = (3, 60)  # in epochs
@@ -64,6 +65,10 @@ def short_schedule(rows: int) -> Defaults:
     batch_size = int(np.clip(rows // 32, *SHORT_BATCH_BOUNDS))
     patience = SHORT_PATIENCE_STEPS / math.ceil(rows / batch_size)
     return {"batch_size": batch_size, "patience": int(np.clip(patience, *SHORT_PATIENCE_BOUNDS))}
+
+
+def hidden_units(rows: int) -> int:
+    return int(np.clip(rows // 200, *HIDDEN_BOUNDS))
 
 
 def dropout_share(features: int) -> float:

@@ -1,5 +1,7 @@
 """InfoMLP: one MLP learns the labels from the raw features, and to embed them as it embeds the diffused ones."""
 
+from typing import cast
+
 from torch import Tensor
 
 from .. import presets
@@ -7,10 +9,17 @@ from ..feed import Batch
 from ..method import TwoViews
 from ..network import Weights
 from ..objective import Objective
+from ..presets import Defaults, between, position
 from ..task import Task
 
-FEW: presets.Defaults = {**presets.FEW, "input_dropout": 0.15, "label_smoothing": 0.1, "alpha": 3e-3, "beta": 6e-6}
-MANY: presets.Defaults = {**presets.MANY, "input_dropout": 0.25, "alpha": 1.8e-3, "beta": 1e-5}
+FEW_LABELS: Defaults = {**presets.FEW, "learning_rate": 3e-3, "input_dropout": 0.15, "label_smoothing": 0.1}
+MANY_LABELS: Defaults = {**presets.MANY, "learning_rate": 3e-3, "input_dropout": 0.25}
+# A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
+NODE_RANGE = (3000, 10_000)
+FEW_NODES: Defaults = {"embedding": 512}
+MANY_NODES: Defaults = {"embedding": 128}
+AGREEMENT = 1.3
+DECORRELATION = 2.0
 
 
 class InfoMlp(TwoViews):
@@ -18,8 +27,18 @@ class InfoMlp(TwoViews):
     search_space = presets.TWO_VIEW_SPACE | {"renormalise": [False, True]}
     may_ignore_graph = True
 
-    def defaults(self, task: Task) -> presets.Defaults:
-        return presets.by_labels(FEW, MANY, len(task.train))
+    def defaults(self, task: Task) -> Defaults:
+        visible = len(task.store.rows("visible"))
+        by_nodes = between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE))
+        embedding = max(cast(int, by_nodes["embedding"]), min(2 * task.outputs, 512))
+        return {
+            **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
+            **presets.short_schedule(visible),
+            "hidden": max(embedding, presets.hidden_units(visible)),
+            "embedding": embedding,
+            "alpha": AGREEMENT / embedding,
+            "beta": DECORRELATION / embedding**2,
+        }
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         raw, diffused = batch.inputs
