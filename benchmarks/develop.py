@@ -17,12 +17,6 @@ from suite.cells import SUITE
 from suite.datasets import HELD_OUT, READERS
 from suite.splits import REGIMES
 
-from infomlp.pipeline.options import Training, TrainingResources
-from infomlp.pipeline.training.resolving import resolve
-from infomlp.pipeline.training.session import fit
-from infomlp.pipeline.training.task import Task
-from infomlp.storage import FeatureStore
-
 GRAPHS = [graph for graph in READERS if graph not in HELD_OUT]
 STORES = WORK / "stores" / "suite"
 
@@ -31,12 +25,11 @@ def measure(cell, seed, variants, device):
     path = STORES / "-".join([*cell, str(seed)])
     if not (path / "manifest.json").exists():
         runs.write_store(cell, seed, path)
-    task = Task(FeatureStore(path), keeps_rows=True)
+    task = runs.shared_task(path)
     rows = []
     for options in variants:
-        settings = resolve(Training.take(options | {"seed": seed}), task)
-        model = fit(settings, task, TrainingResources(device=device), score_test=False)
-        rows.append({**cell._asdict(), "seed": seed, "options": options, "valid": model.description["result"]["valid"]})
+        result = runs.trained_result(task, options | {"seed": seed}, device, score_test=False)
+        rows.append({**cell._asdict(), "seed": seed, "options": options, "valid": result["valid"]})
     return rows
 
 

@@ -13,7 +13,12 @@ from edges.problems import PROBLEMS
 from edges.runs import run_ours
 from graphs import labelled_store
 
-from infomlp.pipeline import preprocess, train
+from infomlp.pipeline import preprocess
+from infomlp.pipeline.options import Training, TrainingResources
+from infomlp.pipeline.training.resolving import resolve
+from infomlp.pipeline.training.session import fit
+from infomlp.pipeline.training.task import Task
+from infomlp.storage import FeatureStore
 
 from .cells import OWN, WITH_EDGES
 from .datasets import READERS, dataset
@@ -31,12 +36,22 @@ def write_store(cell, seed, path):
     return preprocess(out=path, seed=seed, setting=cell.setting, neighbours=False, **given)
 
 
-def _scores(column, store, seed, device):
+def shared_task(store):
+    """As in `infomlp compare`, the rows are read once, and so is a plain MLP trained."""
+    return Task(FeatureStore(store), keeps_rows=True, compares_methods=True)
+
+
+def trained_result(task, options, device, score_test=True):
+    settings = resolve(Training.take(options), task)
+    return fit(settings, task, TrainingResources(device=device), score_test=score_test).description["result"]
+
+
+def _scores(column, task, seed, device):
     if column == "gcn":
         from peers.gcn import train_gcn
 
-        return train_gcn(store, seed, device)
-    result = train(store, store.with_name(column), method=column, seed=seed, device=device)
+        return train_gcn(str(task.store.root), seed, device)
+    result = trained_result(task, {"method": column, "seed": seed}, device)
     return {key: result[key] for key in KEPT} | {"fell_back": bool(result.get("notes"))}
 
 
@@ -49,9 +64,10 @@ def measure(cell, seed, columns, device):
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder) / "store"
         depth = write_store(cell, seed, store)["k"]
+        task = shared_task(store)
         for column in columns:
             started = time.process_time()
-            scores = _scores(column, store, seed, device)
+            scores = _scores(column, task, seed, device)
             rows.append(keys | {"column": column, "k": depth, **scores, "seconds": time.process_time() - started})
     return rows
 

@@ -138,7 +138,7 @@ def compare_methods(
     asked = _options_of_each([name.lower() for name in names], configs, options, opened)
 
     label_set = next(iter(asked.values())).label_set
-    task = Task(opened.view(label_set), keeps_rows=True)
+    task = Task(opened.view(label_set), keeps_rows=True, compares_methods=True)
     if not len(task.store.labelled_rows("test")):
         raise InputError(f"{task.store.root} has no labelled test node to compare on.")
     planned = {name: resolve(given, task) for name, given in asked.items()}

@@ -16,6 +16,7 @@ LABEL_RANGE = (150, 5000)
 # With fewer features than this, each matters too much to drop freely.
 NARROW = 100
 HIDDEN_BOUNDS = (256, 512)
+WIDEST_EMBEDDING = 512
 SHORT_BATCH_BOUNDS = (384, 4096)
 SHORT_PATIENCE_STEPS = 200
 SHORT_PATIENCE_BOUNDS = (3, 60)  # in epochs
@@ -69,6 +70,16 @@ def short_schedule(rows: int) -> Defaults:
 
 def hidden_units(rows: int) -> int:
     return int(np.clip(rows // 200, *HIDDEN_BOUNDS))
+
+
+def embedding_units(least: float, outputs: int) -> int:
+    """Many classes need a wider Z to pass through."""
+    return int(np.clip(2 * outputs, round(least), WIDEST_EMBEDDING))
+
+
+def graph_terms(agreement: float, decorrelation: float, embedding: int) -> Defaults:
+    """The terms are sums over Z's columns and their pairs, so these weights give means."""
+    return {"alpha": agreement / embedding, "beta": decorrelation / embedding**2}
 
 
 def dropout_share(features: int) -> float:

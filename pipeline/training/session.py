@@ -37,6 +37,14 @@ def _device(settings: Settings, task: Task, resources: TrainingResources) -> Dev
     return Device.choose(resources.device, settings.precision)
 
 
+def _network_key(settings: Settings) -> tuple:
+    """Equal for runs that differ only in their companions, and for `mlp` and the plain rival of another method."""
+    if find_method(settings.method).may_ignore_graph and not settings.uses_unlabelled:
+        settings = replace(settings, method="mlp", sets=())
+    unshared = (EDGE, "companions", "rival")
+    return tuple(value for name, value in settings.as_dict().items() if not name.startswith(unshared))
+
+
 @dataclass(frozen=True)
 class Session:
     resources: TrainingResources
@@ -74,18 +82,16 @@ class Session:
         return trainer.outcome()
 
     def _train_shared(self, settings: Settings, task: Task, is_shared: bool) -> Trained:
-        """Trials that differ only in their companions share the method's own network."""
         if not is_shared:
             return self.train(settings, task)
-        unshared = (EDGE, "companions", "rival")
-        key = tuple(value for name, value in settings.as_dict().items() if not name.startswith(unshared))
+        key = _network_key(settings)
         if key not in task.trained:
             task.trained[key] = self.train(settings, task)
         return replace(task.trained[key], settings=settings)
 
     def train_own(self, settings: Settings, task: Task) -> Trained:
         """The method's own network, or its rival if that does better on validation."""
-        is_shared = bool(settings.companions) and task.keeps_rows
+        is_shared = task.compares_methods or (bool(settings.companions) and task.keeps_rows)
         rivals = [replace(settings.rival, seed=settings.seed)] if settings.rival else []
         candidates = [self._train_shared(one, task, is_shared) for one in (settings, *rivals)]
         return max(candidates, key=lambda trained: trained.merit)

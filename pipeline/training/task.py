@@ -18,13 +18,14 @@ class Task:
 
     Where the labels are numbers there are no classes, `target` is their scale, and `priors` are their mean and median.
 
-    With `keeps_rows`, the rows that one run reads into memory stay in `held` for the next, and a network that the
-    next may share stays in `trained`.
+    With `keeps_rows`, the rows that one run reads into memory stay in `held` for the next, and a network that
+    companions may share stays in `trained`. With `compares_methods`, every network stays there.
     """
 
-    def __init__(self, store: FeatureStore, keeps_rows: bool = False) -> None:
+    def __init__(self, store: FeatureStore, keeps_rows: bool = False, compares_methods: bool = False) -> None:
         self.store = store
         self.keeps_rows = keeps_rows
+        self.compares_methods = compares_methods
         self.held: dict[Hashable, dict] = {}
         self.trained: dict[Hashable, Any] = {}
         self.multilabel = store.labels.multilabel

@@ -28,8 +28,7 @@ ALL_LABELLED: Defaults = {"soft_weight": 0.15, "temperature": 1.0}
 TRANSDUCTIVE: Defaults = {"input_dropout": 0.35, "dropout": 0.15, "weight_decay": 3e-6}
 AGREEMENT = 1.2
 DECORRELATION = 3.6
-HIDDEN_BOUNDS = (256, 512)
-EMBEDDING_BOUNDS = (64, 512)
+EMBEDDING = 64
 
 
 class Distill(TwoViews):
@@ -44,18 +43,18 @@ class Distill(TwoViews):
     def defaults(self, task: Task) -> Defaults:
         visible = len(task.store.rows("visible"))
         taught = int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
-        embedding = int(np.clip(2 * task.outputs, *EMBEDDING_BOUNDS))
+        embedding = presets.embedding_units(EMBEDDING, task.outputs)
         defaults = {
             **FIXED,
             **presets.short_schedule(visible),
             **between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE)),
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
             **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / taught),
-            "hidden": int(np.clip(visible // 200, *HIDDEN_BOUNDS)),
+            "hidden": presets.hidden_units(visible),
             "embedding": embedding,
         }
         if taught < visible:
-            defaults |= TRANSDUCTIVE | {"alpha": AGREEMENT / embedding, "beta": DECORRELATION / embedding**2}
+            defaults |= TRANSDUCTIVE | presets.graph_terms(AGREEMENT, DECORRELATION, embedding)
         return defaults
 
     def uses_unlabelled(self, options: Training) -> bool:

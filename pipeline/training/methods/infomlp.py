@@ -1,7 +1,5 @@
 """InfoMLP: one MLP learns the labels from the raw features, and to embed them as it embeds the diffused ones."""
 
-from typing import cast
-
 from torch import Tensor
 
 from .. import presets
@@ -9,15 +7,14 @@ from ..feed import Batch
 from ..method import TwoViews
 from ..network import Weights
 from ..objective import Objective
-from ..presets import Defaults, between, position
+from ..presets import Defaults, position
 from ..task import Task
 
 FEW_LABELS: Defaults = {**presets.FEW, "learning_rate": 3e-3, "input_dropout": 0.15, "label_smoothing": 0.1}
 MANY_LABELS: Defaults = {**presets.MANY, "learning_rate": 3e-3, "input_dropout": 0.25}
 # A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
 NODE_RANGE = (3000, 10_000)
-FEW_NODES: Defaults = {"embedding": 512}
-MANY_NODES: Defaults = {"embedding": 128}
+NARROWING = 4  # from the widest Z, over that range
 AGREEMENT = 1.3
 DECORRELATION = 2.0
 
@@ -29,15 +26,14 @@ class InfoMlp(TwoViews):
 
     def defaults(self, task: Task) -> Defaults:
         visible = len(task.store.rows("visible"))
-        by_nodes = between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE))
-        embedding = max(cast(int, by_nodes["embedding"]), min(2 * task.outputs, 512))
+        least = presets.WIDEST_EMBEDDING / NARROWING ** position(visible, NODE_RANGE)
+        embedding = presets.embedding_units(least, task.outputs)
         return {
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
             **presets.short_schedule(visible),
+            **presets.graph_terms(AGREEMENT, DECORRELATION, embedding),
             "hidden": max(embedding, presets.hidden_units(visible)),
             "embedding": embedding,
-            "alpha": AGREEMENT / embedding,
-            "beta": DECORRELATION / embedding**2,
         }
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
