@@ -77,11 +77,6 @@ def embedding_units(least: float, outputs: int) -> int:
     return int(np.clip(2 * outputs, round(least), WIDEST_EMBEDDING))
 
 
-def graph_terms(agreement: float, decorrelation: float, embedding: int) -> Defaults:
-    """The terms are sums over Z's columns and their pairs, so these weights give means."""
-    return {"alpha": agreement / embedding, "beta": decorrelation / embedding**2}
-
-
 def dropout_share(features: int) -> float:
     """How much of a default input dropout holds for so many features."""
     return min(features / NARROW, 1) ** 2

@@ -57,6 +57,18 @@ def _needs_rival(options: Training, method: Method, task: Task) -> bool:
     return method.may_ignore_graph and is_in_doubt and len(task.valid) > 0 and not asks_for_graph
 
 
+def _by_width(options: Training, defaults: Defaults) -> Defaults:
+    """Z is no wider than the hidden layer. The graph terms are sums over its columns, and a default weighs means."""
+    numbers = cast(dict[str, float], defaults)
+    hidden = numbers["hidden"] if options.hidden is None else options.hidden
+    width = options.embedding or min(hidden, numbers.get("embedding", hidden))
+    if not width:
+        return {}
+    if "agreement" not in numbers:
+        return {"embedding": width}
+    return {"embedding": width, "alpha": numbers["agreement"] / width, "beta": numbers["decorrelation"] / width**2}
+
+
 def _with_defaults(options: Training, method: Method, own: Defaults, task: Task) -> Training:
     defaults = presets.PLAIN | own
     defaults["input_dropout"] = round(
@@ -67,10 +79,7 @@ def _with_defaults(options: Training, method: Method, own: Defaults, task: Task)
         defaults |= presets.NUMBERS
     else:
         defaults["metric"] = task.published_metric or default_metric(task.counts, task.multilabel)
-    values = {**defaults, **options.changed()}
-    if values.get("embedding") is None and values["hidden"]:
-        values["embedding"] = values["hidden"]
-    return Training.take(values)
+    return Training.take(defaults | _by_width(options, defaults) | options.changed())
 
 
 def _with_schedule(options: Training, rows: int) -> Training:

@@ -26,8 +26,7 @@ NONE_LABELLED: Defaults = {"soft_weight": 1.0, "temperature": 0.55}
 ALL_LABELLED: Defaults = {"soft_weight": 0.15, "temperature": 1.0}
 # Scored nodes that training sees get no soft label. The graph terms reach them, and need them left nearly whole.
 TRANSDUCTIVE: Defaults = {"input_dropout": 0.35, "dropout": 0.15, "weight_decay": 3e-6}
-AGREEMENT = 1.2
-DECORRELATION = 3.6
+GRAPH_TERMS: Defaults = {"agreement": 1.2, "decorrelation": 3.6}
 EMBEDDING = 64
 
 
@@ -43,19 +42,16 @@ class Distill(TwoViews):
     def defaults(self, task: Task) -> Defaults:
         visible = len(task.store.rows("visible"))
         taught = int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
-        embedding = presets.embedding_units(EMBEDDING, task.outputs)
-        defaults = {
+        return {
             **FIXED,
             **presets.short_schedule(visible),
             **between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE)),
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
             **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / taught),
             "hidden": presets.hidden_units(visible),
-            "embedding": embedding,
+            **(TRANSDUCTIVE | GRAPH_TERMS if taught < visible else {}),
+            "embedding": presets.embedding_units(EMBEDDING, task.outputs),
         }
-        if taught < visible:
-            defaults |= TRANSDUCTIVE | presets.graph_terms(AGREEMENT, DECORRELATION, embedding)
-        return defaults
 
     def uses_unlabelled(self, options: Training) -> bool:
         return super().uses_unlabelled(options) or bool(options.soft_weight)

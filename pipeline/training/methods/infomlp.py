@@ -10,13 +10,12 @@ from ..objective import Objective
 from ..presets import Defaults, position
 from ..task import Task
 
-FEW_LABELS: Defaults = {**presets.FEW, "learning_rate": 3e-3, "input_dropout": 0.15, "label_smoothing": 0.1}
-MANY_LABELS: Defaults = {**presets.MANY, "learning_rate": 3e-3, "input_dropout": 0.25}
+FIXED: Defaults = {"learning_rate": 3e-3, "agreement": 1.3, "decorrelation": 2.0}
+FEW_LABELS: Defaults = {**presets.FEW, "input_dropout": 0.15, "label_smoothing": 0.1}
+MANY_LABELS: Defaults = {**presets.MANY, "input_dropout": 0.25}
 # A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
 NODE_RANGE = (3000, 10_000)
 NARROWING = 4  # from the widest Z, over that range
-AGREEMENT = 1.3
-DECORRELATION = 2.0
 
 
 class InfoMlp(TwoViews):
@@ -30,8 +29,8 @@ class InfoMlp(TwoViews):
         embedding = presets.embedding_units(least, task.outputs)
         return {
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
+            **FIXED,
             **presets.short_schedule(visible),
-            **presets.graph_terms(AGREEMENT, DECORRELATION, embedding),
             "hidden": max(embedding, presets.hidden_units(visible)),
             "embedding": embedding,
         }
