@@ -2,11 +2,8 @@
 
 from importlib import import_module
 
-from numba.core.registry import cpu_target
-
 # The package comes first, since it sets up torch's threads.
 for name in ("jobs.cli", "pipeline.commands.demo", "pipeline.commands.evaluate", "pipeline.commands.update"):
     import_module(f"infomlp.{name}")
 for name in ("pandas", "pydantic.main", "scipy.optimize", "scipy.sparse.linalg"):
     import_module(name)
-cpu_target.target_context.refresh()  # which takes half a second before the first kernel

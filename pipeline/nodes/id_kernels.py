@@ -48,9 +48,12 @@ def _probe_slots(
     starts: np.ndarray,
     data: np.ndarray,
     found: np.ndarray,
-    fills: bool,
+    filled: np.ndarray,
 ) -> None:
-    """Linear probing. If it `fills`, an id that is not found takes the empty slot at which the search ended."""
+    """Linear probing. `filled` is empty, or is `slots` again: then an id that is not found takes its empty slot.
+
+    Only `filled` is written to, since an index that Ray has sent is read-only.
+    """
     mask = len(slots) - 1
     for first in range(0, len(hashes), BATCH):
         stop = first + BATCH if first + BATCH < len(hashes) else len(hashes)
@@ -78,14 +81,14 @@ def _probe_slots(
                         break
                 slot = (slot + 1) & mask
             found[item] = slots[slot, POSITION]
-            if fills and found[item] < 0:
-                slots[slot, TAG] = tag
-                slots[slot, POSITION] = item
+            if len(filled) and found[item] < 0:
+                filled[slot, TAG] = tag
+                filled[slot, POSITION] = item
 
 
 def find_in_slots(slots: np.ndarray, own: Texts, wanted: Texts, fills: bool = False) -> np.ndarray:
     """The position of each `wanted` id among the index's `own`, or -1. One that `fills` is given its own ids."""
     hashes = hash_texts(*wanted, np.uint64(0))
     found = np.empty(len(hashes), np.int32)
-    _probe_slots(slots, *own, hashes, *wanted, found, fills)
+    _probe_slots(slots, *own, hashes, *wanted, found, slots if fills else np.empty((0, 2), np.int32))
     return found
