@@ -6,8 +6,7 @@ matrix as it lies in memory. Arrow still writes the ids and the footer, for a st
 
 import base64
 import ctypes
-import zlib
-from collections.abc import Buffer, Callable, Mapping
+from collections.abc import Buffer, Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +36,15 @@ def _levels(rows: int, width: int) -> bytes:
     repetition = (_run(0, 1) + _run(1, width - 1)) * rows
     definition = _run(PRESENT, rows * width)
     return b"".join(len(levels).to_bytes(4, "little") + levels for levels in (repetition, definition))
+
+
+def _crc(pieces: Sequence[Buffer]) -> int:
+    from isal.isal_zlib import crc32  # ten times as fast as zlib's. The light install only reads, and lacks it.
+
+    crc = 0
+    for piece in pieces:
+        crc = crc32(piece, crc)
+    return ctypes.c_int32(crc).value
 
 
 def _stand_in(ids: pa.Array, column: pa.Field, group_rows: int, compressed: bool) -> bytes:
@@ -91,11 +99,8 @@ class PageWriter:
         if self._compressed:
             packed = pa.compress(b"".join(body), CODEC, asbytes=True)
             body, stored_bytes = [packed], len(packed)
-        crc = 0
-        for piece in body:
-            crc = zlib.crc32(piece, crc)
         details = small_struct(rows.size, PLAIN, RUNS, RUNS)
-        header = small_struct(DATA_PAGE, unpacked_bytes, stored_bytes, ctypes.c_int32(crc).value, details)
+        header = small_struct(DATA_PAGE, unpacked_bytes, stored_bytes, _crc(body), details)
         self._append(header, *body)
         page = Page(self._position - stored_bytes, self._position, unpacked_bytes * self._compressed, rows.size)
         self._index += blocks.of_page(page, rows, self._rows)
@@ -128,7 +133,11 @@ class PageWriter:
         }
         self._change(of_values, chunk)
         unpacked_bytes = self._fields[(*of_ids, CHUNK_UNPACKED_SIZE)] + sum(pages)
-        sizes = {(GROUP_START,): start, (GROUP_SIZE,): self._position - start, (GROUP_UNPACKED_SIZE,): unpacked_bytes}
+        sizes: dict[Path, int] = {
+            (GROUP_START,): start,
+            (GROUP_SIZE,): self._position - start,
+            (GROUP_UNPACKED_SIZE,): unpacked_bytes,
+        }
         self._change(group, sizes)
         self.groups.append(checksum(values))
 

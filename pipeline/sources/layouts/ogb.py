@@ -1,6 +1,7 @@
 """OGB's node property datasets, from their raw CSV or binary files. Nothing is written, cached or asked."""
 
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -73,6 +74,16 @@ def _blocks_of_lines(file: Location) -> Iterator[bytes]:
             raise ValueError(error) from error
 
 
+def _parsed(lines: bytes, names: list[str], kind: pa.DataType, rows_before: int) -> list[np.ndarray]:
+    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(lines) + 1)
+    types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind))
+    try:
+        batches = csv.read_csv(pa.BufferReader(lines), reading, convert_options=types).to_batches()
+    except pa.ArrowInvalid as error:  # Arrow counts the rows of this block alone
+        raise ValueError(re.sub(r"(?<=Row #)\d+", lambda row: str(int(row[0]) + rows_before), str(error))) from error
+    return [batch.to_tensor(null_to_nan=pa.types.is_floating(kind)).to_numpy() for batch in batches]
+
+
 def _matrices(file: Location, kind: pa.DataType) -> Iterator[np.ndarray]:
     """The rows of a CSV file of numbers with no header, a block at a time."""
     from ..decimals import plain_decimals  # it loads Numba
@@ -80,15 +91,13 @@ def _matrices(file: Location, kind: pa.DataType) -> Iterator[np.ndarray]:
     names = [str(column) for column in range(_width(file))]
     if not names:
         return
-    types = csv.ConvertOptions(column_types=dict.fromkeys(names, kind))
+    done = 0
     for lines in prefetch(_blocks_of_lines(file)):
-        if kind == pa.float32() and (values := plain_decimals(lines, len(names))) is not None:
-            yield values
-            continue
+        values = plain_decimals(lines, len(names)) if kind == pa.float32() else None
         with parsing(file):
-            reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(lines) + 1)
-            batches = csv.read_csv(pa.BufferReader(lines), reading, convert_options=types).to_batches()
-            yield from (batch.to_tensor(null_to_nan=pa.types.is_floating(kind)).to_numpy() for batch in batches)
+            matrices = _parsed(lines, names, kind, done) if values is None else [values]
+        done += sum(map(len, matrices))
+        yield from matrices
 
 
 def _whole(file: Location, kind: pa.DataType) -> np.ndarray:
