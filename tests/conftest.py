@@ -87,6 +87,7 @@ def small_shards(monkeypatch):
     monkeypatch.setattr("infomlp.pipeline.graph.cleaning.SHARD_KEYS", 700)
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.EDGE_CHUNK", 500)
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.PART_CHUNKS", 3)
+    monkeypatch.setattr("infomlp.pipeline.sources.arrays.PART_ENTRIES", 200)
     monkeypatch.setattr("infomlp.pipeline.sources.arrays.chunk_rows", lambda width: 70)
 
 

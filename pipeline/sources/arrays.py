@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 # A task reads this many usual chunks of features, or half as many of edges. Either is 64 MB of 32-bit numbers: enough
 # that starting a task costs little beside its work, and few enough to share a file among many machines.
 PART_CHUNKS = 16
+PART_ENTRIES = 1 << 20  # or so many of a sparse matrix, if that is more rows
 # Reading a sparse matrix's entry costs about as much as handling this many of its zeros.
 ENTRY_COST = 16
 
@@ -69,7 +70,7 @@ def _part_rows(matrix: FeatureMatrix) -> int:
     chunks_in_one = -(-step * max(width, 1) // CHUNK_VALUES)  # a wide chunk is several usual ones
     usual = step * max(PART_CHUNKS // chunks_in_one, 1)
     if isinstance(matrix, StoredSparse) or is_sparse(matrix):
-        usual = max(usual, rows * PART_CHUNKS * CHUNK_VALUES // (ENTRY_COST * max(matrix.data.size, rows, 1)))
+        usual = max(usual, rows * PART_ENTRIES // max(matrix.data.size, rows, 1))
     if isinstance(matrix, StoredSparse) and not matrix.is_seekable:
         # Each task has to read the others' entries too, which must stay a small part of its work.
         most_parts = max(rows * width // (ENTRY_COST * max(matrix.data.size, 1)), 2)

@@ -14,6 +14,7 @@ from infomlp.storage.location import Location
 def tiny_parts(request, monkeypatch):
     monkeypatch.setattr(arrays, "EDGE_CHUNK", 7)
     monkeypatch.setattr(arrays, "PART_CHUNKS", 4)
+    monkeypatch.setattr(arrays, "PART_ENTRIES", 4)
     monkeypatch.setattr(arrays, "chunk_rows", lambda width: 3)
     if request.param == "remote":  # read as S3 is
         local = Location("/").filesystem
@@ -76,6 +77,11 @@ def test_parts_of_sparse_matrices_make_the_whole(tmp_path, form, compressed):
         assert_rows(parts, values)
         found = edges_of(arrays.adjacency_parts(file))
         assert found == list(map(tuple, np.argwhere(values.T if form == "csc" else values)))
+
+
+def test_a_very_sparse_matrix_is_cut_by_its_entries(monkeypatch):
+    monkeypatch.setattr(arrays, "PART_ENTRIES", 100)
+    assert len(arrays.matrix_parts(sp.eye(200, format="csr"), "a")) == 2
 
 
 def test_a_member_that_is_read_whole_is_compared_with_its_checksum(tmp_path):
