@@ -18,6 +18,6 @@ def _demo_beside(busy_processes):
 
 
 def headline_sharing(repeats):
-    """The busy run comes first, so any compiling counts against it."""
+    _demo_beside(0)  # compiles the kernels, if they are new
     times = in_turn({"busy": lambda: _demo_beside(machine.cores()), "alone": lambda: _demo_beside(0)}, repeats)
     return [("Time of the demo, with a busy process on each core", "its time alone", times["busy"] / times["alone"])]
