@@ -19,7 +19,7 @@ from infomlp.pipeline import preprocess
 from infomlp.pipeline.preprocessing import sweeping
 from infomlp.storage import FeatureStore
 
-GRAPHS = ("cora", "citeseer", "pubmed", "computers", "photo", "cs", "physics", "chameleon")
+GRAPHS = ("cora", "citeseer", "pubmed", "computers", "photo", "chameleon")
 SHORTCUTS = {
     "sketch": {"LARGE_NODES": 0, "SKETCHED_DEGREE": 0, "LIKELY_DEPTH": 100},
     "saved depth": {"LARGE_NODES": 0},
