@@ -188,7 +188,7 @@ def headline_first_run(repeats):
 class _SweepTime(logging.Handler):
     def emit(self, record):
         if record.getMessage().startswith("Sweeping K:") and record.getMessage().endswith(" s"):
-            self.seconds = float(record.getMessage().split()[-2])
+            self.seconds += float(record.getMessage().split()[-2])
 
 
 def on_ray(repeats, names):
@@ -201,6 +201,7 @@ def on_ray(repeats, names):
 
     def run(workers):
         shutil.rmtree(out, ignore_errors=True)
+        handler.seconds = 0  # of the sketch's sweep and of the exact one
         if workers:
             ray.init("local", num_cpus=workers, include_dashboard=False, logging_level=logging.ERROR)
         try:
