@@ -27,7 +27,8 @@ def _release():
     folder = graphs.WORK / RELEASE
     if not folder.exists():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=BENCHMARKS.parent)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder / "infomlp", filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder / "infomlp", filter="data")
     return {"PYTHONPATH": str(folder)}
 
 
