@@ -16,7 +16,9 @@ class Sgc(OnStoredSets):
 
     def default_sets(self, store: FeatureStore) -> tuple[str, ...]:
         hops = stored_hops(store)
-        return (hops[-1] if hops else "x_aug",)
+        diffused = hops[-1] if hops else "x_aug"
+        # A narrow store's components leave out a node's rarer words, which count where it has few edges.
+        return ("x", diffused) if store.manifest.basis else (diffused,)
 
 
 METHOD = Sgc()

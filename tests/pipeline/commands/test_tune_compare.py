@@ -7,6 +7,7 @@ from helpers import QUICK, real
 from infomlp.pipeline import compare, preprocess, train, tune
 from infomlp.pipeline.options import Training
 from infomlp.pipeline.training.config_files import training_options
+from infomlp.pipeline.training.loop import Trainer
 from infomlp.pipeline.training.resolving import resolve
 from infomlp.pipeline.training.task import Task
 from infomlp.storage import FeatureStore
@@ -44,6 +45,17 @@ def test_a_tuned_config_may_still_do_without_the_graph(tmp_path, trials):
     scores = [train(tmp_path / "s", tmp_path / f"{n}", config=tmp_path / "c.json", seed=n)["valid"] for n in (1, 2)]
     assert "alpha" not in tuned["config"]
     assert sum(scores) / 2 == pytest.approx(tuned["valid"])
+
+
+def test_compare_trains_a_plain_mlp_once_for_all_the_methods_that_need_one(tmp_path, monkeypatch):
+    preprocess(real("texas"), tmp_path / "s")
+    alone = train(tmp_path / "s", tmp_path / "m", method="distill", **QUICK)
+    runs = []
+    fit = Trainer.fit
+    monkeypatch.setattr(Trainer, "fit", lambda trainer: runs.append(trainer.settings.uses_unlabelled) or fit(trainer))
+    result = compare(tmp_path / "s", methods="mlp,infomlp,distill", seeds=1, **QUICK)
+    assert runs == [False, True, True]
+    assert result["methods"]["distill"]["scores"] == [alone["test"]]
 
 
 def test_compare_reports_what_train_gives_and_says_when_there_is_no_gain(shared_store, tmp_path):

@@ -169,6 +169,19 @@ def test_methods_learn_from_it(method, narrow, tmp_path):
         assert (model.predict(nodes) == nodes["label"]).mean() == pytest.approx(model.description["result"]["valid"])
 
 
+def test_sgc_keeps_what_the_components_leave_out(tmp_path):
+    rng = np.random.default_rng(1)
+    labels = rng.integers(2, size=NODES)
+    loud = 20 * np.eye(30)[rng.integers(30, size=NODES)]  # these take the basis, and say nothing
+    features = sp.csr_matrix(np.hstack([loud, np.eye(2)[labels]]))
+    graph = {"features": features, "edges": rng.integers(NODES, size=(2, 300)), "labels": labels}
+    preprocess(graph, tmp_path / "s", k=1, max_k=1, rank=2, scale="none", neighbours=False)
+    options = {"method": "sgc", "epochs": 60, "weight_decay": 0, "device": "cpu"}
+    whole = train(tmp_path / "s", tmp_path / "whole", **options)
+    narrow = train(tmp_path / "s", tmp_path / "narrow", sets="x_aug", **options)
+    assert whole["valid"] > 0.9 > narrow["valid"]
+
+
 def test_the_first_narrow_store_still_opens_and_its_model_answers(tmp_path):
     """They were written when format 3 was new, from 80 generated nodes. Never write them again."""
     folder = ROOT / "tests/storage/version_3_narrow"
