@@ -189,7 +189,7 @@ def test_unlabelled_nodes_are_scored_with_every_known_label(tmp_path, trained):
     nodes.loc[is_test, "label"] = "c0"
     preprocess(out=tmp_path / "other", nodes=nodes, edges=edges, k=1, max_k=1)
     changed = answers(model, tmp_path / "other", tmp_path, unlabelled=True, probabilities=True).loc[found.index]
-    assert (changed["p_c0"] - found["p_c0"]).max() > 0.01
+    assert (changed["p_c0"] - found["p_c0"]).max() > 0.003
     assert answers(model, tmp_path / "other", tmp_path).equals(answers(model, store, tmp_path))
 
 

@@ -34,7 +34,7 @@ THREADS = Runner(Resources())
 def test_real_graphs_give_the_reference_values(tmp_path, monkeypatch, name, estimator):
     # As many pairs as the reference drew, since their number sets the bandwidth.
     monkeypatch.setattr("infomlp.pipeline.preprocessing.sweeping.MAX_PAIRS", 20_000)
-    entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=0)["entropy"]
+    entropy = preprocess(real(name), tmp_path, scale="none", estimator=estimator, k=0, rank=0)["entropy"]
     for depth, expected in zip(DEPTHS, EXPECTED[name, estimator]):
         assert entropy[depth] == pytest.approx(expected, abs=min(0.01, expected / 4))
 

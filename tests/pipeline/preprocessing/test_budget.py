@@ -108,13 +108,16 @@ def test_a_dry_run_writes_nothing(source, tmp_path):
 
 @pytest.mark.parametrize(
     ("budget", "width", "graph_in_memory"),
-    [("24GiB", 8, False), ("48GiB", 16, True), ("72GiB", 32, True), ("128GiB", 64, True)],
+    [("24GiB", 8, False), ("48GiB", 16, True), ("72GiB", 32, True), ("128GiB", 32, True)],
 )
 def test_papers100m_gets_the_widest_panel_that_fits(budget, width, graph_in_memory):
-    """By hand, in GiB: 7.7 is resident, the graph takes 12.0, and each 8 columns of the three panels take 9.9."""
+    """By hand, in GiB: 7.7 is resident, the graph takes 12.0, and each 8 columns of the three panels take 9.9.
+
+    A graph this large gets 32 columns at most, so that more of a panel's rows stay in the cache.
+    """
     nodes = 111_059_956
     size = Size(nodes=nodes, edges=1_615_685_872, features=128, depth=10, held=24 * nodes)
     described = Plan(size, parse_size(budget), cores=32).describe()
     assert described["panel_width"] == width
     assert described["graph_in_memory"] is graph_in_memory
-    assert described["panels_in_flight"] == 1
+    assert described["panels_in_flight"] == (2 if budget == "128GiB" else 1)

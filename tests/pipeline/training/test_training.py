@@ -218,6 +218,13 @@ def test_defaults_move_smoothly_with_the_number_of_labels():
     assert np.all((rates[1:] >= rates[:-1]) & (rates[1:] < 1.06 * rates[:-1]))
 
 
+@pytest.mark.parametrize(("given", "width"), [({}, 512), ({"hidden": 32}, 32), ({"embedding": 100}, 100)])
+def test_the_graph_terms_weigh_the_same_at_any_width(shared_store, given, width):
+    settings = resolve(Training(method="infomlp", **given), Task(FeatureStore(shared_store)))
+    assert settings.embedding == width
+    assert (settings.alpha * width, settings.beta * width**2) == pytest.approx((1.3, 2))
+
+
 def trained(graph, folder, setting):
     from infomlp.pipeline import add
 

@@ -15,6 +15,7 @@ from infomlp.pipeline.sources.columns import graph
 from infomlp.pipeline.sources.tables import json_files, text, text_file, typed
 from infomlp.pipeline.sources.tables.opening import open_tables
 from infomlp.storage import InputError
+from infomlp.storage.sparse_rows import dense
 
 CUT_FORMS = ["csv", "all quoted", "tsv", "bars", "european", "title and blank rows", "spark csv", "json lines"]
 
@@ -47,7 +48,9 @@ def outcome(nodes, edges, **options):
     try:
         source = graph.read(Tables(nodes=nodes, edges=edges, **options), Preprocessing(), Remote())
         features, edges = pickle.loads(pickle.dumps(source.features)), pickle.loads(pickle.dumps(source.edges))
-        rows = [(nodes, np.hstack(values)) for part in features for nodes, values in part.read(source.index)]
+        rows = [
+            (nodes, np.hstack([*map(dense, values)])) for part in features for nodes, values in part.read(source.index)
+        ]
         ends = [[own for own in chunk if own is not None] for part in edges for chunk in part.read(source.index)]
     except InputError as error:
         return str(error), None
