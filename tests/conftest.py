@@ -5,18 +5,12 @@ import forking  # noqa: F401 - so that torch's loader workers start quickly too
 import offline
 import pytest
 
-from infomlp.pipeline.runtime import machine  # before torch, whose threads the package sets up
+import infomlp.pipeline  # noqa: F401 - before torch, whose threads it sets up
 
 offline.apply()
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or the other tests starve Ray's workers
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are running other tests
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests wait for Ray, a server or the disk."""
-    return machine.cores() + 1
 
 
 def pytest_runtest_setup(item):
