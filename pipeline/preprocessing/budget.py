@@ -53,6 +53,7 @@ GPU_NODE_BYTES = 16  # the operator's scales and offsets
 # Ordering the nodes pays once the rows that a hop reads overflow the caches, and the hops are many.
 ORDERING_MIN_NODES = 100_000
 ORDERING_MIN_COLUMN_HOPS = 1000
+DENSE_ORDERING_MIN_COLUMN_HOPS = 100  # it costs time for each node, and saves time for each edge
 ORDERING_MIN_TRAFFIC = 2**30  # the graph's bytes times the features
 
 
@@ -184,9 +185,10 @@ class Plan:
 
     def _reorders(self, edges: int) -> bool:
         size = self.size
+        least_column_hops = DENSE_ORDERING_MIN_COLUMN_HOPS if size.is_dense else ORDERING_MIN_COLUMN_HOPS
         pays = (
             size.nodes >= ORDERING_MIN_NODES
-            and size.passes * size.features * size.depth >= ORDERING_MIN_COLUMN_HOPS
+            and size.passes * size.features * size.depth >= least_column_hops
             and size.passes * size.features * size.graph_bytes(edges) >= ORDERING_MIN_TRAFFIC
         )
         fits = ORDERING_BYTES * size.nodes + TASK <= self.spare

@@ -121,3 +121,9 @@ def test_papers100m_gets_the_widest_panel_that_fits(budget, width, graph_in_memo
     assert described["panel_width"] == width
     assert described["graph_in_memory"] is graph_in_memory
     assert described["panels_in_flight"] == (2 if budget == "128GiB" else 1)
+
+
+@pytest.mark.parametrize(("degree", "depth", "is_ordered"), [(10, 1, False), (10, 10, True), (250, 1, True)])
+def test_nodes_are_ordered_where_the_hops_repay_it(degree, depth, is_ordered):
+    size = Size(nodes=230_000, edges=230_000 * degree, features=600, depth=depth)
+    assert Plan(size, 16 << 30, 2).operator(size.edges, "symmetric", True, None).reorder == is_ordered
