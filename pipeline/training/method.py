@@ -13,7 +13,7 @@ from .device import Device
 from .feed import Batch, Feed, StreamFeed
 from .network import Weights
 from .objective import Objective
-from .presets import Defaults, SearchSpace
+from .presets import Defaults, GraphTerms, SearchSpace
 from .settings import Settings
 from .task import Task
 
@@ -40,6 +40,10 @@ class Method:
     def defaults(self, task: Task) -> Defaults:
         """They may follow the store, and never a dataset's name. `presets.PLAIN` fills in the rest."""
         return presets.by_labels(presets.MLP_FEW, presets.MLP_MANY, len(task.train))
+
+    def graph_terms(self, task: Task) -> GraphTerms | None:
+        """What `--alpha` and `--beta` follow from, if the user does not give them."""
+        return None
 
     def default_sets(self, store: FeatureStore) -> tuple[str, ...]:
         """What `--sets` is if the user does not give it."""

@@ -83,6 +83,17 @@ def dropout_share(features: int) -> float:
 
 
 @dataclass(frozen=True)
+class GraphTerms:
+    """Their weights as means over Z's columns, which hold at any width. `alpha` and `beta` weigh sums."""
+
+    agreement: float
+    decorrelation: float
+
+    def for_width(self, width: int) -> Defaults:
+        return {"alpha": self.agreement / width, "beta": self.decorrelation / width**2}
+
+
+@dataclass(frozen=True)
 class Range:
     low: float
     high: float

@@ -15,7 +15,6 @@ from ..options import Training
 from . import presets
 from .method import Method
 from .methods import find_method, method_names
-from .presets import Defaults
 from .settings import EDGE, Settings
 from .task import Task
 
@@ -57,20 +56,17 @@ def _needs_rival(options: Training, method: Method, task: Task) -> bool:
     return method.may_ignore_graph and is_in_doubt and len(task.valid) > 0 and not asks_for_graph
 
 
-def _by_width(options: Training, defaults: Defaults) -> Defaults:
-    """Z is no wider than the hidden layer. The graph terms are sums over its columns, and a default weighs means."""
-    numbers = cast(dict[str, float], defaults)
-    hidden = numbers["hidden"] if options.hidden is None else options.hidden
-    width = options.embedding or min(hidden, numbers.get("embedding", hidden))
-    if not width:
-        return {}
-    if "agreement" not in numbers:
-        return {"embedding": width}
-    return {"embedding": width, "alpha": numbers["agreement"] / width, "beta": numbers["decorrelation"] / width**2}
+def _embedding_width(options: Training, defaults: Training) -> int | None:
+    """By default, Z is no wider than the hidden layer."""
+    hidden = defaults.hidden if options.hidden is None else options.hidden
+    if options.embedding or not hidden:
+        return options.embedding
+    return min(hidden, defaults.embedding or hidden)
 
 
-def _with_defaults(options: Training, method: Method, own: Defaults, task: Task) -> Training:
-    defaults = presets.PLAIN | own
+def _with_defaults(options: Training, method: Method, recipe: Method, task: Task) -> Training:
+    """The defaults are those of `recipe`, which is the method itself unless the run is its rival's."""
+    defaults = presets.PLAIN | recipe.defaults(task)
     defaults["input_dropout"] = round(
         cast(float, defaults["input_dropout"]) * presets.dropout_share(task.store.manifest.features), 3
     )
@@ -79,7 +75,11 @@ def _with_defaults(options: Training, method: Method, own: Defaults, task: Task)
         defaults |= presets.NUMBERS
     else:
         defaults["metric"] = task.published_metric or default_metric(task.counts, task.multilabel)
-    return Training.take(defaults | _by_width(options, defaults) | options.changed())
+    if width := _embedding_width(options, Training.take(defaults)):
+        defaults["embedding"] = width
+        if terms := recipe.graph_terms(task):
+            defaults |= terms.for_width(width)
+    return Training.take(defaults | options.changed())
 
 
 def _with_schedule(options: Training, rows: int) -> Training:
@@ -112,8 +112,8 @@ def _check(settings: Settings, task: Task) -> None:
     find_method(settings.method).check(settings, task)
 
 
-def _settings(options: Training, method: Method, defaults: Defaults, task: Task, workers: int) -> Settings:
-    filled = _with_defaults(options, method, defaults, task)
+def _settings(options: Training, method: Method, recipe: Method, task: Task, workers: int) -> Settings:
+    filled = _with_defaults(options, method, recipe, task)
     uses_unlabelled = method.uses_unlabelled(filled)
     epoch_rows = task.store.rows("visible") if uses_unlabelled else task.train
     filled = _with_schedule(filled, math.ceil(len(epoch_rows) / workers))
@@ -132,14 +132,14 @@ def _companion(options: Training, name: str, method: Method, task: Task, workers
     given = options.changed()
     values = {option: given.get(option) for option in ("method", *SHARED_OPTIONS)}
     values |= {option.removeprefix(EDGE): given.get(option) for option in method.own_options}
-    return replace(_settings(Training.take(values), method, method.defaults(task), task, workers), companion=name)
+    return replace(_settings(Training.take(values), method, method, task, workers), companion=name)
 
 
 def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     name = method_name(options, task.store)
     options = replace(options, method=name)
     method = find_method(name)
-    settings = _settings(options, method, method.defaults(task), task, workers)
+    settings = _settings(options, method, method, task, workers)
     _check(settings, task)
     of_companions: dict[str, Any] = {}
     companions = []
@@ -150,7 +150,7 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
             of_companions[option] = getattr(companion, option.removeprefix(EDGE))
     rival = None
     if settings.uses_unlabelled and _needs_rival(options, method, task):
-        rival = replace(_settings(options, method, find_method("mlp").defaults(task), task, workers), **of_companions)
+        rival = replace(_settings(options, method, find_method("mlp"), task, workers), **of_companions)
     return replace(settings, rival=rival, companions=tuple(companions), **of_companions)
 
 

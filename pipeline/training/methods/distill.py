@@ -10,7 +10,7 @@ from ..feed import Batch, Feed
 from ..method import TwoViews
 from ..network import Weights, centred
 from ..objective import Objective
-from ..presets import Defaults, Range, between, position
+from ..presets import Defaults, GraphTerms, Range, between, position
 from ..task import Task
 from ..teacher import Teacher, new_teacher
 from . import infomlp
@@ -26,8 +26,17 @@ NONE_LABELLED: Defaults = {"soft_weight": 1.0, "temperature": 0.55}
 ALL_LABELLED: Defaults = {"soft_weight": 0.15, "temperature": 1.0}
 # Scored nodes that training sees get no soft label. The graph terms reach them, and need them left nearly whole.
 TRANSDUCTIVE: Defaults = {"input_dropout": 0.35, "dropout": 0.15, "weight_decay": 3e-6}
-GRAPH_TERMS: Defaults = {"agreement": 1.2, "decorrelation": 3.6}
+GRAPH_TERMS = GraphTerms(agreement=1.2, decorrelation=3.6)
 EMBEDDING = 64
+
+
+def _taught_nodes(task: Task) -> int:
+    """Those that get a soft label."""
+    return int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
+
+
+def _sees_scored_nodes(task: Task) -> bool:
+    return _taught_nodes(task) < len(task.store.rows("visible"))
 
 
 class Distill(TwoViews):
@@ -41,17 +50,19 @@ class Distill(TwoViews):
 
     def defaults(self, task: Task) -> Defaults:
         visible = len(task.store.rows("visible"))
-        taught = int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
         return {
             **FIXED,
             **presets.short_schedule(visible),
             **between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE)),
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
-            **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / taught),
+            **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / _taught_nodes(task)),
             "hidden": presets.hidden_units(visible),
-            **(TRANSDUCTIVE | GRAPH_TERMS if taught < visible else {}),
+            **(TRANSDUCTIVE if _sees_scored_nodes(task) else {}),
             "embedding": presets.embedding_units(EMBEDDING, task.outputs),
         }
+
+    def graph_terms(self, task: Task) -> GraphTerms | None:
+        return GRAPH_TERMS if _sees_scored_nodes(task) else None
 
     def uses_unlabelled(self, options: Training) -> bool:
         return super().uses_unlabelled(options) or bool(options.soft_weight)

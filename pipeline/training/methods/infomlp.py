@@ -7,10 +7,11 @@ from ..feed import Batch
 from ..method import TwoViews
 from ..network import Weights
 from ..objective import Objective
-from ..presets import Defaults, position
+from ..presets import Defaults, GraphTerms, position
 from ..task import Task
 
-FIXED: Defaults = {"learning_rate": 3e-3, "agreement": 1.3, "decorrelation": 2.0}
+LEARNING_RATE = 3e-3
+GRAPH_TERMS = GraphTerms(agreement=1.3, decorrelation=2.0)
 FEW_LABELS: Defaults = {**presets.FEW, "input_dropout": 0.15, "label_smoothing": 0.1}
 MANY_LABELS: Defaults = {**presets.MANY, "input_dropout": 0.25}
 # A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
@@ -29,11 +30,14 @@ class InfoMlp(TwoViews):
         embedding = presets.embedding_units(least, task.outputs)
         return {
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
-            **FIXED,
             **presets.short_schedule(visible),
+            "learning_rate": LEARNING_RATE,
             "hidden": max(embedding, presets.hidden_units(visible)),
             "embedding": embedding,
         }
+
+    def graph_terms(self, task: Task) -> GraphTerms:
+        return GRAPH_TERMS
 
     def two_view_loss(self, objective: Objective, weights: Weights, batch: Batch) -> Tensor:
         raw, diffused = batch.inputs

@@ -18,6 +18,9 @@ class Zaug(TwoViews):
     def defaults(self, task: Task) -> presets.Defaults:
         return infomlp.METHOD.defaults(task)
 
+    def graph_terms(self, task: Task) -> presets.GraphTerms:
+        return infomlp.GRAPH_TERMS
+
     def model_sets(self, options: Training) -> tuple[str, ...]:
         return options.sets
 
