@@ -16,6 +16,11 @@ ROOT = Path(__file__).parent.parent
 COMMAND = "from infomlp.jobs.cli import main; main()"
 SMALL = Shape(layout="graphsaint", nodes=600, edges=3000, features=20, classes=3, communities=6, split=(0.5, 0.25))
 QUICK = {"epochs": 4, "hidden": 16, "device": "cpu"}
+VARIANTS = [
+    {"method": "distill", "ensemble": 2},
+    {"method": "infomlp", "information": "infonce"},
+    {"method": "infomlp", "information": "mine"},
+]
 NODES = "id,age,score,label,split\na,31,0.5,cat,train\nb,45,12.25,dog,test\nc,22,-2.5,cat,val\nd,22,3.5,dog,train\n"
 EDGES = "src,dst\na,b\nb,c\na,d\n"
 
