@@ -10,7 +10,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from .batches import BatchStream
 from .errors import InputError
 from .rows import RowSource
-from .sparse_rows import SparseRows
+from .sparse_rows import SparseRows, dense
 
 MAX_WORKERS = 256  # of one loader: the counts of passes are in shared memory, which cannot grow later
 
@@ -102,6 +102,6 @@ class StoreDataset(IterableDataset):
         labels = self.labels.dense(rows)
         if self.labels.is_numeric:
             labels = labels.astype(np.float32)  # as torch's losses take them
-        dense = {name: part.toarray() if isinstance(part, SparseRows) else part for name, part in values.items()}
-        arrays = {"row": rows.astype(np.int64), "label": labels, **dense}
+        features = {name: dense(part) for name, part in values.items()}
+        arrays = {"row": rows.astype(np.int64), "label": labels, **features}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -136,3 +136,7 @@ type Compact = np.ndarray | SparseRows  # rows as their set is stored
 
 def take_columns(values: Compact, chosen: slice | np.ndarray) -> Compact:
     return values.take_columns(chosen) if isinstance(values, SparseRows) else values[:, chosen]
+
+
+def dense(matrix: np.ndarray | csr_matrix | SparseRows) -> np.ndarray:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix

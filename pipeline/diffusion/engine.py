@@ -125,8 +125,10 @@ class Engine:
         return kernels.scaled_rows(self._source, places, 1 / self.operator.before[places])
 
     def _start(self, gain: float) -> None:
-        """The source is X scaled by `before`, and the total is X times the gain: a hop with no edges makes both."""
-        step = Step(-1 if gain == 0 else 0, self._roles, kernels.SILENT)
+        """From X in the total, make the source, which is X scaled by `before`, and then the total, gain times X."""
+        # A hop over loops alone gives X, and adds a multiple of it to the total. Adding -X clears it in the same pass.
+        added = -1 if gain == 0 else 0
+        step = Step(added, self._roles, kernels.SILENT)
         hop_blocks([self._loops], self._total, self._source, self._total, step, self.threads)
         if gain not in (0, 1):
             self._total *= np.float32(gain)

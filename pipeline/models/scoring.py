@@ -7,12 +7,12 @@ import numpy as np
 from ...storage.batches import BatchStream
 from ...storage.errors import InputError
 from ...storage.manifest import Json
+from ...storage.sparse_rows import dense
 from ...storage.store import FeatureStore
 from ..neighbours.names import basis_name
 from ..nodes.drift import Drift
 from ..nodes.transforms import Transforms
 from ..results import Scores
-from ..sources.source import dense
 from .architecture import Architecture
 from .in_numpy import InNumpy
 from .metrics import RANKING, ClassMap, Counts, Decider, Outcome

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...storage.manifest import Table
 from ...storage.rows import SPARE_BYTES, Conversion, converted_dtype, in_order
-from ...storage.sparse_rows import take_columns
+from ...storage.sparse_rows import dense, take_columns
 from ...storage.store import FeatureStore, Names
-from ..sources.source import chunk_rows, dense
+from ..sources.source import chunk_rows
 from .arriving import Neighbourhoods
 from .inputs import KNOWN, Inputs, Rows
 

@@ -110,7 +110,9 @@ class Scaler:
 
     def may_pass_limits(self, standardised: np.ndarray) -> bool:
         """One quick look, since nearly all rows are well inside them."""
-        return bool(len(self.mean)) and np.abs(standardised).max(initial=0) > self.least_limit
+        if not len(self.mean):
+            return False
+        return max(standardised.max(initial=0), -standardised.min(initial=0)) > self.least_limit
 
     def bound(self, values: np.ndarray, first: int = 0) -> None:
         """Keep a value that is far outside the training range from outweighing the rest of its row."""

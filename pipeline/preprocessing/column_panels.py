@@ -10,13 +10,13 @@ import numpy as np
 
 from ...storage.location import Location
 from ...storage.manifest import Json
-from ...storage.sparse_rows import SparseRows
+from ...storage.sparse_rows import SparseRows, dense
 from ..nodes.ids import IdIndex
 from ..nodes.moments import Meter, Moments
 from ..nodes.scaling import fit_scaling, needs_float64
 from ..nodes.transforms import Block, Scaler, Transforms, spans
 from ..runtime.scratch import ArrayFile, array_file, fetched, read_array
-from ..sources.source import FeaturePart, Matrix, check_finite, dense, is_wider_than_float32
+from ..sources.source import FeaturePart, Matrix, check_finite, is_wider_than_float32
 
 # A block of at most this many columns is staged in float64 at once. A wider one is read again if it turns out to
 # need that, since most do not and it doubles their bytes.

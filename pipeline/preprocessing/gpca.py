@@ -12,7 +12,7 @@ from ...storage.labels import TRAIN, Labels
 from ...storage.location import Location
 from ...storage.manifest import Table
 from ...storage.records import BasisDetails
-from ...storage.sparse_rows import SparseRows
+from ...storage.sparse_rows import SparseRows, dense
 from ...storage.store import FeatureStore
 from ..diffusion.engine import LabelTerm
 from ..neighbours.components import Components
@@ -21,7 +21,6 @@ from ..nodes.basis import Basis
 from ..options import show_size
 from ..runtime.resume import WrittenShard, shard_result
 from ..runtime.runner import Needs
-from ..sources.source import dense
 from .feature_sets import write_set
 from .passes import Diffuser
 from .recipes import Recipe

@@ -8,10 +8,9 @@ import numpy as np
 from ...storage import shards, sparse_shards
 from ...storage.location import Location
 from ...storage.manifest import Shard
-from ...storage.sparse_rows import SparseRows
+from ...storage.sparse_rows import SparseRows, dense
 from ..neighbours.components import Components
 from ..runtime.resume import WrittenShard, shard_result
-from ..sources.source import dense
 from .rank import SPARSE_DENSITY
 
 if TYPE_CHECKING:

@@ -1,15 +1,13 @@
 """GraphSAINT's class_map.json, scanned in blocks: `json.load` takes 3 GiB and most of the run on Yelp's."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import batched
 
 import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.location import Location
-from ...storage.prefetching import prefetch
+from ...storage.prefetching import map_ahead
 from ..runtime.compiling import kernel
 from .parsing import parsing
 from .source import check_class_count, labels_from_array
@@ -121,7 +119,8 @@ def _blocks(file: Location) -> Iterator[tuple[int, np.ndarray]]:
             offset += cut
 
 
-def _scan_block(offset: int, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _scan_block(block: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    offset, text = block
     entries = np.empty((len(text) // SHORTEST_ENTRY + 1, 3), np.int64)
     ones = np.empty(len(text) + 1, np.int32)
     count, found, wrong = _scan(text, entries, ones)
@@ -132,10 +131,8 @@ def _scan_block(offset: int, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_entries(file: Location) -> tuple[np.ndarray, np.ndarray]:
     """What `_scan` gives, for the whole file."""
-    scanned: list[tuple[np.ndarray, np.ndarray]] = []
-    with parsing(file), ThreadPoolExecutor(THREADS) as pool:
-        for blocks in prefetch(batched(_blocks(file), 2 * THREADS)):
-            scanned += pool.map(_scan_block, *zip(*blocks))
+    with parsing(file):
+        scanned = map_ahead(_scan_block, _blocks(file), THREADS)
         entries, ones = map(np.concatenate, zip(*scanned))
     return entries, ones
 

@@ -11,6 +11,7 @@ from ...storage.checksums import checksum, fingerprint
 from ...storage.errors import InputError
 from ...storage.labels import NO_SPLIT, Labels
 from ...storage.records import Reading
+from ...storage.sparse_rows import dense
 from ..nodes.ids import IdIndex
 from ..nodes.splits import CODES, complete, from_masks, from_members, rule_for
 from ..options import Preprocessing, Tables
@@ -19,7 +20,7 @@ from .arrays import held_parts, matrix_source
 from .classes import question_classes, question_markers, without_one_hot
 from .edge_types import EdgeTypes
 from .number_labels import number_labels, refuse_several
-from .source import EdgeChunk, Matrix, Source, dense, is_pandas, is_sparse, labels_from_array
+from .source import EdgeChunk, Matrix, Source, is_pandas, is_sparse, labels_from_array
 from .unpacking import as_matrix, is_ogb_dataset, unpack
 
 if TYPE_CHECKING:

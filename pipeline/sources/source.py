@@ -12,7 +12,7 @@ from ...storage.errors import InputError
 from ...storage.labels import Labels, lists_of
 from ...storage.manifest import Json
 from ...storage.records import Reading, SplitRule
-from ...storage.sparse_rows import Compact, SparseRows
+from ...storage.sparse_rows import Compact, SparseRows, dense
 from ..nodes.transforms import Block
 from .classes import TO_REGRESSION
 
@@ -163,10 +163,6 @@ def is_pandas(given: object) -> "TypeGuard[DataFrame | Series]":
 def is_sparse(given: object) -> "TypeGuard[csr_matrix]":
     """Whether it is one of SciPy's sparse matrices. Asked without importing SciPy, which is slow to load."""
     return hasattr(given, "tocsr")
-
-
-def dense(matrix: Matrix | SparseRows) -> np.ndarray:
-    return matrix.toarray() if isinstance(matrix, SparseRows) or is_sparse(matrix) else matrix
 
 
 def is_wider_than_float32(dtype: np.dtype) -> bool:

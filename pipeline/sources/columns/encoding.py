@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from ....storage.sparse_rows import SparseRows, starts_of
+from ....storage.sparse_rows import SparseRows, dense, starts_of
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block
 from ...options import NodeTable
 from ..classes import loosely
-from ..source import chunk_rows, dense
+from ..source import chunk_rows
 from ..tables import cells, dates, lists, numeric
 from ..tables.table import Chunk, Table
 from .kinds import find_kind, has_block, is_kind_block

@@ -10,12 +10,12 @@ from itertools import combinations
 import numpy as np
 
 from ....storage.errors import InputError
-from ....storage.sparse_rows import take_columns
+from ....storage.sparse_rows import dense, take_columns
 from ....storage.store import FeatureStore
 from ...nodes.transforms import Block, Transforms
 from ...options import Tables
 from ...runtime.progress import log
-from ..source import chunk_rows, dense
+from ..source import chunk_rows
 from ..tables.table import Table, fold
 
 KIND_COLUMN = "(kind of node)"  # the name of that block's column, which no file has

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ....storage.errors import InputError
 from ....storage.prefetching import prefetch
+from ....storage.sparse_rows import dense
 from ...nodes.drift import Drift
 from ...nodes.transforms import Block, spans
 from ...options import NodeTable
@@ -15,7 +16,7 @@ from ...runtime.progress import log
 from ...runtime.runner import Runner
 from ..arrays import matrix_parts
 from ..npy import StoredArray
-from ..source import Matrix, check_finite, dense
+from ..source import Matrix, check_finite
 from ..tables import cells
 from ..tables.opening import ID_NAMES, open_tables
 from ..tables.scanning import Scanned, scan

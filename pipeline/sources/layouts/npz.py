@@ -3,13 +3,14 @@
 from ....storage.errors import InputError
 from ....storage.labels import TEST, TRAIN, VALID
 from ....storage.location import Location
+from ....storage.sparse_rows import dense
 from ...nodes.splits import from_masks
 from ...options import Preprocessing
 from ...runtime.runner import Runner
 from ..arrays import adjacency_parts, matrix_source, pairs_parts
 from ..layout import Layout
 from ..npy import StoredArray, members
-from ..source import Source, dense, labels_from_array
+from ..source import Source, labels_from_array
 from ..sparse import StoredSparse
 
 MASKS = {TRAIN: "train_masks", VALID: "val_masks", TEST: "test_masks"}  # each has a row for each of several splits

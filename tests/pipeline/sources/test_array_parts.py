@@ -4,10 +4,11 @@ import scipy.sparse as sp
 
 from infomlp.pipeline.sources import arrays
 from infomlp.pipeline.sources.npy import StoredArray
-from infomlp.pipeline.sources.source import dense, labels_from_array
+from infomlp.pipeline.sources.source import labels_from_array
 from infomlp.pipeline.sources.sparse import StoredSparse
 from infomlp.storage import InputError
 from infomlp.storage.location import Location
+from infomlp.storage.sparse_rows import dense
 
 
 @pytest.fixture(autouse=True, params=["local", "remote"])

@@ -12,10 +12,10 @@ from frames import FLAGS, FORMS, random_graph, stored, written
 from infomlp.pipeline.options import Preprocessing, Resources, Tables
 from infomlp.pipeline.runtime.runner import Runner
 from infomlp.pipeline.sources.columns import graph
-from infomlp.pipeline.sources.source import dense
 from infomlp.pipeline.sources.tables import json_files, text, text_file, typed
 from infomlp.pipeline.sources.tables.opening import open_tables
 from infomlp.storage import InputError
+from infomlp.storage.sparse_rows import dense
 
 CUT_FORMS = ["csv", "all quoted", "tsv", "bars", "european", "title and blank rows", "spark csv", "json lines"]
 
