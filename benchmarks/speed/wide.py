@@ -56,6 +56,7 @@ def _titles(repeats):
         )
     ours = {
         "infomlp": partial(_to_model, tables, ("--method", "infomlp")),
+        "distill": partial(_to_model, tables, ("--method", "distill")),
         "the default": partial(_to_model, tables, ()),
     }
     return np.array([_to_model(tables, ("--method", "infomlp"), _release())]), in_turn(ours, repeats)

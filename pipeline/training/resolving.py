@@ -21,6 +21,7 @@ from .task import Task
 # By so much of the probe's score, diffusion surely helps or surely harms.
 CLEAR_GAIN = 0.03
 CLEAR_LOSS = 0.1
+CLEAR_ERRORS = 3  # with few labels the probe is noisy, and a gain must also be this many of its standard errors
 ASKING_FOR_GRAPH = frozenset({"alpha", "beta", "soft_weight", "sets"})
 # A batch is a 32nd of the rows, but at least 1,024 where that leaves four batches, and within these bounds.
 BATCH_BOUNDS = (256, 4096)
@@ -52,7 +53,8 @@ def method_name(options: Training, store: FeatureStore) -> str:
 def _needs_rival(options: Training, method: Method, task: Task) -> bool:
     """A run whose length the user has fixed is made longer only where the edges plainly mislead."""
     asks_for_graph = any(getattr(options, name) for name in ASKING_FOR_GRAPH)
-    is_in_doubt = task.diffusion_gain < (-CLEAR_LOSS if options.epochs else CLEAR_GAIN)
+    clear_gain = max(CLEAR_GAIN, CLEAR_ERRORS * task.probe_error)
+    is_in_doubt = task.diffusion_gain < (-CLEAR_LOSS if options.epochs else clear_gain)
     return method.may_ignore_graph and is_in_doubt and len(task.valid) > 0 and not asks_for_graph
 
 

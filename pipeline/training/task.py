@@ -100,6 +100,11 @@ class Task:
         diffused = probe[self.store.manifest.k]
         return math.inf if raw is None or diffused is None else diffused - raw
 
+    @property
+    def probe_error(self) -> float:
+        """The standard error of the probe's score, at the chosen depth."""
+        return self.store.manifest.sweep["probe_error"][self.store.manifest.k] or 0
+
     def forget_all_but(self, sets: list[str]) -> None:
         for cache in self.held.values():
             for key in [key for key in cache if key[0] not in sets]:

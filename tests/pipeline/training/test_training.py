@@ -90,6 +90,15 @@ def test_validation_keeps_the_graph_where_it_helps_although_the_probe_doubts_it(
     assert weights(train(scarce_store, tmp_path / "doubted", **options)["model"]) == weights(sure["model"])
 
 
+@pytest.mark.parametrize(("gain", "error", "has_rival"), [(0.02, 0, True), (0.08, 0.01, False), (0.08, 0.05, True)])
+def test_a_gain_within_the_probes_noise_is_doubted(scarce_store, gain, error, has_rival):
+    store = FeatureStore(scarce_store)
+    sweep = store.manifest.sweep
+    sweep["probe"][store.manifest.k] = sweep["probe"][0] + gain
+    sweep["probe_error"][store.manifest.k] = error
+    assert bool(resolve(Training(method="infomlp"), Task(store)).rival) == has_rival
+
+
 def test_input_sorted_by_class_streams_as_well_as_a_full_shuffle(tmp_path, monkeypatch):
     monkeypatch.setattr("infomlp.storage.shards.GROUP_BYTES", 125 * 80)
     graph = arrays(replace(SMALL, nodes=15_000, classes=10, communities=10, split=(0.667, 0.3)))
