@@ -16,10 +16,10 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 
 def main():
-    from speed import answering, diffusion, gpu, growth, headline, reading, scale, streaming, updating, wide
+    from speed import answering, diffusion, gpu, growth, headline, interfaces, reading, scale, streaming, updating, wide
 
     functions = (
-        *(headline.headline, diffusion.hop, diffusion.whole, diffusion.on_ray),
+        *(headline.headline, diffusion.hop, diffusion.whole, diffusion.on_ray, interfaces.interfaces),
         *(reading.reading, reading.loader, reading.lookup, streaming.streaming),
         *(answering.one_node, answering.http),
         *(wide.titles, wide.million),

@@ -1,8 +1,7 @@
 """Scratch files that hold raw arrays end to end, to be read back by byte range."""
 
-from collections import deque
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,6 +11,7 @@ import xxhash
 from numpy.typing import DTypeLike
 
 from ...storage.location import Location
+from ...storage.prefetching import map_ahead
 from .runner import Runner
 
 REQUESTS = 8  # to S3 at once, from one task: each waits far longer than it works
@@ -64,16 +64,8 @@ def read_array(file: pa.NativeFile, offset: int, shape: int | tuple[int, ...], d
 def fetched[T](folder: Location, reads: Iterable[Callable[[], T]]) -> Iterator[T]:
     """The results of `reads` of files in `folder`, in order. From S3, several are on their way at once."""
     if folder.is_local:
-        yield from (read() for read in reads)
-        return
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        pending: deque[Future[T]] = deque()
-        for read in reads:
-            pending.append(pool.submit(read))
-            if len(pending) == REQUESTS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        return (read() for read in reads)
+    return map_ahead(operator.call, reads, REQUESTS)
 
 
 def _delete(files: Sequence[Location]) -> None:

@@ -1,10 +1,8 @@
 """Real Ray and a real S3-compatible server, both on loopback."""
 
-import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import uuid
@@ -17,7 +15,7 @@ import psutil
 import pytest
 import yaml
 from changing import Graph, assert_same_store
-from clusters import wait_for
+from clusters import ray_head, serving, wait_for
 from helpers import QUICK, ROOT, SMALL, arrays, cli, contents, weights, write_tables
 from loopback import free_port
 from pages import run_page
@@ -28,26 +26,6 @@ from infomlp.pipeline.sources.generator import write_graph
 from infomlp.storage import FeatureStore, StoreError
 from infomlp.storage.location import Location
 from infomlp.storage.transaction import Transaction
-
-RAY = str(Path(sys.executable).with_name("ray"))
-
-
-def listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextlib.contextmanager
-def serving(port, *command):
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        wait_for(lambda: listens(port))
-        yield
-    finally:
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.terminate()
-        for child in psutil.wait_procs([psutil.Process(process.pid), *children], 5)[1]:
-            child.kill()
 
 
 def s3_server(port, folder):
@@ -93,30 +71,8 @@ def fetched(store, folder):
 @pytest.fixture(scope="class")
 def head(tmp_path_factory):
     """Two CPUs, a pretended GPU and the smallest object store. Yields the address, a way to submit, and the API."""
-    port, dashboard = free_port(), free_port()
-    options = (
-        f"--port={port}",
-        f"--dashboard-port={dashboard}",
-        f"--dashboard-agent-listen-port={free_port()}",
-        "--num-cpus=2",
-        "--num-gpus=1",
-    )
-    with serving(
-        dashboard,
-        RAY,
-        "start",
-        "--head",
-        "--block",
-        "--node-ip-address=127.0.0.1",
-        "--object-store-memory=80000000",
-        *options,
-    ):
-
-        def submit(*words):
-            command = [RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", *map(str, words)]
-            return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=200)
-
-        yield f"127.0.0.1:{port}", submit, f"http://127.0.0.1:{dashboard}"
+    with ray_head("--num-cpus=2", "--num-gpus=1", "--object-store-memory=80000000") as started:
+        yield started
 
 
 @pytest.fixture(autouse=True, scope="module")
