@@ -54,4 +54,6 @@ def interfaces(repeats, names):
             times = in_turn({key: partial(_afresh, way, graphs.source(name)) for key, way in ways.items()}, repeats)
             for column, step in enumerate(("preprocess", "train")):
                 rows.append([f"{step}, {name}", *(figure(runs[:, column]) for runs in times.values())])
+        empty = [seconds(submit, "--", sys.executable, "-c", "pass") for _ in range(repeats)]
+    rows.append(["a job that does nothing", "", "", figure(empty)])
     print_table(["Seconds", *ways], rows)
