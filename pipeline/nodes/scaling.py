@@ -155,4 +155,5 @@ def describe_scaling(block: Block) -> str:
         steps.append("rare categories share the last")
     if block.kind == "missing":
         steps = ["1 where the value is missing, which itself takes the training median"]
-    return f"{block.width:,} features ({block.kind}){_origin(block)}: {'; '.join(steps)}."
+    features = "1 feature" if block.width == 1 else f"{block.width:,} features"
+    return f"{features} ({block.kind}){_origin(block)}: {'; '.join(steps)}."
