@@ -196,7 +196,9 @@ class Transaction:
 
     def tidy(self) -> None:
         """Clear up once the store is as this job wants it. Other jobs' unfinished work stays."""
-        retiring.sweep(self.root)  # first, since other tools wait for it
+        if self.root.is_local:  # on S3 there is no lock, and a file is never a draft
+            retiring.drop_drafts(self.root)
+        retiring.sweep(self.root)  # before the slow deletions, since other tools wait for it
         if (current := self.current()) and (outdated := versions.beyond_the_rule(self.root, current)):
             versions.remove(self.root, outdated)
             retiring.sweep(self.root)

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import hashlib
 import http.server
+import logging
 import re
 import socket
 import threading
@@ -80,6 +81,7 @@ def s3_bucket(monkeypatch):
     import boto3
     from moto.server import ThreadedMotoServer
 
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # or it logs every request
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     try:

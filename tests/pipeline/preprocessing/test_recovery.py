@@ -35,6 +35,15 @@ def test_seeded_faults(tmp_path, check, count):
     check(tmp_path, count)
 
 
+def test_the_next_writer_deletes_a_record_that_a_killed_one_was_writing(shared_store, tmp_path):
+    store = shutil.copytree(shared_store, tmp_path / "store")
+    draft = store / "_retired" / ".record.pending.0123abcd.tmp"
+    draft.parent.mkdir(exist_ok=True)
+    draft.write_text("{")
+    add(store, "hops", k=1)
+    assert not draft.exists()
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_training_cleanly_and_it_resumes(shared_store, tmp_path, number):
     words = (
