@@ -47,9 +47,10 @@ PAPER_LARGE = {
 SIMMLP = {Cell(graph, "tenth"): score for graph, score in zip(SEVEN, (80.5, 72.8, 86.4, 87.6, 93.9, 94.5, 96.0))}
 
 SUITE = [Cell(graph, regime) for regime in REGIMES for graph in READERS]
+TRANSDUCTIVE = [*PAPER_TRANSDUCTIVE, Cell("facebook", "most", "transductive"), Cell("tolokers", OWN, "transductive")]
 PARTS = {
     "suite": SUITE,
-    "transductive": list(PAPER_TRANSDUCTIVE),
+    "transductive": TRANSDUCTIVE,
     "hybrid": [Cell(name, OWN, WITH_EDGES) for name in PROBLEMS],
     "large": list(PAPER_LARGE),
 }

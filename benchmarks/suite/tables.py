@@ -61,12 +61,12 @@ def _show_losses(records):
     print_table(["Graph", "Labels", "This method", "is behind", "by"], table)
 
 
-def _show_beside(records, published, title):
+def _show_beside(records, asked, published, title):
     columns = (*GRAPH_FREE, "gcn")
-    table = [
-        [_name(cell), cell.setting, *(percent(_scores(records, cell, column)) for column in columns), published[cell]]
-        for cell in _measured(records, published)
-    ]
+    table = []
+    for cell in _measured(records, asked):
+        scores = [percent(_scores(records, cell, column)) for column in columns]
+        table.append([_name(cell), cell.setting, *scores, published.get(cell, "-")])
     print_table(["Graph", "Setting", *columns, title], table)
 
 
@@ -90,6 +90,9 @@ def show(records):
     for regime in REGIMES:
         _show_regime(records, regime)
     _show_losses(records)
-    _show_beside(records, cells.SIMMLP, "SimMLP")
-    _show_beside(records, cells.PAPER_COLD_START | cells.PAPER_TRANSDUCTIVE | cells.PAPER_LARGE, "the paper's InfoMLP")
+    _show_beside(records, cells.SIMMLP, cells.SIMMLP, "SimMLP")
+    paper = cells.PAPER_COLD_START | cells.PAPER_TRANSDUCTIVE | cells.PAPER_LARGE
+    _show_beside(
+        records, [*cells.PAPER_COLD_START, *cells.TRANSDUCTIVE, *cells.PAPER_LARGE], paper, "the paper's InfoMLP"
+    )
     _show_hybrid(records)

@@ -72,8 +72,6 @@ class Feed(ABC):
         self.valid_device = replace(device, dtype=torch.float32) if task.may_have_offsets else device
         self.classes = ClassMap(task.classes, self.store.classes)
         self.rows = len(epoch_rows)
-        teachable = int(np.count_nonzero(self.store.split_codes[epoch_rows] <= NO_SPLIT))
-        self.labelled_share = len(task.train) / teachable
 
     def _batch(self, rows: np.ndarray, inputs: list[Rows], uniform: int, step: int) -> Batch:
         codes = self.store.split_codes[rows]

@@ -87,7 +87,7 @@ class Trainer:
         method = find_method(settings.method)
         self.method = method.companions[settings.companion] if settings.companion else method
         self.feed = self.method.feed(settings, task, device, memory, rank, world)
-        self.objective = Objective(settings, task, device, self.feed.labelled_share)
+        self.objective = Objective(settings, task, device)
 
         device.seed(settings.seed)
         self.members = [self._new_member() for _ in range(settings.ensemble)]

@@ -32,13 +32,12 @@ class Moments(NamedTuple):
 
 
 class Objective:
-    """`labelled_share` is that of the nodes that are neither validation nor test nodes."""
-
-    def __init__(self, settings: Settings, task: Task, device: Device, labelled_share: float) -> None:
+    def __init__(self, settings: Settings, task: Task, device: Device) -> None:
         self.settings = settings
         self.task = task
         self.device = device
-        self.labelled_share = labelled_share
+        # Of an epoch's rows that are neither validation nor test nodes.
+        self.labelled_share = len(task.train) / task.teachable_nodes if settings.uses_unlabelled else 1
         self.masks = Masks(settings.seed)
         counts = torch.tensor(task.counts, dtype=torch.float32, device=device.place)
         self.priors = counts / len(task.train)

@@ -15,7 +15,8 @@ MANY_LABELS = 2000
 LABEL_RANGE = (150, 5000)
 # With fewer features than this, each matters too much to drop freely.
 NARROW = 100
-HIDDEN_BOUNDS = (256, 512)
+FEWEST_HIDDEN = 256
+MOST_HIDDEN = 512
 WIDEST_EMBEDDING = 512
 SHORT_BATCH_BOUNDS = (384, 4096)
 SHORT_PATIENCE_STEPS = 200
@@ -69,7 +70,7 @@ def short_schedule(rows: int) -> Defaults:
 
 
 def hidden_units(rows: int) -> int:
-    return int(np.clip(rows // 200, *HIDDEN_BOUNDS))
+    return int(np.clip(rows // 200, FEWEST_HIDDEN, MOST_HIDDEN))
 
 
 def embedding_units(least: float, outputs: int) -> int:

@@ -114,8 +114,8 @@ def _check(settings: Settings, task: Task) -> None:
     find_method(settings.method).check(settings, task)
 
 
-def _settings(options: Training, method: Method, recipe: Method, task: Task, workers: int) -> Settings:
-    filled = _with_defaults(options, method, recipe, task)
+def _settings(options: Training, method: Method, task: Task, workers: int, recipe: Method | None = None) -> Settings:
+    filled = _with_defaults(options, method, recipe or method, task)
     uses_unlabelled = method.uses_unlabelled(filled)
     epoch_rows = task.store.rows("visible") if uses_unlabelled else task.train
     filled = _with_schedule(filled, math.ceil(len(epoch_rows) / workers))
@@ -134,14 +134,14 @@ def _companion(options: Training, name: str, method: Method, task: Task, workers
     given = options.changed()
     values = {option: given.get(option) for option in ("method", *SHARED_OPTIONS)}
     values |= {option.removeprefix(EDGE): given.get(option) for option in method.own_options}
-    return replace(_settings(Training.take(values), method, method, task, workers), companion=name)
+    return replace(_settings(Training.take(values), method, task, workers), companion=name)
 
 
 def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
     name = method_name(options, task.store)
     options = replace(options, method=name)
     method = find_method(name)
-    settings = _settings(options, method, method, task, workers)
+    settings = _settings(options, method, task, workers)
     _check(settings, task)
     of_companions: dict[str, Any] = {}
     companions = []
@@ -152,7 +152,7 @@ def resolve(options: Training, task: Task, workers: int = 1) -> Settings:
             of_companions[option] = getattr(companion, option.removeprefix(EDGE))
     rival = None
     if settings.uses_unlabelled and _needs_rival(options, method, task):
-        rival = replace(_settings(options, method, find_method("mlp"), task, workers), **of_companions)
+        rival = replace(_settings(options, method, task, workers, recipe=find_method("mlp")), **of_companions)
     return replace(settings, rival=rival, companions=tuple(companions), **of_companions)
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...storage.errors import InputError
+from ...storage.labels import NO_SPLIT
 from ...storage.records import ClassName
 from ...storage.store import FeatureStore
 from ..models.metrics import Decider
@@ -76,6 +78,19 @@ class Task:
     @property
     def is_one_class_each(self) -> bool:
         return not (self.multilabel or self.target)
+
+    @cached_property
+    def teachable_nodes(self) -> int:
+        """How many are neither validation nor test nodes, and so may be given a soft label."""
+        return int(np.count_nonzero(self.store.split_codes <= NO_SPLIT))
+
+    @cached_property
+    def visible_nodes(self) -> int:
+        return len(self.store.rows("visible"))
+
+    @property
+    def sees_scored_nodes(self) -> bool:
+        return self.teachable_nodes < self.visible_nodes
 
     @property
     def has_unit_rows(self) -> bool:

@@ -1,9 +1,7 @@
 """Distillation: a graph-free student learns from a teacher that reads the diffused features, on the same batches."""
 
-import numpy as np
 from torch import Tensor
 
-from ....storage.labels import NO_SPLIT
 from ...options import Training
 from .. import losses, presets
 from ..feed import Batch, Feed
@@ -30,15 +28,6 @@ GRAPH_TERMS = GraphTerms(agreement=1.2, decorrelation=3.6)
 EMBEDDING = 64
 
 
-def _taught_nodes(task: Task) -> int:
-    """Those that get a soft label."""
-    return int(np.count_nonzero(task.store.split_codes <= NO_SPLIT))
-
-
-def _sees_scored_nodes(task: Task) -> bool:
-    return _taught_nodes(task) < len(task.store.rows("visible"))
-
-
 class Distill(TwoViews):
     own_options = infomlp.METHOD.own_options | {"teacher_weight", "soft_weight", "temperature"}
     search_space = presets.MLP_SPACE | {
@@ -49,20 +38,20 @@ class Distill(TwoViews):
     may_ignore_graph = True
 
     def defaults(self, task: Task) -> Defaults:
-        visible = len(task.store.rows("visible"))
+        visible = task.visible_nodes
         return {
             **FIXED,
             **presets.short_schedule(visible),
             **between(FEW_NODES, MANY_NODES, position(visible, NODE_RANGE)),
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
-            **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / _taught_nodes(task)),
+            **between(NONE_LABELLED, ALL_LABELLED, len(task.train) / task.teachable_nodes),
             "hidden": presets.hidden_units(visible),
-            **(TRANSDUCTIVE if _sees_scored_nodes(task) else {}),
+            **(TRANSDUCTIVE if task.sees_scored_nodes else {}),
             "embedding": presets.embedding_units(EMBEDDING, task.outputs),
         }
 
     def graph_terms(self, task: Task) -> GraphTerms | None:
-        return GRAPH_TERMS if _sees_scored_nodes(task) else None
+        return GRAPH_TERMS if task.sees_scored_nodes else None
 
     def uses_unlabelled(self, options: Training) -> bool:
         return super().uses_unlabelled(options) or bool(options.soft_weight)

@@ -17,6 +17,8 @@ MANY_LABELS: Defaults = {**presets.MANY, "input_dropout": 0.25}
 # A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
 NODE_RANGE = (3000, 10_000)
 NARROWING = 4  # from the widest Z, over that range
+# Where training sees the scored nodes, they gain from the network remembering each one's neighbours. That takes width.
+TRANSDUCTIVE_NARROWING = 2
 
 
 class InfoMlp(TwoViews):
@@ -25,14 +27,16 @@ class InfoMlp(TwoViews):
     may_ignore_graph = True
 
     def defaults(self, task: Task) -> Defaults:
-        visible = len(task.store.rows("visible"))
-        least = presets.WIDEST_EMBEDDING / NARROWING ** position(visible, NODE_RANGE)
+        visible = task.visible_nodes
+        narrowing = TRANSDUCTIVE_NARROWING if task.sees_scored_nodes else NARROWING
+        least = presets.WIDEST_EMBEDDING / narrowing ** position(visible, NODE_RANGE)
         embedding = presets.embedding_units(least, task.outputs)
+        hidden = presets.MOST_HIDDEN if task.sees_scored_nodes else presets.hidden_units(visible)
         return {
             **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
             **presets.short_schedule(visible),
             "learning_rate": LEARNING_RATE,
-            "hidden": max(embedding, presets.hidden_units(visible)),
+            "hidden": max(embedding, hidden),
             "embedding": embedding,
         }
 

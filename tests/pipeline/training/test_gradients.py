@@ -110,7 +110,7 @@ def first_step(folder, **options):
     task, device = Task(FeatureStore(folder)), Device.choose("cpu", "float32")
     settings = resolve(Training(method="distill", hidden=32, dropout=0, input_dropout=0, **options), task)
     feed = StreamFeed(settings, task, device, 1 << 30, 0, 1)
-    objective = Objective(settings, task, device, feed.labelled_share)
+    objective = Objective(settings, task, device)
     torch.manual_seed(0)
     own = {name: weight.requires_grad_() for name, weight in DISTILL.new_weights(objective, feed).items()}
     return objective, own, next(feed.epoch(100))  # so late that the teacher's answers have their full weight
