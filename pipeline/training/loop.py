@@ -25,6 +25,7 @@ from .replay import Replayed
 from .settings import Settings
 from .stopping import best_epoch, last_epoch, merit_of
 from .task import Task
+from .threads import threads_for
 
 SAVED_LAYERS = ("input", "hidden", "norm", "embed.", "head.")
 # The running average starts as a plain mean of about the last third of the steps, so that it forgets the start.
@@ -280,10 +281,15 @@ class Trainer:
                 self.best[name].copy_(weight)
         stage.note = f"epoch {epoch + 1}" + ("" if score is None else f", {self.settings.metric} {score:.4f}")
 
+    def _step_work(self) -> int:
+        """Rows times weights, with a step's share of the validation rows."""
+        rows = (self.feed.rows + len(self.task.valid)) // (self.feed.steps * self.world)
+        return rows * sum(weight.numel() for weight in self.weights.values())
+
     def fit(self, after_epoch: Callable[[], None] = lambda: None) -> None:
         resumed = len(self.history)
         title = f"Training with edges ({self.settings.companion})" if self.settings.companion else "Training"
-        with progress.stage(title, self.settings.epochs - resumed) as stage:
+        with threads_for(self._step_work()), progress.stage(title, self.settings.epochs - resumed) as stage:
             while len(self.history) < (last := last_epoch(self.history, self.settings)):
                 stage.expect(last - resumed)
                 self._run_epoch(stage)

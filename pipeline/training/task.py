@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,12 +78,12 @@ class Task:
     def is_one_class_each(self) -> bool:
         return not (self.multilabel or self.target)
 
-    @cached_property
+    @property
     def teachable_nodes(self) -> int:
         """How many are neither validation nor test nodes, and so may be given a soft label."""
         return int(np.count_nonzero(self.store.split_codes <= NO_SPLIT))
 
-    @cached_property
+    @property
     def visible_nodes(self) -> int:
         return len(self.store.rows("visible"))
 

@@ -10,6 +10,7 @@ from helpers import QUICK, SMALL, VARIANTS, arrays, real, weights
 
 from infomlp.pipeline import evaluate, load_model, preprocess, train
 from infomlp.pipeline.options import Training
+from infomlp.pipeline.runtime import machine
 from infomlp.pipeline.training import presets
 from infomlp.pipeline.training.loop import Trainer
 from infomlp.pipeline.training.resolving import resolve
@@ -40,6 +41,34 @@ def test_the_graph_terms_weigh_the_same_at_any_width(shared_store, given, width)
     settings = resolve(Training(method="infomlp", **given), Task(FeatureStore(shared_store)))
     assert settings.embedding == width
     assert (settings.alpha * width, settings.beta * width**2) == pytest.approx((1.3, 2))
+
+
+@pytest.mark.parametrize(("setting", "widths"), [("transductive", (512, 256)), ("inductive", (256, 128))])
+def test_infomlp_stays_wide_on_a_large_graph_whose_scored_nodes_it_sees(tmp_path, setting, widths):
+    preprocess(arrays(replace(SMALL, nodes=20_000)), tmp_path, setting=setting, neighbours=False, max_k=1)
+    settings = resolve(Training(method="infomlp"), Task(FeatureStore(tmp_path)))
+    assert (settings.hidden, settings.embedding) == widths
+
+
+@pytest.mark.parametrize(("hidden", "threads"), [(16, 1), (1024, 2)])
+def test_only_a_large_step_is_shared_between_threads(shared_store, tmp_path, monkeypatch, hidden, threads):
+    seen = set()
+    step = Trainer.step
+
+    def watched(trainer, batch):
+        seen.add(torch.get_num_threads())
+        step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", watched)
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        train(shared_store, tmp_path / "m", method="infomlp", hidden=hidden, epochs=1)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert seen == {threads}
 
 
 @pytest.fixture(scope="module")
