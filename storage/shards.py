@@ -65,9 +65,9 @@ class Recorder:
 
 
 def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str] = (), **parquet: Any) -> Shard:
-    """Write one shard durably. `groups` are its row groups' checksums, and `parquet` are options for Arrow."""
+    """Write one shard. `groups` are its row groups' checksums, and `parquet` are options for Arrow."""
     group_rows = parquet.pop("row_group_size", None)
-    with (root / file).create(durable=True) as stream:
+    with (root / file).create() as stream:
         recorder = Recorder(stream)
         with recorder.writer(table.schema, **parquet) as writer:
             writer.write_table(table, group_rows)
@@ -75,7 +75,7 @@ def write_table(root: Location, file: str, table: pa.Table, groups: Sequence[str
 
 
 def write_features(root: Location, file: str, ids: pa.Array, values: np.ndarray, group_rows: int) -> Shard:
-    """Values that are mostly zeros are compressed."""
+    """Values that are mostly zeros are compressed. It is synced at once, so the disk works while others are made."""
     values = np.ascontiguousarray(values)
     sample = values[:SPARSITY_ROWS]
     compressed = bool(np.count_nonzero(sample) < sample.size / 4)

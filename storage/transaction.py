@@ -129,6 +129,7 @@ class Transaction:
         old = retiring.listed_shards(self._found or b"")
         new = {shard.file for shard in manifest.shards()}
 
+        _sync_written(work, new)
         (work / FILE_NAME).write(content, durable=True)
         pending = retiring.record_pending(self.root, content, self._found or b"")
         if self.has_store:
@@ -220,6 +221,14 @@ class Transaction:
         for work, is_new in self._work.items():
             if is_new and (isinstance(error, InputError) or not (work / "markers").files()):
                 work.delete()
+
+
+def _sync_written(work: Location, files: set[str]) -> None:
+    """Until a commit, a shard need not survive a power cut: a resumed job checks it, and writes it again."""
+    if work.is_local:
+        for file in files:
+            if (work / file).is_file():
+                (work / file).sync()
 
 
 def is_store(folder: Location) -> bool:

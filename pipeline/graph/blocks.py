@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.location import Location
+from ...storage.prefetching import prefetch
 from ..runtime.compiling import kernel
 from ..runtime.scratch import array_file
 from . import ordering
@@ -122,7 +123,7 @@ def build_block(entries: Entries | RoutedEntries, plan: BlockPlan, place_of: np.
     cursors = indptr[:-1].copy()
     indices = np.empty(indptr[-1], np.int32)
     weights = np.empty(len(indices), np.float32) if weighted else None
-    for rows, others, given in entries.read(place_of):
+    for rows, others, given in prefetch(entries.read(place_of)):
         _fill(cursors, plan.first, rows, others, given, indices, weights)
     held: Neighbours | Location = (indices, weights) if plan.spill is None else _spill(plan.spill, indices, weights)
     return RowBlock(

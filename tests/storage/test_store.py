@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -165,3 +166,18 @@ def test_each_format_predicts_from_tables_as_it_did(name, tmp_path):
         pd.testing.assert_frame_equal(found, expected, atol=1e-5)
     recorded = load_model(folder / "model").description["result"]["test"]
     assert evaluate(folder / "model", folder / "store")["score"] == recorded
+
+
+def test_every_file_is_on_the_disk_before_the_manifest_names_it(tmp_path, monkeypatch):
+    synced = set()
+    fsync = os.fsync
+
+    def watched(descriptor):
+        if not (tmp_path / "manifest.json").exists():
+            synced.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", watched)
+    preprocess(arrays(), tmp_path)
+    files = ["manifest.json", *(shard.file for shard in FeatureStore(tmp_path).manifest.shards())]
+    assert [file for file in files if (tmp_path / file).stat().st_ino not in synced] == []
