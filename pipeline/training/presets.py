@@ -15,8 +15,7 @@ MANY_LABELS = 2000
 LABEL_RANGE = (150, 5000)
 # With fewer features than this, each matters too much to drop freely.
 NARROW = 100
-FEWEST_HIDDEN = 256
-MOST_HIDDEN = 512
+HIDDEN_BOUNDS = (256, 512)
 WIDEST_EMBEDDING = 512
 SHORT_BATCH_BOUNDS = (384, 4096)
 SHORT_PATIENCE_STEPS = 200
@@ -62,15 +61,15 @@ def by_labels(few: Defaults, many: Defaults, labels: int) -> Defaults:
     return between(few, many, position(labels, LABEL_RANGE))
 
 
-def short_schedule(rows: int) -> Defaults:
+def short_schedule(rows: int, patience_factor: int = 1) -> Defaults:
     """Small batches and little patience, for a network that learns quickly. `rows` are those of an epoch."""
     batch_size = int(np.clip(rows // 32, *SHORT_BATCH_BOUNDS))
-    patience = SHORT_PATIENCE_STEPS / math.ceil(rows / batch_size)
+    patience = patience_factor * SHORT_PATIENCE_STEPS / math.ceil(rows / batch_size)
     return {"batch_size": batch_size, "patience": int(np.clip(patience, *SHORT_PATIENCE_BOUNDS))}
 
 
 def hidden_units(rows: int) -> int:
-    return int(np.clip(rows // 200, FEWEST_HIDDEN, MOST_HIDDEN))
+    return int(np.clip(rows // 200, *HIDDEN_BOUNDS))
 
 
 def embedding_units(least: float, outputs: int) -> int:

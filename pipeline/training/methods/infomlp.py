@@ -17,8 +17,34 @@ MANY_LABELS: Defaults = {**presets.MANY, "input_dropout": 0.25}
 # A small graph gains points from a wide Z. A large one does not, and the cost grows with the square of the width.
 NODE_RANGE = (3000, 10_000)
 NARROWING = 4  # from the widest Z, over that range
-# Where training sees the scored nodes, they gain from the network remembering each one's neighbours. That takes width.
+# Where training sees the scored nodes, they gain from a network that remembers each one's neighbours. That takes width,
+# inputs that are left nearly whole, and patience.
 TRANSDUCTIVE_NARROWING = 2
+TRANSDUCTIVE_MANY_LABELS: Defaults = {**presets.MANY, "input_dropout": 0.1}
+TRANSDUCTIVE_PATIENCE = 2  # times the usual
+
+
+def _embedding_units(task: Task, narrowing: float) -> int:
+    least = presets.WIDEST_EMBEDDING / narrowing ** position(task.visible_nodes, NODE_RANGE)
+    return presets.embedding_units(least, task.outputs)
+
+
+def _for_new_nodes(task: Task) -> Defaults:
+    embedding = _embedding_units(task, NARROWING)
+    return {
+        **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
+        **presets.short_schedule(task.visible_nodes),
+        "hidden": max(embedding, presets.hidden_units(task.visible_nodes)),
+        "embedding": embedding,
+    }
+
+
+def _for_seen_nodes(task: Task) -> Defaults:
+    return {
+        **presets.by_labels(FEW_LABELS, TRANSDUCTIVE_MANY_LABELS, len(task.train)),
+        **presets.short_schedule(task.visible_nodes, TRANSDUCTIVE_PATIENCE),
+        "embedding": _embedding_units(task, TRANSDUCTIVE_NARROWING),
+    }
 
 
 class InfoMlp(TwoViews):
@@ -27,18 +53,8 @@ class InfoMlp(TwoViews):
     may_ignore_graph = True
 
     def defaults(self, task: Task) -> Defaults:
-        visible = task.visible_nodes
-        narrowing = TRANSDUCTIVE_NARROWING if task.sees_scored_nodes else NARROWING
-        least = presets.WIDEST_EMBEDDING / narrowing ** position(visible, NODE_RANGE)
-        embedding = presets.embedding_units(least, task.outputs)
-        hidden = presets.MOST_HIDDEN if task.sees_scored_nodes else presets.hidden_units(visible)
-        return {
-            **presets.by_labels(FEW_LABELS, MANY_LABELS, len(task.train)),
-            **presets.short_schedule(visible),
-            "learning_rate": LEARNING_RATE,
-            "hidden": max(embedding, hidden),
-            "embedding": embedding,
-        }
+        own = _for_seen_nodes(task) if task.sees_scored_nodes else _for_new_nodes(task)
+        return own | {"learning_rate": LEARNING_RATE}
 
     def graph_terms(self, task: Task) -> GraphTerms:
         return GRAPH_TERMS
