@@ -279,7 +279,8 @@ def check_against_formulas(graph, path):
         expected, start = np.empty_like(x), x
         if details["kind"] == "gpca":
             components = Components.read(store.root, *store.manifest.tables[f"{name}_basis"].shards)
-            start = x - components.mean
+            # It is made from x as that is stored. Once centred, float16's rounding of a large value is no small share.
+            start = x.astype(config["dtype"]).astype(float) - components.mean
         for operator, rows in _operators(store, ends, weights, split):
             if beta := details.get("beta"):
                 members = pd.get_dummies(labels.where(split == "train")).to_numpy(float)
